@@ -1,5 +1,6 @@
 #include "runtime/module.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -54,6 +55,21 @@ format::FileHeader readHeader(const Bytes& file, const std::string& name) {
   return header;
 }
 
+/// FlatBuffers' verifier checks that a vector's length is aligned, but not elements that are wider.
+bool registersAreAligned(const format::Module& module) {
+  auto isAligned = [](const format::Function* function) {
+    const auto* registers = function ? function->registers() : nullptr;
+    return flatbuffers::VectorLength(registers) == 0 ||
+           reinterpret_cast<uintptr_t>(registers->Data()) % alignof(int64_t) == 0;
+  };
+  auto all = [](const auto* tables, auto test) {
+    return !tables || std::all_of(tables->begin(), tables->end(), test);
+  };
+  return all(module.variants(), [&](const format::Variant* variant) {
+    return isAligned(variant->initializer()) && all(variant->functions(), isAligned);
+  });
+}
+
 }  // namespace
 
 bool Module::isCompiled(const Bytes& file) {
@@ -71,7 +87,8 @@ std::shared_ptr<const Module> Module::load(Bytes file, std::string name) {
     if (XXH3_64bits(metadata, header.metadataSize) != header.metadataChecksum)
       fail("its metadata does not match its checksum");
     flatbuffers::Verifier verifier(metadata, header.metadataSize, kMaxDepth, kMaxTables);
-    if (!format::VerifyModuleBuffer(verifier)) fail("its metadata is malformed");
+    if (!format::VerifyModuleBuffer(verifier) || !registersAreAligned(*format::GetModule(metadata)))
+      fail("its metadata is malformed");
     format::GetModule(metadata)->UnPackTo(&module->metadata_);
     verifyModule(module->metadata_, header.dataSize);
   } catch (const Error& error) {

@@ -1,6 +1,8 @@
 // Loading module files: whole ones, damaged ones, and those made for another machine.
 #include "runtime/module.h"
 
+#include <xxhash.h>
+
 #include "format/file_header.h"
 #include "runtime/instance.h"
 #include "tests/runtime/expect_error.h"
@@ -46,6 +48,23 @@ TEST(Module, NeverGivesAWrongResultAfterAByteChanges) {
   }
   // The rest is padding.
   EXPECT_GT(refused, 1000);
+}
+
+TEST(Module, RefusesNumbersThatAreNotAligned) {
+  std::string file = sampleFile();
+  auto& header = *reinterpret_cast<format::FileHeader*>(file.data());
+  const char* metadata = file.data() + sizeof(header);
+  const format::Function* function =
+      format::GetModule(metadata)->variants()->Get(0)->functions()->Get(Chain);
+  auto word = [&](const uint8_t* place) -> uint32_t& {
+    return *reinterpret_cast<uint32_t*>(&file[reinterpret_cast<const char*>(place) - file.data()]);
+  };
+  // The vector now starts at its first element, whose low half is then its length.
+  word(function->registers()->Data()) = 1;
+  word(reinterpret_cast<const flatbuffers::Table*>(function)->GetAddressOf(
+      format::Function::VT_REGISTERS)) += 4;
+  header.metadataChecksum = XXH3_64bits(metadata, header.metadataSize);
+  EXPECT_ERROR(load(file), "its metadata is malformed");
 }
 
 TEST(Module, NamesOtherKindsOfFile) {
