@@ -13,6 +13,8 @@ namespace ingot::runtime {
 
 // ---- Files and memory
 
+inline constexpr size_t kHugePage = size_t{2} << 20;
+
 /// Maps a regular file. Anything else, such as a pipe, is read to its end, up to 2 GiB.
 Bytes mapFile(const std::filesystem::path& path);
 Bytes readStandardInput();

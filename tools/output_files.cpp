@@ -40,8 +40,11 @@ bool writePieces(std::FILE* file, const std::vector<Bytes>& pieces) {
 
 void writeFile(const fs::path& path, const char* mode, const std::vector<Bytes>& pieces,
                const std::string& name) {
+  // What is written in whole huge pages stays in them, for whoever maps it next.
+  const runtime::Memory buffer(runtime::kHugePage);
   std::FILE* file = std::fopen(path.c_str(), mode);
   if (!file) failToWrite(name);
+  std::setvbuf(file, reinterpret_cast<char*>(buffer.data()), _IOFBF, buffer.size());
   const bool written = writePieces(file, pieces);
   if (std::fclose(file) != 0 || !written) failToWrite(name);
 }

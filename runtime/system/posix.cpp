@@ -17,12 +17,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kHugePage = size_t{2} << 20;
 /// From this size on, memory is worth rounding up to whole huge pages. WebAssembly has none.
 constexpr size_t kLargeAllocation = sizeof(size_t) < 8 ? SIZE_MAX / 2 : kHugePage / 4;
 constexpr size_t kMaxStreamBytes = size_t{2} << 30;
 
 size_t roundUp(size_t size, size_t step) { return (size + step - 1) / step * step; }
+
+/// Weights that stream from memory do so faster when their addresses need fewer translations.
+void preferHugePages([[maybe_unused]] void* address, [[maybe_unused]] size_t size) {
+#ifdef MADV_HUGEPAGE
+  madvise(address, size, MADV_HUGEPAGE);
+#endif
+}
+
 Bytes readToEnd(int descriptor, const std::string& name) {
   std::string text;
   std::array<char, 1 << 16> block;
@@ -58,6 +65,7 @@ Bytes mapFile(const fs::path& path) {
   if (!S_ISREG(status.st_mode) || status.st_size == 0) return readToEnd(descriptor, name);
   void* address = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (address == MAP_FAILED) return readToEnd(descriptor, name);
+  preferHugePages(address, status.st_size);
   return ownMapping(address, status.st_size);
 }
 
@@ -82,9 +90,7 @@ std::byte* allocateMemory(size_t size) {
   std::byte* memory = static_cast<std::byte*>(mapping) + lead;
   if (lead != 0) munmap(mapping, lead);
   munmap(memory + length, kHugePage - lead);
-#ifdef MADV_HUGEPAGE
-  madvise(memory, length, MADV_HUGEPAGE);
-#endif
+  preferHugePages(memory, length);
   return memory;
 }
 
