@@ -53,14 +53,14 @@ demo: build
 	build/bin/ingot run build/digits.ingot --flagfile=examples/digits.flags
 	build/bin/ingot bench build/digits.ingot --seconds=0.2 --profile
 
-test: unit-tests python-tests package-tests foreign-tests lint
+test: unit-tests python-tests package-tests foreign-tests test-node lint
 
 unit-tests: build-all devices
 	tests/devices/emulate ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error --progress
 
 python-tests: build python devices
 	@.ci/install $(TEST_PACKAGES)
-	$(PYTHON) -m pytest -q
+	$(PYTHON) -m pytest -q -n $(JOBS)
 
 lint: build-all wheels
 	@.ci/install $(LINT_PACKAGES)

@@ -1,5 +1,5 @@
 #   make web        the npm package, in build-wasm32/web/package, with its demo page
-#   make test-node  the package and random programs in Node. Emscripten's first run takes minutes.
+#   make test-node  the package and random programs in Node; part of `make test`
 #   make test-web   that, its types, and the demo, the public cases and MiniLM in Chromium
 
 .PHONY: web-runtime web test-node test-web
