@@ -11,6 +11,7 @@
 #include "compiler/package/parameters.h"
 #include "compiler/plan/checker.h"
 #include "compiler/plan/fusion.h"
+#include "compiler/plan/one_pass_attention.h"
 #include "compiler/plan/stages.h"
 #include "compiler/plan/track_writes.h"
 #include "runtime/instance.h"
@@ -45,8 +46,9 @@ struct ModuleDraft {
 void addVariant(ir::Program& program, const BackEnd& backEnd, const Observer& observer,
                 ModuleDraft& draft) {
   observer.progress("planning");
+  if (backEnd.gpu) attendInOnePass(program, backEnd.capabilities.ignoreCosts);
   fuseKernels(program);
-  if (backEnd.cpu && !backEnd.checked) joinStages(program, backEnd.cpu->alwaysStaged);
+  if (backEnd.cpu && !backEnd.checked) joinStages(program, backEnd.capabilities.ignoreCosts);
   observer.finished("4-fused", program);
   if (backEnd.checked) trackWrites(program);
   if (backEnd.gpu) gpu::limitBindings(program, *backEnd.gpu);
@@ -78,7 +80,8 @@ Capabilities capabilitiesOf(const cpu::Target& target, const CompileOptions& opt
           .smallQuads = target.has("avx2"),
           .bf16Products = options.precision == Precision::Bf16,
           .winograd = true,
-          .narrowWeights = true};
+          .narrowWeights = true,
+          .ignoreCosts = options.ignoreCosts};
 }
 
 BackEnd backEndFor(const std::string& name, const CompileOptions& options) {
@@ -93,7 +96,9 @@ BackEnd backEndFor(const std::string& name, const CompileOptions& options) {
   gpu::Target target = *found;
   target.checked = options.checked;
   // Weights lie in panels of 64 columns, which is a tile's width.
-  return {{.vectorBytes = 64, .tileVectors = 4}, target.checked, {}, target};
+  const Capabilities capabilities{
+      .vectorBytes = 64, .tileVectors = 4, .ignoreCosts = options.ignoreCosts};
+  return {capabilities, target.checked, {}, target};
 }
 
 /// Under the names of their folders in a dump.

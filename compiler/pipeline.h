@@ -40,8 +40,8 @@ struct CompileOptions {
   bool sanitize = false;
   /// For tests: when not 0, tiles are those for vectors of this many bytes, whatever the CPU has.
   int64_t vectorBytes = 0;
-  /// For tests: kernels are joined as stages wherever they can be, however small they are.
-  bool alwaysStaged = false;
+  /// For tests: optimizations that have a cost model are used wherever they can be, even at a loss.
+  bool ignoreCosts = false;
   /// For tests: when not 0, the schedules of CPU kernels are changed at random.
   uint64_t scheduleSeed = 0;
   /// A folder for each stage's IR, the schedules and the assembly. Empty for none.

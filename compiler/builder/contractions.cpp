@@ -184,12 +184,7 @@ Tensor attention(Tensor query, Tensor key, Tensor value, const AttentionOptions&
       const Dim ahead = at.back() - at[at.size() - 2] - *options.causalOffset;
       return select(builder.index(ahead) > 0, kHidden, scores(at));
     });
-  const Tensor largest = map(reduce(scores, Reduction::Max, -1, true),
-                             [&](Scalar x) { return select(eq(x, kHidden), 0, x); });
-  const Tensor weights = map(scores - largest, exp);
-  const Tensor share = map(reduce(weights, Reduction::Sum, -1, true),
-                           [](Scalar total) { return select(eq(total, 0), 0, 1 / total); });
-  return cast(matmul(weights * share, shareHeads(value, query), type), query.type());
+  return cast(matmul(safeSoftmax(scores, -1), shareHeads(value, query), type), query.type());
 }
 
 }  // namespace ingot

@@ -142,6 +142,17 @@ Tensor softmax(Tensor x, int64_t axis) {
   return cast(weights * (1 / reduce(weights, Reduction::Sum, axis, true)), x.type());
 }
 
+Tensor safeSoftmax(Tensor x, int64_t axis) {
+  const Tensor wide = widen(x);
+  const Tensor base = map(reduce(wide, Reduction::Max, axis, true), [](Scalar largest) {
+    return select(eq(largest, -INFINITY), 0, largest);
+  });
+  const Tensor weights = map(wide - base, exp);
+  const Tensor share = map(reduce(weights, Reduction::Sum, axis, true),
+                           [](Scalar total) { return select(eq(total, 0), 0, 1 / total); });
+  return cast(weights * share, x.type());
+}
+
 Tensor logSoftmax(Tensor x, int64_t axis) {
   const Tensor shifted = lessLargest(widen(x), axis);
   // The largest element's weight of 1 stays out of the sum, where it would round tiny ones away.

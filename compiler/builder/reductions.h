@@ -30,6 +30,8 @@ Tensor pool(Tensor x, Reduction kind, ArrayRef<Window> windows);
 
 // These compute narrow floats in f32 throughout.
 Tensor softmax(Tensor x, int64_t axis);
+/// Gives zeros for a row that is all minus infinity, where softmax gives NaNs.
+Tensor safeSoftmax(Tensor x, int64_t axis);
 Tensor logSoftmax(Tensor x, int64_t axis);
 
 struct Normalized {

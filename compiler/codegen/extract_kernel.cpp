@@ -1,6 +1,7 @@
 // Turns a nest into a Kernel: flattens its indices, simplifies its domain, and numbers its values.
 #include "compiler/codegen/kernel.h"
 #include "compiler/ir/rewriting.h"
+#include "compiler/plan/one_pass_attention.h"
 #include "compiler/plan/track_writes.h"
 
 namespace ingot::codegen {
@@ -111,7 +112,11 @@ class Extractor : public KernelCall {
           s.kind = Kind::Store;
           address(s, store.getTarget(), store.getIndices());
         })
-        .Case([&](ir::LoopOp loop) { s.kind = Kind::Loop, bind(s, loop.getVariable()); })
+        .Case([&](ir::LoopOp loop) {
+          s.kind = Kind::Loop;
+          bind(s, loop.getVariable());
+          s.bits = loop->hasAttr(kAttends);
+        })
         .Case([&](ir::IfOp) { s.kind = Kind::If; })
         .Case([&](ir::WhileOp) { s.kind = Kind::While; });
     for (const mlir::Value operand : op->getOperands())

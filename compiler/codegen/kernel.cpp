@@ -48,6 +48,18 @@ Dim countOperations(const Block& block) {
   return count;
 }
 
+/// What does not change along the last axis is done once for each row.
+Dim countForRow(const Block& block, unsigned last, const Dim& columns) {
+  Block rows, points;
+  Dim count;
+  for (const Statement& s : block.statements)
+    if (s.attends())
+      count += countForRow(s.blocks[0], last, columns) * s.dim;
+    else
+      (s.dependsOn(last) ? points : rows).statements.push_back(s);
+  return count + countOperations(rows) + countOperations(points) * columns;
+}
+
 }  // namespace
 
 std::string Kernel::str() const {
@@ -78,12 +90,8 @@ void forEachStatement(const Block& block, function_ref<void(const Statement&)> v
 
 Dim countOperations(const Kernel& kernel) {
   if (kernel.domain.empty()) return countOperations(kernel.body);
-  // What does not change along the last axis is done once for each row.
-  Block rows, points;
-  for (const Statement& s : kernel.body.statements)
-    (s.dependsOn(kernel.domain.size() - 1) ? points : rows).statements.push_back(s);
   return product(ArrayRef(kernel.domain).drop_back()) *
-         (countOperations(rows) + countOperations(points) * kernel.domain.back());
+         countForRow(kernel.body, kernel.domain.size() - 1, kernel.domain.back());
 }
 
 llvm::SmallVector<Primitive, 2> reductionsOf(const Statement& loop) {

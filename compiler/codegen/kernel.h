@@ -29,8 +29,8 @@ struct Statement {
   /// An Index's value, the position that is loaded or stored, or the extent of `axis`.
   Dim dim;
   Indices guards;
-  /// A Literal's, a Load's fill, the number of a Let's error, or whether an Apply has small
-  /// factors.
+  /// A Literal's, a Load's fill, the number of a Let's error, whether an Apply has small factors,
+  /// or whether a Loop attends.
   uint64_t bits = 0;
   unsigned binding = 0;
   unsigned axis = 0;
@@ -41,6 +41,8 @@ struct Statement {
   bool ordered = false;
 
   bool dependsOn(unsigned other) const { return other < uses.size() && uses[other]; }
+  /// See kAttends.
+  bool attends() const { return kind == Kind::Loop && bits != 0; }
 };
 
 struct Binding {

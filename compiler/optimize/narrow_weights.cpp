@@ -133,7 +133,7 @@ class BlockSum : TiledSum {
       return field(at);
     });
     c.rows() = x_->codes;
-    narrowRows(I8);
+    c.rows() = narrowed(builder, c.rows(), I8);
     const Access sums = sumsOfRows();
     auto addWord = [&](Indices at, Scalar start) {
       const Scalar whole = load(words, at);

@@ -2,6 +2,7 @@
 
 #include "compiler/builder/views.h"
 #include "compiler/ir/rewriting.h"
+#include "compiler/optimize/dequantized.h"
 
 namespace ingot {
 namespace {
@@ -43,6 +44,20 @@ Tensor derived(Builder& builder, mlir::Value source, mlir::Attribute recipe,
   const Tensor made = make();
   made.value().getDefiningOp()->setAttr(ir::kRecipe, recipe);
   return made;
+}
+
+Access narrowed(Builder& builder, const Access& access, ElementType type) {
+  Access result = beforeWidening(access);
+  const Tensor wide(builder, result.source);
+  if (wide.type() == type) return result;
+  result.fill = encode(decode(result.fill, wide.type()), type);
+  auto narrow = [&] {
+    return builder.generate(wide.shape(), [&](ArrayRef<Dim> at) { return cast(wide(at), type); });
+  };
+  result.source =
+      derived(builder, result.source, builder.tensorOps().getStringAttr(nameOf(type)), narrow)
+          .value();
+  return result;
 }
 
 /// A tile one vector wide has too few sums to keep the multipliers busy, so no panel is.

@@ -18,6 +18,9 @@ Access tabulate(Builder& builder, ArrayRef<Dim> domain, size_t axes, ArrayRef<Ac
 Tensor derived(Builder& builder, mlir::Value source, mlir::Attribute recipe,
                function_ref<Tensor()> make);
 
+/// The same elements from a tensor of `type`, which must hold them.
+Access narrowed(Builder& builder, const Access& access, ElementType type);
+
 /// The columns of a panel, for a last axis of `size`.
 int64_t panelWidth(const Dim& size, int64_t lanes, int64_t tileVectors);
 /// Whether a copy of all that `access` reads is not far larger than its source, as one of

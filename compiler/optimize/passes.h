@@ -21,6 +21,8 @@ struct Capabilities {
   bool winograd = false;
   /// Whether quantized and 16-bit weights stay so, and are widened in registers.
   bool narrowWeights = false;
+  /// As in CompileOptions.
+  bool ignoreCosts = false;
 
   bool has(Primitive dot) const { return llvm::is_contained(dots, dot); }
   bool roundsToBf16() const { return bf16Products && has(Primitive::DotBf16); }

@@ -2,7 +2,6 @@
 
 #include "compiler/builder/views.h"
 #include "compiler/ir/rewriting.h"
-#include "compiler/optimize/dequantized.h"
 #include "compiler/optimize/value_range.h"
 
 namespace ingot {
@@ -77,7 +76,7 @@ Tensor sumByDots(TiledSum sum) {
   if (dot == kDots.end()) return {};
   const ElementType type = ir::elementOf(c.rows().source);
   const int64_t count = productsIn(dot->primitive);
-  sum.narrowRows(dot->types[0]);
+  c.rows() = narrowed(sum.builder, c.rows(), dot->types[0]);
   if (mod(c.domain.back(), count) != 0) fillLastWord(c, count);
   c.rows() = withoutInnerGuards(sum.builder, c, c.rows());
   c.split(sum.last(), count);
@@ -98,19 +97,6 @@ TiledSum::TiledSum(Builder& into, Contraction contraction, const Capabilities& c
       target(capabilities),
       width(panelWidth(c.domain[c.rank - 1], target.lanes(ir::elementOf(c.rows().source)),
                        target.tileVectors)) {}
-
-void TiledSum::narrowRows(ElementType type) {
-  Access& rows = c.rows() = beforeWidening(c.rows());
-  const Tensor wide(builder, rows.source);
-  if (wide.type() == type) return;
-  rows.fill = encode(decode(rows.fill, wide.type()), type);
-  auto narrow = [&] {
-    return builder.generate(wide.shape(), [&](ArrayRef<Dim> at) { return cast(wide(at), type); });
-  };
-  rows.source =
-      derived(builder, rows.source, builder.tensorOps().getStringAttr(nameOf(type)), narrow)
-          .value();
-}
 
 Scalar TiledSum::loadWord(const Access& access, Indices at, int64_t count) {
   const Dim first = at.back();

@@ -27,8 +27,6 @@ class TiledSum {
   size_t last() const { return c.domain.size() - 1; }
   Scalar load(const Access& access, ArrayRef<Dim> at) { return access.at(at).load(builder); }
   Access packed(const Access& access) { return inPanels(builder, c, access, width); }
-  /// Makes the rows come from a tensor of `type`, which must hold them.
-  void narrowRows(ElementType type);
 
   /// An i32 of `count` elements along the last axis, from `at` on, with the first in its low bits.
   /// Where they are neighbours in memory, the code generator makes one load of them.

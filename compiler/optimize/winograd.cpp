@@ -1,85 +1,32 @@
-// Winograd's minimal filtering for 3x3 convolutions of stride 1 with fixed f32 weights. An m x m
-// tile of the result takes (m + 2)^2 products in place of 9 m^2. The input and the filter are taken
-// as polynomials, evaluated at 0, at pairs of points +p and -p, and at infinity.
+// Winograd's minimal filtering for 3x3 convolutions of stride 1 with fixed weights. An m x m tile
+// of the result takes (m + 2)^2 products in place of 9 m^2.
+//
+// Integers stay exact. Their transforms fit 16 bits, and the sums wrap around. In place of
+// dividing, the output's transform works on a multiple of the result: it has the inverse of the
+// multiple's odd part, and shifts the rest away.
 #include "compiler/builder/views.h"
 #include "compiler/ir/rewriting.h"
-#include "compiler/optimize/contraction.h"
+#include "compiler/optimize/packing.h"
+#include "compiler/optimize/value_range.h"
+#include "compiler/optimize/winograd_scheme.h"
 
 namespace ingot {
 namespace {
 
-constexpr int64_t kTaps = 3;
+using Scheme = WinogradScheme;
+using enum ElementType;
+
+constexpr int64_t kTaps = Scheme::kTaps;
 // Costs, in multiplications: of transforming one element, and of fetching one weight from memory.
 constexpr double kTransformCost = 24, kFetchCost = 12;
 
-using Coefficients = llvm::SmallVector<double, 6>;
-
-Scalar dot(ArrayRef<double> coefficients, ArrayRef<Scalar> x) {
-  const double* unit = llvm::find(coefficients, 1.0);
-  Scalar sum = unit == coefficients.end() ? Scalar() : x[unit - coefficients.begin()];
-  for (auto [coefficient, term] : llvm::zip(coefficients, x)) {
-    if (coefficient == 0 || &coefficient == unit) continue;
-    sum = sum ? mulAdd(term, coefficient, sum) : term * coefficient;
-  }
-  return sum;
+/// Of the divisors of a scheme with whole points, along both axes.
+uint32_t commonMultiple(const Scheme& scheme) {
+  int64_t multiple = 1;
+  for (const double divisor : scheme.divisors())
+    multiple = std::lcm(multiple, std::lround(divisor));
+  return multiple * multiple;
 }
-
-/// Along one axis.
-struct Scheme {
-  Coefficients points;
-
-  int64_t outputs() const { return 2 * std::ssize(points); }
-  int64_t inputs() const { return outputs() + kTaps - 1; }
-
-  /// x^shift times (x^2 - p^2) for each point but `skipped`.
-  Coefficients polynomial(size_t shift, double skipped = 0) const {
-    Coefficients result(inputs());
-    result[shift] = 1;
-    for (const double p : points)
-      for (size_t i = result.size(); p != skipped && i-- > 0;)
-        result[i] = (i >= 2 ? result[i - 2] : 0) - p * p * result[i];
-    return result;
-  }
-
-  Scalars transformInput(ArrayRef<Scalar> x) const {
-    Scalars result = {dot(polynomial(0), x)};
-    for (const double p : points) {
-      const Scalar odd = dot(polynomial(1, p), x), even = dot(polynomial(2, p), x);
-      result.append({mulAdd(odd, p, even), mulAdd(odd, -p, even)});
-    }
-    result.push_back(dot(polynomial(1), x));
-    return result;
-  }
-
-  /// inputs() rows of kTaps.
-  std::vector<float> filterMatrix() const {
-    std::vector<float> rows = {static_cast<float>(1 / polynomial(0)[0]), 0, 0};
-    for (const double p : points) {
-      double scale = 2 * p * p;
-      for (const double other : points) scale *= other == p ? 1 : p * p - other * other;
-      for (const double at : {p, -p})
-        for (int power = 0; power < kTaps; ++power)
-          rows.push_back(static_cast<float>(std::pow(at, power) / scale));
-    }
-    rows.insert(rows.end(), {0, 0, 1});
-    return rows;
-  }
-
-  Scalars transformOutput(ArrayRef<Scalar> x) const {
-    std::array<Scalars, 2> parts = {Scalars{x.front()}, Scalars{x.back()}};
-    for (size_t i = 1; i + 1 < x.size(); i += 2) {
-      parts[0].push_back(x[i] + x[i + 1]);
-      parts[1].push_back(x[i] - x[i + 1]);
-    }
-    Scalars result;
-    for (int64_t i = 0; i < outputs(); ++i) {
-      Coefficients powers = {i == 0 || i + 1 == outputs() ? 1.0 : 0.0};
-      for (const double p : points) powers.push_back(std::pow(p, i));
-      result.push_back(dot(powers, parts[i % 2]));
-    }
-    return result;
-  }
-};
 
 /// The roles of a contraction's axes.
 struct Convolution {
@@ -113,29 +60,39 @@ std::optional<Convolution> recognize(const Contraction& c) {
   for (size_t i = c.rank; i < axes.size(); ++i)
     if (c.domain[i] != 1 && !llvm::is_contained(roles.taps, i)) roles.channels.push_back(i);
   const bool fits = roles.spatial.size() == 2 && roles.features.size() == 1 &&
-                    roles.channels.size() == 1 && (input.guards.empty() || input.fill == 0);
+                    roles.channels.size() == 1 &&
+                    (input.guards.empty() || input.fill == 0 || ir::elementOf(input.source) == I32);
   return fits ? std::optional(roles) : std::nullopt;
 }
 
 class Rewriter {
  public:
   Rewriter(Builder& builder, const Contraction& c, Convolution roles)
-      : builder_(builder), c_(c), roles_(std::move(roles)) {}
+      : builder_(builder),
+        c_(c),
+        roles_(std::move(roles)),
+        type_(ir::elementOf(c.operands[0].source)) {}
 
   /// Whether some scheme is clearly cheaper than the plain sum.
-  bool choose() {
+  bool choose(const Capabilities& target) {
     const double batch = ir::estimateCount(sizes(roles_.batch));
-    auto cost = [&](int64_t side, int64_t products, double overhead) {
+    auto cost = [&](int64_t side, int64_t products, Primitive multiplier, double overhead) {
       double tiles = batch;
       for (const Dim& size : sizes(roles_.spatial)) tiles *= estimate(ceilDiv(size, side));
       return static_cast<double>(products) *
-             (std::max(tiles, kFetchCost) + kFetchCost / 4 + tiles * overhead);
+             ((std::max(tiles, kFetchCost) + kFetchCost / 4) / productsIn(multiplier) +
+              tiles * overhead);
     };
-    double best = 0.8 * cost(1, kTaps * kTaps, 0);
+    const Primitive multiplier = type_ == F32 ? Primitive::MulAdd : Primitive::DotPairs;
+    const bool quads = type_ == I32 && target.has(Primitive::DotQuads);
+    double best = 0.8 * cost(1, kTaps * kTaps, quads ? Primitive::DotQuads : multiplier, 0);
+    if (target.ignoreCosts) best = INFINITY;
     // These four points lose about a third as much precision as 1, -1, 2 and -2 do.
-    for (const Scheme& scheme : {Scheme{{1}}, Scheme{{0.625, 1.5}}}) {
+    for (const Scheme& scheme :
+         {Scheme{{1}}, type_ == F32 ? Scheme{{0.625, 1.5}} : Scheme{{1, 2}}}) {
+      if (type_ == I32 && !isExact(scheme)) continue;
       const double own =
-          cost(scheme.outputs(), scheme.inputs() * scheme.inputs(),
+          cost(scheme.outputs(), scheme.inputs() * scheme.inputs(), multiplier,
                kTransformCost / estimate(channels()) + kTransformCost / estimate(features()));
       if (own < best) best = own, scheme_ = scheme;
     }
@@ -147,7 +104,7 @@ class Rewriter {
   }
 
   Tensor rewrite(Constness& constness, const Capabilities& target) {
-    const Tensor input = transformInput(), filter = transformFilter();
+    const Tensor input = as(type_, transformInput()), filter = as(type_, transformFilter());
     Contraction products{{product(tiles_), points(), features(), channels()}, 3};
     const Indices at = axesOf(products.domain);
     products.operands = {Access{input.value(), {at[0], at[1], at[3]}},
@@ -167,6 +124,24 @@ class Rewriter {
   Dim channels() const { return c_.domain[roles_.channels[0]]; }
   Dim features() const { return c_.domain[roles_.features[0]]; }
   int64_t points() const { return scheme_.inputs() * scheme_.inputs(); }
+  ElementType transformedType() const { return type_ == F32 ? F32 : I16; }
+
+  Tensor as(ElementType type, Tensor x) {
+    if (x.type() == type) return x;
+    return builder_.generate(x.shape(), [&](ArrayRef<Dim> at) { return cast(x(at), type); });
+  }
+
+  /// Whether the transforms fit their type, and the bits that are shifted away can be spared.
+  bool isExact(const Scheme& scheme) const {
+    double bound = kTaps * kTaps * static_cast<double>(rangeOf(channels()).high);
+    for (auto [operand, growth] : llvm::zip(c_.operands, scheme.growth())) {
+      const Interval range = rangeOfElements(operand);
+      const auto largest = static_cast<double>(std::max(-range.low, range.high));
+      if (largest * growth * growth > INT16_MAX) return false;
+      bound *= largest;
+    }
+    return bound <= (INT32_MAX >> std::countr_zero(commonMultiple(scheme)));
+  }
 
   /// The tile's index along a spatial axis, as an element's. `at` is the tile, then a channel.
   Dim corner(ArrayRef<Dim> at, size_t axis) const {
@@ -196,25 +171,31 @@ class Rewriter {
   }
 
   Tensor transformInput() {
-    const Tensor target = builder_.empty({product(tiles_), points(), channels()}, ElementType::F32);
+    // With a spare point, the tiles do not all fall into the same sets of a cache.
+    const Tensor target =
+        builder_.empty({product(tiles_), points() + 1, channels()}, transformedType());
+    Access input = c_.operands[0];
+    if (input.guards.empty()) input.fill = 0;
+    if (type_ == I32)
+      input = narrowed(builder_, input, fits(rangeOfElements(input), U8) ? U8 : I16);
     return overTiles(target, channels(), [&](Tensor out, ArrayRef<Dim> at, const Dim& tile) {
       Indices old(c_.domain.size());
       for (auto [axis, index] : llvm::zip(roles_.batch, at)) old[axis] = index;
       old[roles_.channels[0]] = at.back();
       auto element = [&](int64_t i, int64_t j) {
         // The last tiles may reach beyond the last window.
-        Access access = c_.operands[0];
+        Access access = input;
         for (auto [n, axis] : llvm::enumerate(roles_.spatial)) {
           old[axis] = corner(at, n) + (n == 0 ? i : j);
           access.guards.push_back(c_.domain[axis] + (kTaps - 2) - Dim::axis(axis, c_.domain[axis]));
         }
-        access.fill = 0;
-        return access.at(old).load(builder_);
+        return cast(access.at(old).load(builder_), transformedType());
       };
       transformSquare(element, &Scheme::transformInput, [&](int64_t i, ArrayRef<Scalar> row) {
         for (int64_t j = 0; j < std::ssize(row); ++j)
           out.store({tile, i * scheme_.inputs() + j, at.back()}, row[j]);
       });
+      out.store({tile, points(), at.back()}, builder_.literal(transformedType(), 0));
     });
   }
 
@@ -227,17 +208,21 @@ class Rewriter {
             old[axis] = index;
           return c_.operands[1].at(old).load(builder_);
         });
-    const Tensor matrix = builder_.constant(
-        {ElementType::F32, {scheme_.inputs(), kTaps}, Bytes::holding(scheme_.filterMatrix())});
+    std::vector<double> rows = scheme_.filterMatrix();
+    if (type_ == F32)
+      for (auto [i, entry] : llvm::enumerate(rows)) entry /= scheme_.divisors()[i / kTaps];
+    const Tensor matrix =
+        as(type_,
+           builder_.constant({F64, {scheme_.inputs(), kTaps}, Bytes::holding(std::move(rows))}));
     return builder_.generate({points(), channels(), features()}, [&](ArrayRef<Dim> at) {
-      Scalar sum = builder_.literal(ElementType::F32, 0);
+      Scalar sum = builder_.literal(type_, 0);
       for (int64_t i = 0; i < kTaps; ++i)
         for (int64_t j = 0; j < kTaps; ++j) {
           const Scalar weight = matrix({floorDiv(at[0], scheme_.inputs()), i}) *
                                 matrix({mod(at[0], scheme_.inputs()), j});
           sum = mulAdd(weight, taps({i, j, at[1], at[2]}), sum);
         }
-      return sum;
+      return cast(sum, transformedType());
     });
   }
 
@@ -253,18 +238,27 @@ class Rewriter {
     Shape shape = sizes(roles_.batch);
     const Shape image = sizes(roles_.spatial);
     shape.append({image[0], image[1], features()});
+    const uint32_t multiple = type_ == F32 ? 1 : commonMultiple(scheme_);
+    const int shift = std::countr_zero(multiple);
+    const int64_t inverse =
+        llvm::APInt(32, multiple >> shift).multiplicativeInverse().getSExtValue();
+    const Scheme::Coefficients divisors = scheme_.divisors();
     const Tensor result = overTiles(
-        builder_.empty(shape, ElementType::F32), features(),
+        builder_.empty(shape, type_), features(),
         [&](Tensor out, ArrayRef<Dim> at, const Dim& tile) {
           auto element = [&](int64_t i, int64_t j) {
-            return products({tile, i * scheme_.inputs() + j, at.back()});
+            const Scalar sum = products({tile, i * scheme_.inputs() + j, at.back()});
+            if (type_ == F32) return sum;
+            return sum * static_cast<int32_t>(std::llround(multiple / (divisors[i] * divisors[j])) *
+                                              inverse);
           };
           transformSquare(element, &Scheme::transformOutput, [&](int64_t i, ArrayRef<Scalar> row) {
             ifBelow(corner(at, 0) + i, image[0], [&] {
               for (int64_t j = 0; j < std::ssize(row); ++j) {
                 Indices indices(at.take_front(roles_.batch.size()));
                 indices.append({corner(at, 0) + i, corner(at, 1) + j, at.back()});
-                ifBelow(corner(at, 1) + j, image[1], [&] { out.store(indices, row[j]); });
+                ifBelow(corner(at, 1) + j, image[1],
+                        [&] { out.store(indices, shift > 0 ? row[j] >> shift : row[j]); });
               }
             });
           });
@@ -276,6 +270,7 @@ class Rewriter {
   Builder& builder_;
   const Contraction& c_;
   Convolution roles_;
+  ElementType type_;
   Scheme scheme_;
   /// The batch, then the number of tiles along each spatial axis.
   Shape tiles_;
@@ -286,15 +281,15 @@ class Rewriter {
 Tensor lowerByWinograd(Builder& builder, const Contraction& contraction, Constness& constness,
                        const Capabilities& target) {
   const Access& filter = contraction.operands[1];
+  const ElementType type = ir::elementOf(filter.source);
   // The transforms would multiply the errors of bf16.
-  if (!target.winograd || target.roundsToBf16() ||
-      ir::elementOf(filter.source) != ElementType::F32 ||
-      constness.of(filter.source) == Settled::AtCall)
-    return {};
+  const bool suits =
+      type == F32 ? !target.roundsToBf16() : type == I32 && target.has(Primitive::DotPairs);
+  if (!target.winograd || !suits || constness.of(filter.source) == Settled::AtCall) return {};
   const std::optional<Convolution> roles = recognize(contraction);
   if (!roles) return {};
   Rewriter rewriter(builder, contraction, *roles);
-  return rewriter.choose() ? rewriter.rewrite(constness, target) : Tensor();
+  return rewriter.choose(target) ? rewriter.rewrite(constness, target) : Tensor();
 }
 
 }  // namespace ingot

@@ -14,4 +14,7 @@ set_source_files_properties(remote.cpp PROPERTIES
 
 add_executable(ingot-fuzz)
 target_link_libraries(ingot-fuzz PRIVATE fuzzer)
-add_test(NAME Fuzzer.RandomProgramsMatchTheReference COMMAND ingot-fuzz --seed=1 --count=100)
+foreach(seed 1 101 201 301)
+  add_test(NAME Fuzzer.RandomProgramsMatchTheReference/${seed}
+           COMMAND ingot-fuzz --seed=${seed} --count=100)
+endforeach()

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "compiler/diagnose/isolation.h"
+#include "compiler/import/specialize.h"
 #include "compiler/lowering.h"
 #include "compiler/package/parameters.h"
 #include "format/signature.h"
@@ -49,7 +50,7 @@ CompileOptions randomOptions(Dice& dice) {
   if (runtime::cpuArchitecture() == "x86_64" && runtime::cpuHasFeature("avx2")) options.cpu = cpu;
   if (dice.percent(20) && cpu != "x86-64") options.vectorBytes = 64;
   options.checked = dice.percent(12);
-  options.alwaysStaged = dice.percent(50);
+  options.ignoreCosts = dice.percent(50);
   if (dice.percent(40)) options.scheduleSeed = dice.bits();
   return options;
 }
@@ -60,6 +61,16 @@ void retarget(CompileOptions& options, const std::string& triple, Dice& dice) {
   options.cpu = "host";
   if (triple == "aarch64") options.cpu = dice.oneOf({"generic", "neoverse-n1", "neoverse-v1"});
   if (triple == "riscv64" && dice.percent(15)) options.cpu = "generic";
+}
+
+/// Gives the program a second body, for some of the dynamic sizes that these inputs have.
+void specializeFor(ir::Program& program, ArrayRef<HostTensor> inputs, Dice& dice) {
+  std::map<std::string, int64_t> sizes;
+  for (auto [port, input] : llvm::zip(program.functions[0].getBody().getArguments(), inputs))
+    for (auto [size, value] : llvm::zip(ir::shapeOf(port), input.shape))
+      if (!size.isConstant() && (sizes.empty() || dice.percent(50))) sizes[size.str()] = value;
+  Builder builder(program);
+  specialize(builder, sizes);
 }
 
 Verdict judge(const Recipe& recipe, const TrialOptions& options) {
@@ -74,12 +85,13 @@ Verdict judge(const Recipe& recipe, const TrialOptions& options) {
   compile.targets = {options.device.substr(0, options.device.find(':'))};
   const auto threads = static_cast<unsigned>(dice.between(1, 3));
   if (options.show) {
-    fmt::print("  --cpu={} --threads={} checked={} vectorBytes={} staged={} varied={}\n{}",
-               compile.cpu, threads, compile.checked, compile.vectorBytes, compile.alwaysStaged,
+    fmt::print("  --cpu={} --threads={} checked={} vectorBytes={} ignoreCosts={} varied={}\n{}",
+               compile.cpu, threads, compile.checked, compile.vectorBytes, compile.ignoreCosts,
                compile.scheduleSeed != 0, generator.summary());
     std::fflush(stdout);
   }
   ir::verify(source, "building");
+  if (dice.percent(10)) specializeFor(program, generator.inputsOfCall(0), dice);
 
   const auto parameters = std::bind_front(&Generator::parameter, &generator);
   reference::Interpreter interpreter(source, parameters);
@@ -130,8 +142,8 @@ Verdict runTrial(const Recipe& recipe, const TrialOptions& options) {
       verdict = judge(recipe, options);
     } catch (const std::exception& error) {
       verdict.detail = error.what();
-      if (llvm::StringRef(verdict.detail).contains("cut a loop short"))
-        verdict.kind = Verdict::Kind::Void;
+      for (const char* excuse : {"cut a loop short", "does not accept the specialized sizes"})
+        if (llvm::StringRef(verdict.detail).contains(excuse)) verdict.kind = Verdict::Kind::Void;
     }
     return static_cast<char>(verdict.kind) + verdict.detail;
   });

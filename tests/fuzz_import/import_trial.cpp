@@ -51,8 +51,11 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t roo
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace ingot;
   const Bytes model(nullptr, data, size);
-  // MLIR reads its bytecode itself.
-  if (model.text().starts_with("ML\xEFR")) return -1;
+  // MLIR reads these itself, and its parser of the op crashes if the operands' types do not suit
+  // it.
+  if (model.text().starts_with("ML\xEFR") ||
+      llvm::StringRef(model.text()).contains("linalg.elementwise"))
+    return -1;
   const llvm::SaveAndRestore limit(largestAllocation, size_t{16} << 20);
   try {
     ir::verify(importModel({"fuzzed", model}, {}), "importing");

@@ -16,7 +16,7 @@ constexpr double kTaskCost = 3000;
 /// What a core's own cache can be trusted to keep while other data streams through it.
 constexpr double kResidentBytes = 384 << 10;
 /// The fewest row tiles that are worth reading the weights once more for.
-constexpr int64_t kLeastGroup = 4, kManyTiles = 64;
+constexpr int64_t kLeastGroup = 4;
 constexpr int64_t kMaxUnrolledTrips = 7;
 /// Enough statements to unpack both operands of a product.
 constexpr size_t kMaxProductBody = 32;
@@ -303,12 +303,12 @@ class Scheduler {
           estimate(binding.count) * static_cast<double>(byteSize(binding.type)) / batches,
           points * static_cast<double>(std::max<size_t>(byteSize(binding.type), 4)));
     };
-    // Weights that stay in the cache are gone through for each row. Others are read once for each
-    // group of rows that does.
+    // Weights that stay in the cache are gone through for each row. Others, such as those that
+    // change within a row, are read once for each group of rows that does.
     s_.groupsFirst = !s_.rowAxes.empty() && s_.rowAxes[0] == 0;
-    if (bytesOf(weights) <= kResidentBytes / 2 &&
+    if (bytesOf(weights) <= kResidentBytes / 2 && !(s_.groupsFirst && batches > 1) &&
         (isStage_ || estimate(grid.rowTiles) * batches >= 8)) {
-      s_.tilesPerGroup = s_.groupsFirst && batches > 1 ? kManyTiles : 1;
+      s_.tilesPerGroup = 1;
       return;
     }
     s_.tilesPerRun = 1;

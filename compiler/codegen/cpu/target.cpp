@@ -158,7 +158,6 @@ Target chooseTarget(const CompileOptions& options) {
   target.checked = options.checked;
   target.sanitize = options.sanitize;
   target.scheduleSeed = options.scheduleSeed;
-  target.alwaysStaged = options.alwaysStaged;
   return target;
 }
 

@@ -57,7 +57,6 @@ struct Target {
   llvm::SmallVector<Primitive, 3> dots;
   /// Whether even the accesses that are proved to be in bounds are tested.
   bool checked;
-  bool alwaysStaged;
   /// As in CompileOptions.
   bool sanitize;
   uint64_t scheduleSeed;

@@ -8,12 +8,6 @@ using codegen::Statement;
 using codegen::ValueId;
 using Kind = Statement::Kind;
 
-Statements statementsOf(const codegen::Block& block) {
-  Statements all;
-  for (const Statement& s : block.statements) all.push_back(&s);
-  return all;
-}
-
 Point BodyEmitter::origin() const {
   return {Indices(kernel.axes.size()), std::vector<Value>(kernel.types.size()), code.truth(true)};
 }

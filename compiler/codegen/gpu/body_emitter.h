@@ -46,6 +46,4 @@ class BodyEmitter {
   Values run(const codegen::Block& block, Points points, ArrayRef<Value> arguments);
 };
 
-Statements statementsOf(const codegen::Block& block);
-
 }  // namespace ingot::gpu

@@ -119,7 +119,8 @@ Launches generateCode(const ir::Program& program, const Target& target, const Ob
         listed.kernel.errors.push_back(
             listed.source + ": the device cut a loop short, as lavapipe does after 65535 trips");
       const Schedule schedule = chooseSchedule(kernel);
-      const std::string name = nameOf(kernel, number, schedule.tile ? "contract" : "");
+      const char* tiled = Attention::of(kernel) ? "attend" : "contract";
+      const std::string name = nameOf(kernel, number, schedule.tile ? tiled : "");
       observer.dump(name + ".txt", [&] { return schedule.str() + '\n' + kernel.str(); });
       const auto [shader, scalars, bounds] = emitKernel(kernel, schedule, target, name);
       const std::string code = isSpirv ? writeSpirv(shader) : '\n' + print(shader, target.language);

@@ -38,7 +38,50 @@ Contraction::Factor sliceOf(ValueId value, const Statements& all, size_t axes) {
   return factor;
 }
 
+/// The one statement with a body, if there is just one.
+const Statement* soleLoopOf(const Statements& statements) {
+  auto hasBody = [](const Statement* s) { return !s->blocks.empty(); };
+  return llvm::count_if(statements, hasBody) == 1 ? *llvm::find_if(statements, hasBody) : nullptr;
+}
+
+/// Those before `loop`, and then `inner`.
+Statements leadingInto(const Statement* loop, Statements all, const Statements& inner) {
+  all.erase(llvm::find(all, loop), all.end());
+  llvm::append_range(all, inner);
+  return all;
+}
+
+void sortAxes(Contraction& c, const llvm::SmallBitVector& batches, const codegen::Kernel& kernel) {
+  for (unsigned axis = 0; axis + 1 < kernel.domain.size(); ++axis)
+    (batches[axis] ? c.batchAxes : c.rowAxes).push_back(axis);
+}
+
+std::optional<Contraction> contractionIn(const codegen::Kernel& kernel, Statements statements,
+                                         unsigned column) {
+  const Statement* loop = soleLoopOf(statements);
+  const std::optional<Fold> sum = loop ? Fold::of(*loop) : std::nullopt;
+  if (!sum || ArrayRef(sum->primitives) != ArrayRef(Primitive::Add)) return std::nullopt;
+  const Statement* term = productOf(*sum);
+  if (!term || bitWidth(kernel.types[loop->results[0]]) > 32) return std::nullopt;
+
+  statements = leadingInto(loop, statements, sum->steps);
+  Contraction result{*sum,
+                     {sliceOf(term->inputs[0], statements, kernel.axes.size()),
+                      sliceOf(term->inputs[1], statements, kernel.axes.size())}};
+  auto& [first, second] = result.factors;
+  if (first.uses[column]) std::swap(first, second);
+  if (first.uses[column]) return std::nullopt;
+  sortAxes(result, second.uses, kernel);
+  return result;
+}
+
 }  // namespace
+
+Statements statementsOf(const codegen::Block& block) {
+  Statements all;
+  for (const Statement& s : block.statements) all.push_back(&s);
+  return all;
+}
 
 std::optional<Fold> Fold::of(const Statement& loop) {
   Fold nest;
@@ -69,29 +112,33 @@ std::optional<Fold> Fold::of(const Statement& loop) {
 }
 
 std::optional<Contraction> Contraction::of(const codegen::Kernel& kernel) {
-  Statements before;
-  std::optional<Fold> sum;
-  for (const Statement& s : kernel.body.statements) {
-    if (!s.blocks.empty() && (sum || !(sum = Fold::of(s)))) return std::nullopt;
-    if (!sum) before.push_back(&s);
-  }
-  if (!sum || kernel.domain.empty() || ArrayRef(sum->primitives) != ArrayRef(Primitive::Add))
-    return std::nullopt;
-  const Statement* term = productOf(*sum);
-  const ElementType type = kernel.types[sum->loops[0]->results[0]];
-  if (!term || bitWidth(type) > 32) return std::nullopt;
+  if (kernel.domain.empty()) return std::nullopt;
+  return contractionIn(kernel, statementsOf(kernel.body), kernel.domain.size() - 1);
+}
 
-  llvm::append_range(before, sum->steps);
-  Contraction result{*sum,
-                     {sliceOf(term->inputs[0], before, kernel.axes.size()),
-                      sliceOf(term->inputs[1], before, kernel.axes.size())}};
-  auto& [first, second] = result.factors;
-  const unsigned column = kernel.domain.size() - 1;
-  if (first.uses[column]) std::swap(first, second);
-  if (first.uses[column]) return std::nullopt;
-  for (unsigned axis = 0; axis < column; ++axis)
-    (second.uses[axis] ? result.batchAxes : result.rowAxes).push_back(axis);
+std::optional<Attention> Attention::of(const codegen::Kernel& kernel) {
+  const Statement* loop = soleLoopOf(statementsOf(kernel.body));
+  if (!loop || !loop->attends() || kernel.domain.empty()) return std::nullopt;
+  const codegen::Block& step = loop->blocks[0];
+  const Statements all = leadingInto(loop, statementsOf(kernel.body), statementsOf(step));
+  const ValueId score = definerOf(step.yields.front(), all)->inputs[1];
+  const Statement* last = definerOf(score, all);
+  if (last->dependsOn(kernel.domain.size() - 1)) return std::nullopt;
+
+  Attention result{score, {all.begin(), llvm::find(all, last) + 1}};
+  result.scores = contractionIn(kernel, result.scoring, loop->axis);
+  result.values.sum = {.loops = {loop}, .extents = {max(loop->dim, 0)}};
+  result.values.factors[1] =
+      sliceOf(definerOf(step.yields.back(), all)->inputs[1], all, kernel.axes.size());
+  llvm::SmallBitVector batches = result.values.factors[1].uses;
+  if (result.scores) batches |= result.scores->factors[1].uses;
+  sortAxes(result.values, batches, kernel);
   return result;
+}
+
+std::optional<Contraction> outerSumOf(const codegen::Kernel& kernel) {
+  const std::optional<Attention> attention = Attention::of(kernel);
+  return attention ? attention->values : Contraction::of(kernel);
 }
 
 Shape sizesOf(const codegen::Kernel& kernel, ArrayRef<unsigned> axes) {

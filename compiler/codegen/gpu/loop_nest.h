@@ -6,6 +6,7 @@
 namespace ingot::gpu {
 
 using Statements = std::vector<const codegen::Statement*>;
+Statements statementsOf(const codegen::Block& block);
 
 /// Loops, one inside another, that only fold values into what they carry. They count as one loop,
 /// whose steps can run in any order.
@@ -39,6 +40,22 @@ struct Contraction {
   /// The axes that only the first factor moves with, and the others but the last.
   llvm::SmallVector<unsigned> rowAxes, batchAxes;
 };
+
+/// A kernel whose one loop has the mark kAttends.
+struct Attention {
+  static std::optional<Attention> of(const codegen::Kernel& kernel);
+
+  codegen::ValueId score;
+  /// All that comes before a score, in the loop and outside it.
+  Statements scoring;
+  /// The sum among those, if it is one whose columns are the keys.
+  std::optional<Contraction> scores;
+  /// Of the weights, which no statements give, and the values. Its rows are those of both sums.
+  Contraction values;
+};
+
+/// The sum that gives the result of a kernel of either kind.
+std::optional<Contraction> outerSumOf(const codegen::Kernel& kernel);
 
 /// The sizes of some of a kernel's axes.
 Shape sizesOf(const codegen::Kernel& kernel, ArrayRef<unsigned> axes);

@@ -45,6 +45,8 @@ bool isFunctional(const Kernel& kernel) {
 
 /// The one that wastes least on padding, on loads, and on cores that have no work.
 std::optional<Tile> chooseTile(const Kernel& kernel) {
+  // A thread of attention has a quad of rows, and all its weights fit in workgroup memory.
+  if (Attention::of(kernel)) return Tile{32, estimate(kernel.domain.back()) > 32 ? 64 : 32, 4, 4};
   const std::optional<Contraction> contraction = Contraction::of(kernel);
   if (!contraction || ir::estimateCount(sizesOf(kernel, contraction->rowAxes)) < kShortSide ||
       estimate(kernel.domain.back()) < kShortSide ||
@@ -173,7 +175,7 @@ Shape unitCounts(const Kernel& kernel, const Schedule& schedule) {
 }
 
 Dim countTasks(const Kernel& kernel, const Schedule& schedule) {
-  if (schedule.tile) return product(tileCounts(kernel, *Contraction::of(kernel), *schedule.tile));
+  if (schedule.tile) return product(tileCounts(kernel, *outerSumOf(kernel), *schedule.tile));
   return ceilDiv(product(unitCounts(kernel, schedule)), schedule.threads / schedule.team);
 }
 

@@ -60,13 +60,6 @@ Tensor softmaxOf(Call& call, Tensor (*function)(Tensor, int64_t)) {
   return withRankOf(x, function(atLeastVector(x), call.integer(1)));
 }
 
-/// Gives zeros for a row that is all minus infinity, where softmax gives NaNs.
-Tensor safeSoftmax(Tensor x, int64_t axis) {
-  const Tensor isLive =
-      map(x, [](Scalar y) { return ne(y, -std::numeric_limits<double>::infinity()); });
-  return where(reduce(isLive, Reduction::Max, axis, true), softmax(x, axis), 0);
-}
-
 Tensor softmaxGradient(Call& call, bool ofLogarithm) {
   const Tensor gradient = atLeastVector(call.widened(0)), y = atLeastVector(call.widened(1));
   const Tensor sum =

@@ -98,6 +98,31 @@ TEST_P(Gpu, TermsBeyondTheLastMakeNoNaNOfAnInfinity) {
   schedulesOf({{ones}}, RESULTS(matmul(x[0], transpose(x[0], {1, 0}))));
 }
 
+Tensor scoresOf(ArrayRef<Tensor> x) { return matmul(x[0], swapAxes(x[1], -1, -2)) * 0.03; }
+
+TEST_P(LargeKernels, AttendsInOnePass) {
+  // The first row has no key to see, and the second only the last, in a block of its own.
+  Array mask = scrambled({37, 130}, Bool);
+  std::fill_n(mask.values.begin(), 2 * 130 - 1, 0);
+  mask.values[2 * 130 - 1] = 1;
+  const auto schedules = schedulesOf(
+      {{scrambled({2, 37, 20}), scrambled({2, 130, 20}), scrambled({2, 130, 70}), mask}},
+      RESULTS(attention(x[0] * 0.1, x[1], x[2], {.mask = x[3]}),
+              matmul(softmax(where(x[3], scoresOf(x), -INFINITY), -1), x[1])));
+  EXPECT_THAT(schedules, AllOf(Contains(HasSubstr("tile 32x64")), Contains(HasSubstr("tile 32x32")),
+                               testing::Each(HasSubstr("proved")),
+                               testing::Not(Contains(HasSubstr("by rows")))));
+}
+
+TEST_P(Gpu, AttendsToAnyNumberOfKeys) {
+  auto sized = [](int64_t rows, int64_t keys, int64_t depth) {
+    return Arrays{scrambled({rows, depth}), scrambled({keys, depth}), scrambled({keys, 9})};
+  };
+  EXPECT_THAT(schedulesOf({sized(40, 150, 17), sized(1, 1, 1), sized(3, 0, 2), sized(2, 5, 0)},
+                          RESULTS(matmul(softmax(scoresOf(x), -1), x[2]))),
+              testing::Not(Contains(HasSubstr("by rows"))));
+}
+
 TEST_P(Gpu, TeamsShareReductionsAndRows) {
   EXPECT_THAT(
       schedulesOf({{scrambled({7, 384}), scrambled({5003}, I64), scrambled({1, 700}),

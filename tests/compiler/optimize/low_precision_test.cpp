@@ -28,14 +28,14 @@ Tensor number(Builder& b, ElementType type, double value) {
 
 /// Compares every bit with the reference for each set of dot instructions. Returns the size of
 /// the last module.
-size_t expectExact(const Arrays& inputs, const FunctionBody& body, Precision precision = {}) {
+size_t expectExact(const Arrays& inputs, const FunctionBody& body, CompileOptions options = {}) {
   std::vector<HostTensor> data;
   for (const Array& input : inputs) data.push_back(input.toHost());
   const Array expected = Array::from(interpret(buildProgram(inputs, body), data)[0]);
   size_t size = 0;
   for (const int64_t bytes : {64, 16, 0}) {
-    const Bytes file = runtime::join(
-        compileProgram(buildProgram(inputs, body), {.precision = precision, .vectorBytes = bytes}));
+    options.vectorBytes = bytes;
+    const Bytes file = runtime::join(compileProgram(buildProgram(inputs, body), options));
     const auto module = runtime::Module::load(file, "module");
     EXPECT_EQ(Array::from(runtime::Instance(module).call(0, data)[0]).values, expected.values)
         << bytes;
@@ -44,14 +44,18 @@ size_t expectExact(const Arrays& inputs, const FunctionBody& body, Precision pre
   return size;
 }
 
-/// What multiplies the operands of the one contraction.
-Primitive productOf(const Arrays& inputs, const FunctionBody& body, Capabilities target) {
-  target.narrowWeights = true;
+ir::Program optimized(const Arrays& inputs, const FunctionBody& body, Capabilities target) {
+  target.narrowWeights = target.winograd = true;
   ir::Program program = buildProgram(inputs, body);
   sumAsIntegers(program, target);
   chooseLayouts(program, target);
+  return program;
+}
+
+/// What multiplies the operands of the one contraction.
+Primitive productOf(const Arrays& inputs, const FunctionBody& body, const Capabilities& target) {
   Primitive found = Mul;
-  program.functions[0].walk([&](ir::ApplyOp op) {
+  optimized(inputs, body, target).functions[0].walk([&](ir::ApplyOp op) {
     if (productsIn(op.getPrimitive()) > productsIn(found)) found = op.getPrimitive();
   });
   return found;
@@ -82,6 +86,27 @@ TEST(LowPrecision, QuadsAreUsedOnlyWhereTheyCannotSaturate) {
   EXPECT_EQ(productOf(inputs, paddedConvolution(3, 128), vnni()), DotQuads);
   EXPECT_EQ(productOf(inputs, paddedConvolution(3, 64), avx2()), DotQuads);
   EXPECT_EQ(productOf(inputs, paddedConvolution(3, 65), avx2()), DotPairs);
+}
+
+TEST(LowPrecision, WinogradIsExactUpToTheLargestSumsThatItTakes) {
+  for (const auto [channels, tiles] : {std::pair(114, 4 * 5), std::pair(115, 8 * 9)})
+    for (const double high : {0, 255}) {
+      const Arrays inputs = {extremes({1, 17, 15, channels}, U8, 0, high)};
+      const FunctionBody body = [&](Builder& b, ArrayRef<Tensor> x) {
+        const Array filter = extremes({3, 3, channels, 8}, I8, -128, high - 128);
+        const Window window{.padding = {1, 1}};
+        return Tensors{convolve(subtractZeroPoint(x[0], number(b, U8, 255)),
+                                cast(constant(b, filter), I32), {window, window})};
+      };
+      expectExact(inputs, body, {.ignoreCosts = true});
+      Capabilities target = avx2();
+      target.ignoreCosts = true;
+      Dim found;
+      optimized(inputs, body, target).functions[0].walk([&](ir::NestOp nest) {
+        if (nest->hasAttr(ir::kTiled)) found = product(nest.getDomain().drop_back());
+      });
+      EXPECT_EQ(found, tiles);
+    }
 }
 
 TEST(LowPrecision, AZeroPointMayBeKnownOnlyInTheCall) {
@@ -154,7 +179,7 @@ TEST(LowPrecision, Bf16RoundsBothOperandsAndOnlyWhenAsked) {
   const Window window{.padding = {1, 1}};
   expectExact({scrambled({1, 6, 7, 18})},
               RESULTS(convolve(x[0], constant(b, scrambled({3, 3, 18, 20})), {window, window})),
-              Precision::Bf16);
+              {.precision = Precision::Bf16});
 }
 
 }  // namespace

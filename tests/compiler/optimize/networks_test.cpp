@@ -74,6 +74,16 @@ TEST(Networks, WinogradTakesDynamicSizes) {
   EXPECT_EQ(dispatchesOf({scrambled({2, 9, 6, 64})}, body, true), 3);
 }
 
+TEST(Networks, WinogradWritesAllOfItsTensors) {
+  const FunctionBody body = RESULTS(convolution(b, x[0], 2));
+  const Arrays inputs = {scrambled({2, 2, 2, 2})};
+  const std::vector data = {inputs[0].toHost()};
+  const Bytes file = runtime::join(
+      compileProgram(buildProgram(inputs, body), {.checked = true, .ignoreCosts = true}));
+  EXPECT_EQ(Array::from(runtime::Instance(runtime::Module::load(file, "module")).call(0, data)[0]),
+            Array::from(interpret(buildProgram(inputs, body), data)[0]));
+}
+
 TEST(Networks, ALayerNormIsOneKernel) {
   EXPECT_EQ(dispatchesOf(
                 {scrambled({2, 5, 100})},
