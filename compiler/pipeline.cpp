@@ -81,6 +81,7 @@ Capabilities capabilitiesOf(const cpu::Target& target, const CompileOptions& opt
           .bf16Products = options.precision == Precision::Bf16,
           .winograd = true,
           .narrowWeights = true,
+          .panelBytes = options.ignoreCosts ? 4 << 10 : cpu::kResidentBytes / 2,
           .ignoreCosts = options.ignoreCosts};
 }
 

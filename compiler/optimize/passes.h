@@ -21,6 +21,8 @@ struct Capabilities {
   bool winograd = false;
   /// Whether quantized and 16-bit weights stay so, and are widened in registers.
   bool narrowWeights = false;
+  /// The most that one panel of packed weights should take. Zero for no limit.
+  int64_t panelBytes = 0;
   /// As in CompileOptions.
   bool ignoreCosts = false;
 

@@ -9,6 +9,11 @@ namespace {
 
 using enum ElementType;
 
+/// Each piece of a sum is a kernel to compile.
+constexpr int64_t kMostPieces = 8;
+/// A piece starts on a cache line of the rows.
+constexpr int64_t kPieceAlignment = 16;
+
 /// An i32 of `count` fields, with the first in its low bits.
 Scalar word(int64_t count, function_ref<Scalar(int64_t)> field) {
   const int64_t bits = bitWidth(I32) / count;
@@ -61,6 +66,39 @@ void fillLastWord(Contraction& c, int64_t count) {
       if (edge.dependsOn(inner) && !provablyNonNegative(edge) &&
           !llvm::is_contained(rows.guards, edge))
         rows.guards.push_back(edge);
+}
+
+/// For packed weights whose panels are too long for the cache. The sum is cut along its longest
+/// axis, and each piece adds to the one before.
+Tensor sumInPieces(const TiledSum& sum) {
+  const Contraction& c = sum.c;
+  Builder& builder = sum.builder;
+  const ElementType type = ir::elementOf(c.operands[1].source);
+  if (sum.target.panelBytes == 0 || !isStatic(c.reduction()) || (type != F32 && type != F64))
+    return {};
+  const size_t axis =
+      std::ranges::max_element(c.domain.begin() + c.rank, c.domain.end(), {}, &Dim::value) -
+      c.domain.begin();
+  const int64_t terms = c.domain[axis].value();
+  const int64_t bytes = product(c.reduction()).value() * sum.width * byteSize(type);
+  const int64_t pieces =
+      std::clamp<int64_t>(llvm::divideCeil(bytes, sum.target.panelBytes), 1, kMostPieces);
+  const int64_t length = llvm::alignTo(llvm::divideCeil(terms, pieces), kPieceAlignment);
+  if (length >= terms) return {};
+  Tensor total;
+  for (int64_t first = 0; first < terms; first += length) {
+    Contraction piece = c;
+    Shape domain = c.domain;
+    domain[axis] = std::min(length, terms - first);
+    Indices old = axesOf(domain);
+    old[axis] += first;
+    piece.change(domain, old);
+    piece.columns() = inPanels(builder, piece, piece.columns(), sum.width);
+    const Tensor own = sumPlainly(builder, piece);
+    auto add = [&](ArrayRef<Dim> at) { return own(at) + total(at); };
+    total = total ? builder.generate(c.shape(), add) : own;
+  }
+  return total;
 }
 
 /// Both operands in words of two or four.
@@ -164,11 +202,14 @@ Tensor sumInTiles(Builder& builder, Contraction c, Constness& constness,
   if (c.rows().dependsOn(column)) {
     c.rows() = withColumnLast(builder, c.rows(), column);
   } else {
-    if (fixed && copies && !c.reduction().empty()) {
+    const bool packsWeights = fixed && copies && !c.reduction().empty();
+    if (packsWeights) {
       if (const Tensor result = sumOverNarrowWeights(sum)) return result;
       if (const Tensor result = sumByDots(sum)) return result;
     }
     c.rows() = withoutInnerGuards(builder, c, c.rows());
+    if (const Tensor result = packsWeights ? sumInPieces({builder, c, target}) : Tensor())
+      return result;
   }
   const bool scattered = ir::estimateCount(c.reduction()) >= 256 &&
                          estimate(c.domain[c.rank - 1]) > static_cast<double>(sum.width) &&

@@ -17,8 +17,9 @@ using Scheme = WinogradScheme;
 using enum ElementType;
 
 constexpr int64_t kTaps = Scheme::kTaps;
-// Costs, in multiplications: of transforming one element, and of fetching one weight from memory.
-constexpr double kTransformCost = 24, kFetchCost = 12;
+// Costs: of transforming one element, in multiplications, and of fetching one weight from memory,
+// in vectors of them.
+constexpr double kTransformCost = 24, kFetchCost = 1.5;
 
 /// Of the divisors of a scheme with whole points, along both axes.
 uint32_t commonMultiple(const Scheme& scheme) {
@@ -76,12 +77,12 @@ class Rewriter {
   /// Whether some scheme is clearly cheaper than the plain sum.
   bool choose(const Capabilities& target) {
     const double batch = ir::estimateCount(sizes(roles_.batch));
+    const double fetch = kFetchCost * static_cast<double>(std::max<int64_t>(target.lanes(F32), 8));
     auto cost = [&](int64_t side, int64_t products, Primitive multiplier, double overhead) {
       double tiles = batch;
       for (const Dim& size : sizes(roles_.spatial)) tiles *= estimate(ceilDiv(size, side));
       return static_cast<double>(products) *
-             ((std::max(tiles, kFetchCost) + kFetchCost / 4) / productsIn(multiplier) +
-              tiles * overhead);
+             ((std::max(tiles, fetch) + fetch / 4) / productsIn(multiplier) + tiles * overhead);
     };
     const Primitive multiplier = type_ == F32 ? Primitive::MulAdd : Primitive::DotPairs;
     const bool quads = type_ == I32 && target.has(Primitive::DotQuads);

@@ -200,6 +200,19 @@ Values quantizedStep(Generator& g) {
   return {withEpilogue(g, y)};
 }
 
+/// Whole numbers are seldom near a tie after these scales, where a GPU's division may differ.
+Values quantizeStep(Generator& g) {
+  using enum ElementType;
+  const Value x = g.operand({.type = [](ElementType type) { return type == F32; }, .exact = true});
+  const ElementType type = g.dice.oneOf({U8, U8, I8, I4, U16});
+  auto zero = [&] { return g.builder.full({}, type, g.dice.oneOf({0, 3, 6})); };
+  const Tensor scale = g.builder.full({}, F32, g.dice.oneOf({0.0371, 0.5, 1.2345, 17.77}));
+  const Tensor codes = quantize(x.tensor, scale, zero(), type);
+  const double bound = std::ldexp(2.0, static_cast<int>(bitWidth(type)));
+  if (g.dice.percent(40)) return {{codes, bound}};
+  return {{dequantize(codes, g.builder.full({}, F32, 2), zero(), F32), 2 * bound}};
+}
+
 Values attentionStep(Generator& g) {
   Value query = g.operand({.type = isCommonFloat, .minRank = 2, .maxRank = 4});
   if (query.isExact()) query = tamed(query);
@@ -237,6 +250,7 @@ constexpr auto kSteps = std::to_array<Step>({
     {"convolve", 13, convolveStep},
     {"convolveTransposed", 3, convolveTransposedStep},
     {"quantized", 9, quantizedStep},
+    {"quantize", 3, quantizeStep},
     {"attention", 5, attentionStep},
 });
 

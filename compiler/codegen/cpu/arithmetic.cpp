@@ -177,10 +177,14 @@ Value* Arithmetic::convert(Value* x, ElementType from, ElementType to) {
   if (!isFloat(from)) {
     if (to == ElementType::Bool) return ir_.CreateIsNotNull(x);
     if (!isFloat(to)) return ir_.CreateIntCast(x, type, isSigned(from));
+    if (Value* steps = to == ElementType::F32 ? quantizer_.fromCode(x, isSigned(from)) : nullptr)
+      return steps;
     return isSigned(from) ? ir_.CreateSIToFP(x, type) : ir_.CreateUIToFP(x, type);
   }
   if (to == ElementType::Bool) return ir_.CreateFCmpUNE(x, ConstantFP::get(x->getType(), 0));
-  return isFloat(to) ? ir_.CreateFPCast(x, type) : saturate(x, to);
+  if (isFloat(to)) return ir_.CreateFPCast(x, type);
+  Value* code = quantizer_.toCode(x, to);
+  return code ? code : saturate(x, to);
 }
 
 /// LLVM's own saturating conversions take vectors apart.

@@ -4,14 +4,15 @@
 
 #include <llvm/IR/IRBuilder.h>
 
-#include "compiler/codegen/cpu/target.h"
+#include "compiler/codegen/cpu/quantizing.h"
 #include "compiler/ir/dialect.h"
 
 namespace ingot::cpu {
 
 class Arithmetic {
  public:
-  Arithmetic(llvm::IRBuilder<>& ir, const Target& target) : ir_(ir), target_(target) {}
+  Arithmetic(llvm::IRBuilder<>& ir, const Target& target)
+      : ir_(ir), target_(target), quantizer_(ir, target) {}
 
   llvm::Type* registerType(ElementType type);
   llvm::Type* memoryType(ElementType type);
@@ -38,6 +39,7 @@ class Arithmetic {
 
   llvm::IRBuilder<>& ir_;
   const Target& target_;
+  Quantizer quantizer_;
 };
 
 // ---- dots.cpp

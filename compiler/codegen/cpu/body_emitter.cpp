@@ -20,8 +20,10 @@ constexpr int64_t kStepsAtOnce = 4;
 /// A long f32 sum is made of blocks, whose sums are added in f64, so that it does not drift.
 constexpr int64_t kTermsPerBlock = 64;
 
+/// Rounding stands for the whole of quantizing.
 bool isLongChain(const Statement* s) {
-  return s->kind == Kind::Apply && isTranscendental(s->primitive);
+  return s->kind == Kind::Apply &&
+         (isTranscendental(s->primitive) || s->primitive == Primitive::RoundEven);
 }
 
 Values gather(const Tile& tile, ArrayRef<ValueId> ids) {
@@ -221,8 +223,12 @@ void BodyEmitter::emitLoop(const Statement& s, Tile& tile) {
     return;
   }
   const Dim extent = s.dim.at(tile[0].axes);
+  // A lone row waits for memory, and each part is one more stream of it.
+  const bool streams = schedule_.rows == 1 && schedule_.hotLoop && !schedule_.prefetched;
+  const int64_t mostParts =
+      streams ? isa_.tileRows.back() : std::min(kPartialSums, kBusySums / std::ssize(tile));
   if (s.axis == schedule_.splitLoop && !unrolled)
-    for (int64_t parts = std::min(kPartialSums, kBusySums / std::ssize(tile)); parts > 1; --parts)
+    for (int64_t parts = mostParts; parts > 1; --parts)
       if (mod(extent, parts) == 0) return emitSplitLoop(s, tile, parts);
 
   Values carried = startOf(s, tile);

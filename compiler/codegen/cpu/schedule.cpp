@@ -13,10 +13,9 @@ using Kind = Statement::Kind;
 
 /// In vector instructions. Less work than this is not worth handing to another core.
 constexpr double kTaskCost = 3000;
-/// What a core's own cache can be trusted to keep while other data streams through it.
-constexpr double kResidentBytes = 384 << 10;
-/// The fewest row tiles that are worth reading the weights once more for.
-constexpr int64_t kLeastGroup = 4;
+/// The fewest row tiles that are worth reading the weights once more for. Memory keeps up with
+/// vectors of 512 bits only for twice as many.
+int64_t leastGroup(const Schedule& schedule) { return schedule.lanes >= 16 ? 8 : 4; }
 constexpr int64_t kMaxUnrolledTrips = 7;
 /// Enough statements to unpack both operands of a product.
 constexpr size_t kMaxProductBody = 32;
@@ -306,7 +305,7 @@ class Scheduler {
     // Weights that stay in the cache are gone through for each row. Others, such as those that
     // change within a row, are read once for each group of rows that does.
     s_.groupsFirst = !s_.rowAxes.empty() && s_.rowAxes[0] == 0;
-    if (bytesOf(weights) <= kResidentBytes / 2 && !(s_.groupsFirst && batches > 1) &&
+    if (bytesOf(weights) <= kResidentBytes / 2.0 && !(s_.groupsFirst && batches > 1) &&
         (isStage_ || estimate(grid.rowTiles) * batches >= 8)) {
       s_.tilesPerGroup = 1;
       return;
@@ -374,7 +373,7 @@ Grid::Grid(const Kernel& kernel, const Schedule& schedule) {
   groups = schedule.tilesPerGroup == 1 ? rowTiles : 1;
   if (schedule.tilesPerGroup > 1)
     groups = min(2 * ceilDiv(rowTiles, 2 * schedule.tilesPerGroup),
-                 max(floorDiv(rowTiles, kLeastGroup), 1));
+                 max(floorDiv(rowTiles, leastGroup(schedule)), 1));
   tilesPerGroup = schedule.tilesPerGroup == 1 ? 1 : ceilDiv(rowTiles, max(groups, 1));
   columns = schedule.columnAxis ? kernel.domain[*schedule.columnAxis] : 1;
   columnTiles = ceilDiv(columns, schedule.vectors * schedule.lanes);

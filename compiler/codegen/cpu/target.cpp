@@ -133,6 +133,11 @@ bool Target::has(std::string_view feature) const {
   return feature.empty() || llvm::is_contained(features, feature);
 }
 
+bool Target::fusesMulAdd() const {
+  const llvm::Triple triple(architecture->triple);
+  return triple.isX86() ? has("fma") : !triple.isWasm();
+}
+
 const llvm::Target& Target::backEnd() const { return backEndOf(*architecture); }
 
 Target chooseTarget(const CompileOptions& options) {

@@ -16,6 +16,9 @@ class Target;
 
 namespace ingot::cpu {
 
+/// What a core's own cache can be trusted to keep while other data streams through it.
+inline constexpr int64_t kResidentBytes = 384 << 10;
+
 struct Isa {
   /// The feature that selects it.
   std::string_view feature;
@@ -62,6 +65,8 @@ struct Target {
   uint64_t scheduleSeed;
 
   bool has(std::string_view feature) const;
+  /// Whether it has an instruction that multiplies and adds floats with one rounding.
+  bool fusesMulAdd() const;
   bool is(std::string_view name) const { return architecture->name() == name; }
   const llvm::Target& backEnd() const;
 };

@@ -34,8 +34,11 @@ Shape Indexing::scalars() const {
 
 bool Indexing::fitsUsually(const Dim& dim) try {
   bool ofSizes = true;
-  dim.forEachLeaf([&](const Dim& leaf) { ofSizes &= isWithin(rangeOf(leaf), 2 * kMaxSize); });
   const std::array bounds = {upperBound(dim), -lowerBound(dim)};
+  for (const Dim& each : {dim, bounds[0], bounds[1]})
+    each.forEachLeaf([&](const Dim& leaf) {
+      ofSizes &= leaf.varies() || isWithin(rangeOf(leaf), 2 * kMaxSize);
+    });
   if (!ofSizes || llvm::any_of(bounds, [](const Dim& bound) {
         return estimate(bound) >= kLimit || bound.offset() >= kLimit;
       }))

@@ -178,6 +178,17 @@ TEST_P(Gpu, IndicesBeyond32BitsAreExact) {
   schedulesOf({{counting({100})}, {counting({7})}}, body);
 }
 
+TEST_P(Gpu, ALoopMayRunUpToAnIndexOfAnyLongAxis) {
+  schedulesOf({{counting({5})}, {counting({2})}}, [](Builder& b, ArrayRef<Tensor> x) {
+    const Tensor joined = concat({x[0], x[0], x[0]}, 0);
+    return Tensors{b.generate(joined.shape(), [&](ArrayRef<Dim> at) {
+      return b.loop(at[0] + 1, b.literal(F32, 0), [&](const Dim& i, ArrayRef<Scalar> sum) {
+        return Scalars{sum[0] + joined(i)};
+      })[0];
+    })};
+  });
+}
+
 TEST_P(Gpu, ABadIndexFailsTheCallAndNoLaterOne) {
   const Arrays good = {counting({4, 3}), fixed(integers({2}, {3, 0}))};
   runtime::Instance instance =

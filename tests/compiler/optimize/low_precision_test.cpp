@@ -88,6 +88,26 @@ TEST(LowPrecision, QuadsAreUsedOnlyWhereTheyCannotSaturate) {
   EXPECT_EQ(productOf(inputs, paddedConvolution(3, 65), avx2()), DotPairs);
 }
 
+TEST(LowPrecision, QuantizingRoundsAsDivisionDoesAroundEveryStep) {
+  for (const float scale : {0.0538654F, 0.1F, 3.0F, 0.25F, 1e-38F, 2e36F}) {
+    Array inputs{{}, {NAN, INFINITY, -INFINITY, 0, -0.0, 3e38, -3e38}};
+    for (int step = -260; step < 260; ++step) {
+      float x = (static_cast<float>(step) + 0.5F) * scale;
+      for (int i = 0; i < 3; ++i) x = std::nextafter(x, -INFINITY);
+      for (int i = 0; i < 7; ++i, x = std::nextafter(x, INFINITY)) inputs.values.push_back(x);
+    }
+    inputs.shape = {std::ssize(inputs.values)};
+    expectExact({inputs}, [&](Builder& b, ArrayRef<Tensor> x) {
+      Tensors all;
+      for (const auto& [type, zero] : {std::pair(U8, 191), std::pair(I8, -3)}) {
+        const Tensor codes = quantize(x[0], b.full({}, F32, scale), b.full({}, type, zero), type);
+        all.push_back(dequantize(codes, b.full({}, F32, 1), b.full({}, type, zero + 2), F32));
+      }
+      return Tensors{concat(all, 0)};
+    });
+  }
+}
+
 TEST(LowPrecision, WinogradIsExactUpToTheLargestSumsThatItTakes) {
   for (const auto [channels, tiles] : {std::pair(114, 4 * 5), std::pair(115, 8 * 9)})
     for (const double high : {0, 255}) {

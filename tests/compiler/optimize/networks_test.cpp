@@ -84,6 +84,13 @@ TEST(Networks, WinogradWritesAllOfItsTensors) {
             Array::from(interpret(buildProgram(inputs, body), data)[0]));
 }
 
+TEST(Networks, ALongSumIsCutIntoPiecesWithTheEpilogueInTheLast) {
+  EXPECT_EQ(
+      dispatchesOf({scrambled({7, 2001})}, RESULTS(relu(matmul(x[0], weights(b, {2001, 128}))))),
+      3);
+  EXPECT_EQ(dispatchesOf({scrambled({1, 5, 5, 130})}, RESULTS(convolution(b, x[0], 64, 2))), 2);
+}
+
 TEST(Networks, ALayerNormIsOneKernel) {
   EXPECT_EQ(dispatchesOf(
                 {scrambled({2, 5, 100})},
