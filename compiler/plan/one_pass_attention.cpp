@@ -73,12 +73,29 @@ bool isSameElement(const Access& a, const Access& b) {
          recombine(a.position()) == recombine(b.position());
 }
 
+/// The x of `select(isNaN(x), 0, x)`, which PyTorch's exporter puts after a softmax.
+std::optional<Access> beforeNaNsAreZeroed(const Access& element) {
+  ir::MapOp map = producerOf(element);
+  auto choice = map ? ir::yieldedBy(map.getBody())[0].getDefiningOp<ir::ApplyOp>() : nullptr;
+  if (!choice || choice.getPrimitive() != Select || !map->hasOneUse()) return {};
+  auto test = choice.getInputs()[0].getDefiningOp<ir::LoadOp>();
+  auto zero = choice.getInputs()[1].getDefiningOp<ir::LiteralOp>();
+  auto kept = choice.getInputs()[2].getDefiningOp<ir::LoadOp>();
+  if (!test || !zero || zero.getBits() != 0 || !kept) return {};
+  const Access x = Access::of(kept).at(element.indices);
+  const Accesses compared = operandsOf(Access::of(test).at(element.indices), NotEqual, 1);
+  if (compared.empty() || !isSameElement(compared[0], x) || !isSameElement(compared[1], x))
+    return {};
+  return x;
+}
+
 /// In the axes of the product, and then `key`.
 struct Attention {
   Dim key;
   Access score, base, weight, share, value;
   /// Mul or Div.
   Primitive sharing;
+  bool zeroesNaNs;
 };
 
 std::optional<Attention> recognize(ir::MapOp product) {
@@ -88,14 +105,16 @@ std::optional<Attention> recognize(ir::MapOp product) {
   const Dim key = Dim::axis(axes.size(), loop.getVariable().asAtom()->extent());
   const Accesses factors = termsOf(loop, MulAdd, axes, key);
   if (factors.size() != 2 || factors[0].dependsOn(axes.back())) return {};
+  const std::optional<Access> raw = beforeNaNsAreZeroed(factors[0]);
   for (const Primitive sharing : {Mul, Div}) {
-    Accesses parts = operandsOf(factors[0], sharing, 1);
+    Accesses parts = operandsOf(raw.value_or(factors[0]), sharing, raw ? 2 : 1);
     if (parts.empty()) continue;
     if (sharing == Mul && parts[1].dependsOn(key)) std::swap(parts[0], parts[1]);
     const Accesses exponent = operandsOf(parts[0], Exp, 2);
     const Accesses sides = exponent.empty() ? exponent : operandsOf(exponent[0], Sub, 1);
     if (!sides.empty() && !parts[1].dependsOn(key) && !sides[1].dependsOn(key))
-      return Attention{key, sides[0], sides[1], parts[0], parts[1], factors[1], sharing};
+      return Attention{key,      sides[0],   sides[1], parts[0],
+                       parts[1], factors[1], sharing,  raw.has_value()};
   }
   return {};
 }
@@ -133,15 +152,22 @@ class Rewriter {
           const Scalar score = a_.score.at(all).load(builder_);
           const Scalar value = a_.value.at(all).load(builder_);
           const Scalar largest = builder_.apply(Max, ElementType::F32, {sofar[0], score});
-          const Scalar base = select(eq(largest, hidden), zero, largest);
-          const Scalar decay = exp(sofar[0] - base), weight = exp(score - base);
+          auto weigh = [&](Scalar x) {
+            return select(abs(largest) < INFINITY, exp(x - largest), 0);
+          };
+          const Scalar decay = weigh(sofar[0]), weight = weigh(score);
           return Scalars{largest, mulAdd(sofar[1], decay, weight),
                          mulAdd(weight, value, sofar[2] * decay)};
         });
     sums[0].value().getDefiningOp()->setAttr(kAttends, builder_.tensorOps().getUnitAttr());
     const Scalar rebase = exp(sums[0] - rowValue(a_.base, {Max, a_.score, sums[0]}));
     const Scalar share = rowValue(a_.share, {Add, a_.weight, sums[1] * rebase});
-    const Scalar mean = builder_.apply(a_.sharing, ElementType::F32, {sums[2] * rebase, share});
+    auto shared = [&](Scalar x) {
+      return builder_.apply(a_.sharing, ElementType::F32, {x, share});
+    };
+    Scalar mean = shared(sums[2] * rebase);
+    // Weights of zero still make a NaN of a value that is not finite.
+    if (a_.zeroesNaNs) mean = select(isNaN(shared(rebase)), abs(sums[2] * 0), mean);
     return provablyLess(0, keys) ? mean : select(builder_.index(keys) > 0, mean, zero);
   }
 

@@ -26,8 +26,7 @@ bool watchesLoops(const codegen::Kernel& kernel, const Target& target) {
 
 void failIfLoopsAreCut(BodyEmitter& body) {
   ShaderBuilder& code = body.code;
-  // It is 3, which no compiler can know.
-  const Value trips = code.compute(Op::Parameter, Type::Word, {}, abi::kStatusBaseWord) & 3;
+  const Value trips = code.unknownThree();
   const Values made = code.loop(code.word(0), trips, 1, code.word(0),
                                 [](Value, auto count) { return Values{count[0] + 1}; });
   body.memory.failIf(ne(made[0], trips), body.kernel.errors.size());

@@ -39,6 +39,25 @@ Value onFloats(Primitive primitive, ArrayRef<Value> x) {
   return select(isNaN(a) | (~isNaN(b) & (primitive == Min ? a < b : b < a)), a, b);
 }
 
+/// The compilers behind Vulkan and WebGPU fold x * 0, x / 0 and x - x as if x were any finite
+/// number. So such an operand gets to them by way of a zero that they cannot know.
+Values hiddenFromFolding(Primitive primitive, ArrayRef<Value> inputs) {
+  Values x(inputs);
+  ShaderBuilder& code = *x[0].code;
+  if (code.target().language > Language::Wgsl || !isFloat(x[0]) ||
+      !llvm::is_contained({Add, Sub, Mul, Div, MulAdd, Rem, Pow, Atan2}, primitive) ||
+      llvm::all_of(x, std::mem_fn(&Value::constant)))
+    return x;
+  const bool cancels = (primitive == Sub || primitive == Div) && x[0].id == x[1].id;
+  for (auto [i, value] : llvm::enumerate(x)) {
+    const bool isSpecial =
+        value.constant() && (isZero(value) | isBeyondFinite(value)).constant() == 1;
+    if (isSpecial || (cancels && i == 0))
+      value = fromBits(bitsOf(value) ^ resize(code.unknownThree() ^ 3, bitsOf(value).type()));
+  }
+  return x;
+}
+
 Value divideIntegers(Primitive primitive, bool isSigned, Value a, Value b) {
   const Value byZero = eq(b, 0);
   auto isNegative = [&](Value x) { return isSigned ? lessSigned(x, 0) : x.code->truth(false); };
@@ -105,7 +124,8 @@ Value fromLowBits(Value bits, ElementType type) {
   return isSigned(type) ? shiftRightSigned(bits << spare, spare) : bits & (UINT32_MAX >> spare);
 }
 
-Value apply(Primitive primitive, ElementType type, ElementType result, ArrayRef<Value> inputs) {
+Value apply(Primitive primitive, ElementType type, ElementType result, ArrayRef<Value> operands) {
+  const Values inputs = hiddenFromFolding(primitive, operands);
   const Value a = inputs[0], b = inputs.back();
   auto wrapped = [&](Value x) { return isInteger(result) ? fromLowBits(x, result) : x; };
   // clang-format off

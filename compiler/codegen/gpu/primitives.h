@@ -10,7 +10,7 @@ Value literal(ShaderBuilder& code, ElementType type, uint64_t bits);
 /// The element that is in the low bits of a word or a long.
 Value fromLowBits(Value bits, ElementType type);
 /// `type` is that of the last input.
-Value apply(Primitive primitive, ElementType type, ElementType result, ArrayRef<Value> inputs);
+Value apply(Primitive primitive, ElementType type, ElementType result, ArrayRef<Value> operands);
 /// What a reduction by `primitive` starts from.
 Value identity(ShaderBuilder& code, Primitive primitive, ElementType type);
 

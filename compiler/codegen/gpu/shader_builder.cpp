@@ -2,6 +2,8 @@
 
 #include <llvm/ADT/BitVector.h>
 
+#include "format/gpu_abi.h"
+
 namespace ingot::gpu {
 namespace {
 
@@ -72,6 +74,11 @@ Value ShaderBuilder::constant(Type type, uint64_t bits) {
     shader_.values.back().constant = bits;
   }
   return {this, entry->second};
+}
+
+Value ShaderBuilder::unknownThree() {
+  const Value base = compute(Op::Parameter, Type::Word, {}, format::gpu::kStatusBaseWord);
+  return compute(Op::And, Type::Word, {base, word(3)});
 }
 
 Value ShaderBuilder::pair(Type type, Value first, Value second) {

@@ -39,6 +39,8 @@ class ShaderBuilder {
   Value constant(Type type, uint64_t bits);
   Value word(uint64_t bits) { return constant(Type::Word, bits); }
   Value truth(bool holds) { return constant(Type::Bool, holds); }
+  /// A word that is 3, which no compiler can know.
+  Value unknownThree();
   Value pair(Type type, Value first, Value second);
   /// An op whose result depends on its inputs alone. None of them is a pair.
   Value compute(Op op, Type type, ArrayRef<Value> inputs = {}, uint32_t number = 0);

@@ -71,8 +71,8 @@ class AttentionEmitter {
       largest[rowOf(i)] = applyF32(Primitive::Max, {largest[rowOf(i)], score});
     largest = tiling_.foldAcross(Primitive::Max, largest);
     auto weigh = [&](Value score, size_t row) {
-      const Value isHidden = eq(bitsOf(largest[row]), bitsOf(hidden_));
-      return applyF32(Primitive::Exp, score - select(isHidden, zero_, largest[row]));
+      return select(isBeyondFinite(largest[row]), zero_,
+                    applyF32(Primitive::Exp, score - largest[row]));
     };
     for (auto [row, total] : llvm::enumerate(state.totals))
       total = total * weigh(state.largest[row], row);

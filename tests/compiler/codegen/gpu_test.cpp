@@ -123,6 +123,18 @@ TEST_P(Gpu, AttendsToAnyNumberOfKeys) {
               testing::Not(Contains(HasSubstr("by rows"))));
 }
 
+TEST_P(Gpu, AttentionMakesNaNsWhereItsOpsDo) {
+  Array scores = scrambled({8, 40}), values = scrambled({40, 8});
+  std::fill_n(scores.values.begin(), 40, -INFINITY);
+  scores.values[40 + 35] = NAN;
+  scores.values[80 + 2] = INFINITY;
+  values.values[7] = NAN;
+  auto zeroed = [](Tensor x) { return where(map(x, isNaN), 0, x); };
+  EXPECT_THAT(schedulesOf({{scores, values}}, RESULTS(matmul(softmax(x[0], 1), x[1]),
+                                                      matmul(zeroed(softmax(x[0], 1)), x[1]))),
+              testing::Each(HasSubstr("tile")));
+}
+
 TEST_P(Gpu, TeamsShareReductionsAndRows) {
   EXPECT_THAT(
       schedulesOf({{scrambled({7, 384}), scrambled({5003}, I64), scrambled({1, 700}),

@@ -129,6 +129,19 @@ TEST_P(Operations, MathStaysWithinAFewUlpsInF32) {
   expectFunctions(isOnGpu() ? 5 : 3, F32, floatsAcrossTheRange(ulpStride()), mathFunctions());
 }
 
+TEST_P(Operations, ConstantAndEqualOperandsAreNotFoldedAway) {
+  const std::vector<float> values = {NAN, INFINITY, -INFINITY, -2, 0.0F, -0.0F, 3};
+  expectWithinUlps(
+      0, {vectorOf(F32, values)},
+      [](Builder& b, ArrayRef<Tensor> x) {
+        return b.generateAll(x[0].shape(), [&](ArrayRef<Dim> at) {
+          const Scalar y = x[0](at);
+          return Scalars{y * 0, 0 / y, y / 0, y - y, mulAdd(y, b.literal(F32, 0), y), y * INFINITY};
+        });
+      },
+      [](size_t i) { return fmt::format("result {}", i); }, isOnGpu());
+}
+
 TEST_P(Operations, MathStaysWithinAFewUlpsInF64) {
   // Emulated, all the functions together take a quarter of a minute to compile.
   const bool few =
