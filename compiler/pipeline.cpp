@@ -131,6 +131,18 @@ std::vector<HostTensor> evaluateHere(ir::Program program, std::span<const HostTe
   return runtime::Instance(runtime::Module::load(file, "constants")).call(0, inputs);
 }
 
+void optimize(ir::Program& program, const Capabilities& capabilities, const CompileOptions& options,
+              const Observer& observer) {
+  observer.progress("optimizing");
+  sumAsIntegers(program, capabilities);
+  chooseLayouts(program, capabilities);
+  observer.finished("2-laid-out", program);
+  if (!options.import.opaqueConstants) foldConstants(program, evaluateHere);
+  observer.finished("3-folded", program);
+}
+
+}  // namespace
+
 ir::Program copyOf(const ir::Program& program) {
   ir::Program copy(program.context);
   mlir::OpBuilder builder = mlir::OpBuilder::atBlockEnd(copy.module->getBody());
@@ -145,18 +157,6 @@ ir::Program copyOf(const ir::Program& program) {
   copy.globals = program.globals;
   return copy;
 }
-
-void optimize(ir::Program& program, const Capabilities& capabilities, const CompileOptions& options,
-              const Observer& observer) {
-  observer.progress("optimizing");
-  sumAsIntegers(program, capabilities);
-  chooseLayouts(program, capabilities);
-  observer.finished("2-laid-out", program);
-  if (!options.import.opaqueConstants) foldConstants(program, evaluateHere);
-  observer.finished("3-folded", program);
-}
-
-}  // namespace
 
 std::vector<Bytes> compileProgram(ir::Program program, const CompileOptions& options) {
   const BackEnds backEnds = backEndsFor(options);

@@ -74,10 +74,9 @@ void specializeFor(ir::Program& program, ArrayRef<HostTensor> inputs, Dice& dice
 }
 
 Verdict judge(const Recipe& recipe, const TrialOptions& options) {
-  ir::Program source, program;
+  ir::Program source;
   const Generator generator(source, recipe);
-  // The compiler consumes its program, and the same recipe gives the same one.
-  const Generator twin(program, recipe);
+  ir::Program program = copyOf(source);
   Dice dice(scramble(recipe.seed, -1));
   CompileOptions compile = randomOptions(dice);
   if (!options.triple.empty()) retarget(compile, options.triple, dice);
