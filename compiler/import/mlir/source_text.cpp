@@ -46,6 +46,9 @@ class Scanner {
       else if (token == "=" && beforePrevious_ == ")" &&
                (previous_ == "dimensions" || previous_ == "permutation"))
         expectListOfAxes();
+      // MLIR's parser would crash.
+      else if (token == "index" && previous_ == "<" && beforePrevious_ == "array")
+        fail("{}:{}: an array cannot hold `index`; write array<i64: ...>", name_, line_);
       if (token.front() == '%')
         namesResults_ = true;
       else if (token != "=" && token != ":" && !llvm::isDigit(token.front()))

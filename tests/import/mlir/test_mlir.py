@@ -158,6 +158,7 @@ ILL_FORMED = [
     ("tensor.expand_shape %m [[0], [2]] : tensor<2x3xf32> into tensor<2x3xf32>", "groups"),
     ("linalg.transpose ins(%v : tensor<4xf32>) outs(%v : tensor<4xf32>) permutation = [?]", "list"),
     ("tensor.from_elements %i : tensor<99999999999xindex>", "too few operands"),
+    ("tosa.abs %v {sizes = array<index: 1>} : (tensor<4xf32>) -> tensor<4xf32>", "array<i64"),
     ("tosa.add %v, %m : (tensor<4xf32>, tensor<2x3xf32>) -> tensor<4xf32>", "broadcast"),
     ("tosa.abs %v : (tensor<4xf32>) -> tensor<5xf32>", "is declared as tensor<5xf32>"),
     ("tosa.reduce_sum %v : (tensor<4xf32>) -> tensor<1xf32>", "'axis' is missing"),
