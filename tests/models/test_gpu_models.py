@@ -22,14 +22,16 @@ INPUTS = {
 @pytest.mark.parametrize("file", INPUTS)
 def test_matches_the_cpu(ingot, file, device):
     ingot("compile", catalog.FOLDER / file, f"--target=cpu,{device}", "-o", "m.ingot")
+    outputs = ["start.npy", "end.npy"] if "mobilebert" in file else ["y.npy"]
     for inputs in INPUTS[file]:
         for name, array in inputs.items():
             np.save(ingot.folder / f"{name}.npy", array)
         flags = [f"--input={name}=@{name}.npy" for name in inputs]
+        flags += [f"--output=@{name}" for name in outputs]
         results = []
         for each in (device, "cpu"):
-            ingot("run", "m.ingot", f"--device={each}", *flags, "--output=@y.npy")
-            results.append(np.load(ingot.folder / "y.npy"))
+            ingot("run", "m.ingot", f"--device={each}", *flags)
+            results.append(np.concatenate([np.load(ingot.folder / name) for name in outputs]))
         error = catalog.relative_error(*results)
         print(f"\n{file} on {device}, {results[0].shape}: {error:.1e}")
         assert error <= catalog.TOLERANCE
