@@ -79,6 +79,8 @@ IREE_CPU = [
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=host",
+    # With AVX-512 its layer norms need more than its own limit.
+    "--iree-llvmcpu-stack-allocation-limit=1048576",
 ]
 # MiniLM does not compile for Vulkan with i64. IREE_GPU_FLAGS can name the GPU to tune for.
 IREE_GPU = ["--iree-input-demote-i64-to-i32", *os.environ.get("IREE_GPU_FLAGS", "").split()]

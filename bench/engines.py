@@ -125,7 +125,8 @@ def iree_variant(entry: Entry, threads: int, name: str) -> Run:
     from iree import runtime
 
     module, entry.notes[name] = compiled_peers.compiled(name, entry.name, entry.path)
-    runtime.flags.parse_flags(f"--task_topology_group_count={threads}")
+    flags = f"--task_topology_group_count={threads}", "--task_worker_stack_size=2097152"
+    runtime.flags.parse_flags(*flags)
     # Unlike get_driver, this makes a new one, with the threads asked for.
     driver = runtime._binding.create_hal_driver("local-task" if threads > 1 else "local-sync")
     return iree_function(module, driver, entry.inputs.values())
