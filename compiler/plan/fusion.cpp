@@ -140,6 +140,18 @@ class Fuser {
         epilogues_.insert(map);
     }
     if (formulaOps <= kMaxFormulaOps) formulas_[map] = formulaOps;
+    if (widensBytes(map)) widened_.insert(map);
+  }
+
+  /// Whether all that it reads of its own size are bytes, or come from them in this way.
+  bool widensBytes(ir::MapOp map) const {
+    const double count = ir::estimateCount(ir::shapeOf(map.getResult(0)));
+    auto isBytes = [](mlir::Value tensor) { return byteSize(ir::elementOf(tensor)) == 1; };
+    return !isBytes(map.getResult(0)) && llvm::all_of(ir::loadsOf(map), [&](ir::LoadOp load) {
+      const mlir::Value source = load.getSource();
+      return isBytes(source) || widened_.contains(source.getDefiningOp()) ||
+             ir::estimateCount(ir::shapeOf(source)) < count;
+    });
   }
 
   /// Whether `map` should be computed at `sites`, which are all its uses.
@@ -152,8 +164,9 @@ class Fuser {
     const Indices axes = withoutZeros(axesOf(nest.getDomain()));
     const bool isStraight =
         sites.size() == 1 && sites[0].isOutermost() && withoutZeros(sites[0].indices()) == axes;
+    // Between two contractions, bytes are less to store than what they are widened to.
     if (epilogues_.contains(map))
-      return isStraight && !kernel.hasContraction && !ir::hasControl(nest);
+      return isStraight && (kernel.hasContraction ? widened_.contains(map) : !ir::hasControl(nest));
 
     double evaluations = 0;
     for (const Site& site : sites) {
@@ -230,6 +243,7 @@ class Fuser {
         old.replaceAllUsesWith(result.value());
     }
     epilogues_.erase(map);
+    widened_.erase(map);
     formulas_.erase(map);
     map.erase();
   }
@@ -319,6 +333,7 @@ class Fuser {
   llvm::DenseMap<mlir::Operation*, Kernel> kernels_;
   /// Contractions, and the elementwise maps that can join their kernels.
   llvm::DenseSet<mlir::Operation*> epilogues_;
+  llvm::DenseSet<mlir::Operation*> widened_;
   /// Maps of indices alone, with their number of ops.
   llvm::DenseMap<mlir::Operation*, size_t> formulas_;
 };

@@ -5,6 +5,7 @@
 #include "compiler/ir/rewriting.h"
 #include "compiler/lowering.h"
 #include "compiler/optimize/passes.h"
+#include "compiler/plan/fusion.h"
 #include "runtime/instance.h"
 #include "runtime/system.h"
 #include "tests/compiler/small_programs.h"
@@ -106,6 +107,26 @@ TEST(LowPrecision, QuantizingRoundsAsDivisionDoesAroundEveryStep) {
       return Tensors{concat(all, 0)};
     });
   }
+}
+
+TEST(LowPrecision, OnlyCodesPassBetweenTwoMatmulsThatAreAdded) {
+  const Arrays inputs = {scrambled({256, 8}), scrambled({8, 64}), scrambled({8, 64})};
+  const FunctionBody body = [](Builder& b, ArrayRef<Tensor> x) {
+    auto branch = [&](Tensor weights) {
+      const Tensor scale = b.full({}, F32, 0.3), zero = b.full({}, U8, 100);
+      return dequantize(quantize(matmul(x[0], weights), scale, zero, U8), scale, zero, F32);
+    };
+    const Tensor first = branch(x[1]);
+    return Tensors{first + branch(x[2])};
+  };
+  expectExact(inputs, body);
+  ir::Program program = buildProgram(inputs, body);
+  chooseLayouts(program, {.vectorBytes = 32, .tileVectors = 2});
+  fuseKernels(program);
+  std::vector<ElementType> stored;
+  program.module->walk(
+      [&](ir::NestOp nest) { stored.push_back(ir::elementOf(nest.getResult(0))); });
+  EXPECT_THAT(stored, testing::ElementsAre(U8, F32));
 }
 
 TEST(LowPrecision, WinogradIsExactUpToTheLargestSumsThatItTakes) {
