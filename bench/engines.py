@@ -137,8 +137,7 @@ def iree_on_gpu(entry: Entry, threads: int, device: str) -> Run:
 
     name = f"iree-{device}"
     module, entry.notes[name] = compiled_peers.compiled(name, entry.name, entry.path)
-    inputs = [x.astype("int32") if x.dtype == "int64" else x for x in entry.inputs.values()]
-    return iree_function(module, runtime.get_driver(device), inputs)
+    return iree_function(module, runtime.get_driver(device), entry.inputs.values())
 
 
 def iree_function(module: Path, driver: Any, arrays: Iterable[catalog.Array]) -> Run:
@@ -148,7 +147,25 @@ def iree_function(module: Path, driver: Any, arrays: Iterable[catalog.Array]) ->
     code = runtime.VmModule.mmap(config.vm_instance, str(module))
     main = runtime.load_vm_module(code, config)[code.function_names[0].removesuffix("$async")]
     inputs = [runtime.asdevicearray(config.device, array) for array in arrays]
-    return lambda: main(*inputs).to_host()
+    return lambda: iree_to_host(config.device, main(*inputs))
+
+
+def iree_to_host(device: Any, result: Any) -> Any:
+    """On Vulkan its own `to_host` hands the driver memory that is not aligned, and fails."""
+    from iree import runtime
+
+    if result._is_mappable():
+        return result.to_host()
+    source, semaphore = result._buffer_view.get_buffer(), device.create_semaphore(0)
+    staging = device.allocator.allocate_buffer(
+        memory_type=int(runtime.MemoryType.HOST_LOCAL | runtime.MemoryType.DEVICE_VISIBLE),
+        allowed_usage=int(runtime.BufferUsage.TRANSFER_TARGET | runtime.BufferUsage.MAPPING_SCOPED),
+        allocation_size=source.byte_length(),
+    )
+    before, after = (runtime.HalFence.create_at(semaphore, step) for step in (0, 1))
+    device.queue_copy(source, staging, before, after)
+    after.wait()
+    return staging.map().asarray(result._buffer_view.shape, result.dtype)
 
 
 def iree(entry: Entry, threads: int) -> Run:

@@ -47,6 +47,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seconds", type=float, default=0.15, help="for each turn of an engine")
     parser.add_argument("--folder", type=Path, default=catalog.FOLDER, help="where the models are")
     parser.add_argument("--output", type=Path, default=catalog.ROOT / "build" / "bench")
+    # Whether a turn waits for the last engine's threads to go idle.
+    parser.set_defaults(waits=True)
 
 
 class Checked:
@@ -78,7 +80,7 @@ def run_heat(
     tolerance: float = catalog.TOLERANCE,
 ) -> Heat:
     checked = {name: Checked(run, expected) for name, run in runs.items()}
-    times = timing.interleave(checked, options.rounds, options.seconds)
+    times = timing.interleave(checked, options.rounds, options.seconds, options.waits)
     heat = Heat(model, threads, times, {name: run.error() for name, run in checked.items()}, {})
     for name, error in heat.errors.items():
         if error > (BF16_TOLERANCE if name == "ingot-bf16" else tolerance):

@@ -51,8 +51,8 @@ def bf16(options: argparse.Namespace) -> report.Results:
 
 
 def on_gpu(entrants: Sequence[str], options: argparse.Namespace) -> report.Results:
-    """Threads mean nothing there, so it races once."""
-    once = argparse.Namespace(**vars(options) | {"threads": [1]})
+    """Threads mean nothing there, so it races once. Those of IREE's driver may never go idle."""
+    once = argparse.Namespace(**vars(options) | {"threads": [1], "waits": False})
     return race(["resnet18", "minilm"], entrants, once)
 
 

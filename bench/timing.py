@@ -34,10 +34,11 @@ def time_call(run: Callable[[], object]) -> float:
     return 1000 * (time.perf_counter() - start)
 
 
-def time_turn(run: Callable[[], object], seconds: float) -> float:
+def time_turn(run: Callable[[], object], seconds: float, waits: bool = True) -> float:
     """The median milliseconds of a call. The first, which wakes threads and fills caches, counts
     only if it is so long that those do not matter."""
-    wait_until_idle()
+    if waits:
+        wait_until_idle()
     first = time_call(run)
     if first > 3000 * seconds:
         return first
@@ -53,7 +54,7 @@ def fastest(runs: Mapping[str, Callable[[], object]]) -> str:
 
 
 def interleave(
-    runs: Mapping[str, Callable[[], object]], rounds: int, seconds: float
+    runs: Mapping[str, Callable[[], object]], rounds: int, seconds: float, waits: bool = True
 ) -> dict[str, list[float]]:
     """For each function, its milliseconds in each round. They take turns to go first."""
     names = list(runs)
@@ -61,7 +62,7 @@ def interleave(
     ours = times[names[0]]
     for finished in range(1, rounds + 1):
         for name in names:
-            times[name].append(time_turn(runs[name], seconds))
+            times[name].append(time_turn(runs[name], seconds, waits))
         names.append(names.pop(0))
         if finished == ROUNDS_WHEN_FAR_SLOWER:
             names = [name for name in names if min(times[name]) < FAR_SLOWER * max(ours)]
