@@ -82,7 +82,7 @@ std::optional<Access> beforeNaNsAreZeroed(const Access& element) {
   auto zero = choice.getInputs()[1].getDefiningOp<ir::LiteralOp>();
   auto kept = choice.getInputs()[2].getDefiningOp<ir::LoadOp>();
   if (!test || !zero || zero.getBits() != 0 || !kept) return {};
-  const Access x = Access::of(kept).at(element.indices);
+  Access x = Access::of(kept).at(element.indices);
   const Accesses compared = operandsOf(Access::of(test).at(element.indices), NotEqual, 1);
   if (compared.empty() || !isSameElement(compared[0], x) || !isSameElement(compared[1], x))
     return {};
