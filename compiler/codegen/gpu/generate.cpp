@@ -11,6 +11,9 @@ namespace {
 
 namespace abi = format::gpu;
 
+/// Threads on a core, which leaves each 168 registers. NVIDIA's compiler would take 128, and spill.
+constexpr int64_t kResidentInAttention = 384;
+
 struct Emitted {
   Shader shader;
   Shape scalars;
@@ -52,8 +55,9 @@ Emitted emitKernel(const codegen::Kernel& kernel, const Schedule& schedule, cons
   const Shape scalars = body.indexing.scalars();
   if (scalars.size() > abi::kMaxScalars)
     fail("it depends on {} sizes, and a GPU's limit is {}", scalars.size(), abi::kMaxScalars);
-  return {std::move(code).finish(abi::parameterBytes(scalars.size()) / sizeof(uint32_t)), scalars,
-          body.memory.bounds()};
+  Shader shader = std::move(code).finish(abi::parameterBytes(scalars.size()) / sizeof(uint32_t));
+  if (Attention::of(kernel)) shader.residentGroups = kResidentInAttention / schedule.threads;
+  return {std::move(shader), scalars, body.memory.bounds()};
 }
 
 void noteNeeds(const Shader& shader, format::KernelT& kernel, format::GpuImageT& image) {

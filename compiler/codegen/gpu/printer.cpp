@@ -161,10 +161,11 @@ class Printer {
                 "kernel void {0}(constant uint* parameters [[buffer(0)]]{4},\n"
                 "    uint3 group [[threadgroup_position_in_grid]],\n"
                 "    uint worker [[thread_index_in_threadgroup]]) {{",
-                "extern \"C\" __global__ void __launch_bounds__({1})\n"
+                "extern \"C\" __global__ void __launch_bounds__({1}{5})\n"
                 "{0}(Parameters<{2}> parameters{4}) {{"},
                shader_.name, shader_.threads, shader_.parameterWords, shader_.parameterWords / 4,
-               buffers));
+               buffers,
+               shader_.residentGroups > 0 ? fmt::format(", {}", shader_.residentGroups) : ""));
   }
 
   std::string operand(Id id) const {

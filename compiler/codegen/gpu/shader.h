@@ -92,6 +92,8 @@ struct Shader {
   std::string name;
   uint32_t threads = 1;
   uint32_t parameterWords = 0;
+  /// How many workgroups must fit on a core at once. With 0 the vendor's compiler chooses.
+  uint32_t residentGroups = 0;
   std::vector<Memory> memories;
   std::vector<Value> values;
   std::vector<Type> variables;
