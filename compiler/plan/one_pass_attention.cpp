@@ -195,9 +195,10 @@ class Rewriter {
         result = builder_.apply(apply.getPrimitive(), ir::elementOf(apply), inputs);
       } else if (auto loop = mlir::dyn_cast<ir::LoopOp>(op)) {
         const Accesses terms = termsOf(loop, known.primitive, access.indices, a_.key);
-        if (terms.size() == 1 && isSameElement(terms[0], known.term))
-          ++found_,
-              result = builder_.apply(known.primitive, ElementType::F32, {inputs[0], known.result});
+        if (terms.size() == 1 && isSameElement(terms[0], known.term)) {
+          ++found_;
+          result = builder_.apply(known.primitive, ElementType::F32, {inputs[0], known.result});
+        }
       }
       if (!result) return access.load(builder_);
       values[op.getResult(0)] = result;

@@ -23,7 +23,7 @@ constexpr size_t kMaxStreamBytes = size_t{2} << 30;
 
 size_t roundUp(size_t size, size_t step) { return (size + step - 1) / step * step; }
 
-/// Weights that stream from memory do so faster when their addresses need fewer translations.
+/// They take fewer page faults and address translations.
 void preferHugePages([[maybe_unused]] void* address, [[maybe_unused]] size_t size) {
 #ifdef MADV_HUGEPAGE
   madvise(address, size, MADV_HUGEPAGE);
