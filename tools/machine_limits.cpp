@@ -23,7 +23,6 @@ constexpr int64_t kSteps = 1 << 20;
 constexpr size_t kLeastBytes = 256 << 20;
 constexpr size_t kBytesPerCacheByte = 8;
 constexpr size_t kCacheLine = 64;
-constexpr size_t kMostStreams = 16;
 constexpr size_t kStagger = 197;
 
 /// Returns the number of operations.
@@ -59,14 +58,18 @@ double multiply() {
   return multiplyAndAdd<16>();
 }
 
-/// One word brings in its whole cache line. Returns the number of bytes.
-double read(const std::byte* memory, size_t size, size_t streams) {
+/// One word brings in its whole cache line. Each stream has one instruction to itself, which is
+/// what some prefetchers follow. Returns the number of bytes.
+template <size_t Streams>
+double read(const std::byte* memory, size_t size) {
   // A power of two apart, the streams would compete for the same cache sets and banks.
-  const size_t length = (size / streams / kCacheLine - kStagger) * kCacheLine;
+  const size_t length = (size / Streams / kCacheLine - kStagger) * kCacheLine;
+#pragma nounroll
   for (size_t offset = 0; offset < length; offset += kCacheLine)
-    for (size_t stream = 0; stream < streams; ++stream)
+#pragma unroll
+    for (size_t stream = 0; stream < Streams; ++stream)
       (void)*reinterpret_cast<const volatile uint64_t*>(memory + stream * length + offset);
-  return static_cast<double>(length * streams);
+  return static_cast<double>(length * Streams);
 }
 
 /// In 10^9 for each second. `work` takes the thread's number, and returns how much it has done.
@@ -107,9 +110,9 @@ MachineLimits measureLimits(unsigned threads) {
   // Pages that were never written are all the same page.
   std::memset(memory.data(), 1, bytes);
   // Processors differ in how many streams keep their prefetchers busiest.
-  for (size_t streams = 2; streams <= kMostStreams; streams *= 2)
+  for (const auto reader : {read<1>, read<2>, read<4>, read<8>, read<16>})
     limits.gbps = std::max(limits.gbps, bestRate(threads, kTries, [&](unsigned thread) {
-                             return read(memory.data() + thread * share, share, streams);
+                             return reader(memory.data() + thread * share, share);
                            }));
   return limits;
 }
