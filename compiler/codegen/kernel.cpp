@@ -32,6 +32,8 @@ void print(const Kernel& kernel, const Block& block, size_t indent, std::string&
   }
 }
 
+Dim countForRow(const Block& block, unsigned last, const Dim& columns);
+
 Dim countOperations(const Block& block) {
   // Unpacking the operands of a product is not counted.
   if (!block.arguments.empty() && !block.statements.empty())
@@ -41,8 +43,11 @@ Dim countOperations(const Block& block) {
   Dim count;
   for (const Statement& s : block.statements) {
     if (s.kind == Kind::Apply) count += std::max(2 * productsIn(s.primitive), 1);
-    const Dim trips =
-        s.kind == Kind::Loop && (!s.dim.varies() || s.results.empty()) ? upperBound(s.dim) : 1;
+    if (s.kind == Kind::Loop && s.results.empty()) {
+      count += countForRow(s.blocks[0], s.axis, upperBound(s.dim));
+      continue;
+    }
+    const Dim trips = s.kind == Kind::Loop && !s.dim.varies() ? s.dim : 1;
     for (const Block& inner : s.blocks) count += countOperations(inner) * trips;
   }
   return count;
