@@ -165,8 +165,11 @@ class Fuser {
     const bool isStraight =
         sites.size() == 1 && sites[0].isOutermost() && withoutZeros(sites[0].indices()) == axes;
     // Between two contractions, bytes are less to store than what they are widened to.
-    if (epilogues_.contains(map))
-      return isStraight && (kernel.hasContraction ? widened_.contains(map) : !ir::hasControl(nest));
+    if (epilogues_.contains(map)) {
+      if (isStraight && (kernel.hasContraction ? widened_.contains(map) : !ir::hasControl(nest)))
+        return true;
+      if (canTakeInContraction(map)) return false;
+    }
 
     double evaluations = 0;
     for (const Site& site : sites) {
@@ -185,6 +188,15 @@ class Fuser {
     const double allowed =
         isCostly(map) ? 1 : std::min(static_cast<double>(sites.size()), kMaxRecomputation);
     return evaluations <= allowed * 1.01 * ir::estimateCount(ir::shapeOf(map.getResult(0)));
+  }
+
+  /// As a kernel of its own. What another kernel reads too has to be stored.
+  bool canTakeInContraction(ir::MapOp map) const {
+    auto isInKernel = [](mlir::Operation* user) { return user->getParentOfType<ir::NestOp>(); };
+    return map->hasAttr(ir::kContraction) || llvm::any_of(ir::loadsOf(map), [&](ir::LoadOp load) {
+             return epilogues_.contains(load.getSource().getDefiningOp()) &&
+                    llvm::none_of(load.getSource().getUsers(), isInKernel);
+           });
   }
 
   /// Whether the site has one element for each row of its kernel.
