@@ -46,7 +46,8 @@ std::optional<std::string> findDifference(const HostTensor& actual, const HostTe
 CompileOptions randomOptions(Dice& dice) {
   CompileOptions options;
   // The baseline and AVX-512's tiles without its registers take LLVM two or three times as long.
-  const std::string_view cpu = dice.percent(15) ? "x86-64" : dice.oneOf({"host", "x86-64-v3"});
+  const std::string_view cpu =
+      dice.percent(15) ? "x86-64" : dice.oneOf({"host", "host", "x86-64-v3", "haswell"});
   if (runtime::cpuArchitecture() == "x86_64" && runtime::cpuHasFeature("avx2")) options.cpu = cpu;
   if (dice.percent(20) && cpu != "x86-64") options.vectorBytes = 64;
   options.checked = dice.percent(12);

@@ -87,13 +87,14 @@ void BodyEmitter::sweep(const Dim& extent, int64_t vectors, int64_t lanes, const
 
   if (mod(extent, width) == 0) return;
   indexing_.when(end - whole - 1, carried, [&] {
-    if (extent.isConstant() && isa_.hasMasks)
-      return tileAt(whole * width, mod(extent, width).offset());
     const Dim count = isa_.hasMasks ? ceilDiv(extent, lanes) : floorDiv(extent, lanes);
-    indexing_.loop(whole * vectors, count, count, carried, [&](const Dim& vector) {
-      body(strip(vector * lanes, lanes,
-                 isa_.hasMasks && mod(extent, lanes) != 0 ? extent - vector * lanes : lanes));
-    });
+    if (!extent.isConstant())
+      indexing_.loop(whole * vectors, count, count, carried, [&](const Dim& vector) {
+        body(strip(vector * lanes, lanes,
+                   isa_.hasMasks && mod(extent, lanes) != 0 ? extent - vector * lanes : lanes));
+      });
+    else if (const Dim left = min(extent, count * lanes) - whole * width; left != 0)
+      tileAt(whole * width, left.offset());
     if (!isa_.hasMasks)
       indexing_.loop(count * lanes, extent, extent, carried,
                      [&](const Dim& i) { body(Strip{i, {}}); });
@@ -223,10 +224,10 @@ void BodyEmitter::emitLoop(const Statement& s, Tile& tile) {
     return;
   }
   const Dim extent = s.dim.at(tile[0].axes);
-  // A lone row waits for memory, and each part is one more stream of it.
-  const bool streams = schedule_.rows == 1 && schedule_.hotLoop && !schedule_.prefetched;
-  const int64_t mostParts =
-      streams ? isa_.tileRows.back() : std::min(kPartialSums, kBusySums / std::ssize(tile));
+  // A loop that is written out needs registers of its own.
+  const int64_t busy = std::min(schedule_.unrolledLoops.empty() ? kPartialSums : kPartialSums / 2,
+                                kBusySums / std::ssize(tile));
+  const int64_t mostParts = std::max(schedule_.streams, busy);
   if (s.axis == schedule_.splitLoop && !unrolled)
     for (int64_t parts = mostParts; parts > 1; --parts)
       if (mod(extent, parts) == 0) return emitSplitLoop(s, tile, parts);

@@ -22,6 +22,8 @@ constexpr size_t kMaxProductBody = 32;
 /// A body of up to so many instructions is done for several vectors at once.
 constexpr double kSmallBody = 64;
 constexpr int64_t kElementwiseVectors = 4;
+/// Of neighbouring panels, in each step of a tile. More than this overwhelms a core's prefetcher.
+constexpr int64_t kBytesAtOnce = 512;
 
 /// The columns that each instruction covers, on average.
 double coverage(const Dim& extent, int64_t lanes) {
@@ -63,6 +65,7 @@ class Scheduler {
       : kernel_(kernel),
         isa_(*target.isa),
         isStage_(isStage),
+        wantsManyStreams_(target.wantsManyStreams()),
         composesQuads_(!target.has("avxvnni") && !target.has("avx512vnni") && !target.has("i8mm")) {
     codegen::forEachStatement(kernel.body, [&](const Statement& s) { statements_.push_back(&s); });
   }
@@ -166,6 +169,24 @@ class Scheduler {
       s_.columnAxis = axis;
       s_.lanes = lanes;
     }
+    if (s_.lanes == 1) followLargestAccess(best);
+  }
+
+  /// Points that are done one by one go in the order that their largest operand lies in, where
+  /// that takes no more instructions.
+  void followLargestAccess(double cost) {
+    const Statement* largest = nullptr;
+    auto countOf = [&](const Statement* s) { return estimate(kernel_.bindings[s->binding].count); };
+    for (const Statement* s : statements_)
+      if ((s->kind == Kind::Load || s->kind == Kind::Store) &&
+          (!largest || countOf(s) > countOf(largest)))
+        largest = s;
+    if (!largest) return;
+    auto stride = [&](unsigned axis) { return estimateStride(largest->dim, kernel_.axes[axis]); };
+    for (unsigned axis = 0; axis < kernel_.domain.size(); ++axis)
+      if (largest->dependsOn(axis) && stride(axis) < stride(*s_.columnAxis) &&
+          costOf(kernel_.body, axis, 1, true, nullptr) <= 1.1 * cost)
+        s_.columnAxis = axis;
   }
 
   void shapeTile() {
@@ -179,8 +200,8 @@ class Scheduler {
       s_.vectors = work <= kSmallBody ? kElementwiseVectors : 1;
       return;
     }
-    const Statement* inner = &*loop;
-    while (const Statement* next = soleLoopOf(*inner)) inner = next;
+    const Statement *inner = &*loop, *around = inner;
+    while (const Statement* next = soleLoopOf(*inner)) around = std::exchange(inner, next);
     const std::vector<Statement>& body = inner->blocks[0].statements;
     const bool multiplies =
         !body.empty() && body.size() <= kMaxProductBody && body.back().kind == Kind::Apply &&
@@ -219,7 +240,12 @@ class Scheduler {
     if (!s_.slides && multiplies && product != Primitive::DotPairs &&
         !(product == Primitive::DotQuads && composesQuads_))
       s_.hotLoop = inner->axis;
-    if (!s_.slides && isSum(*loop)) s_.splitLoop = loop->axis;
+    // The parts of an inner loop still read a panel in its order, as the prefetching expects.
+    const Statement* split = &*loop;
+    if (s_.prefetched && Grid(kernel_, s_).rowTiles == 1)
+      split = s_.unrolledLoops.empty() ? inner : around;
+    if (!s_.slides && isSum(*split)) s_.splitLoop = split->axis;
+    if (s_.hotLoop && s_.rows == 1 && !s_.prefetched) addStreams(*weights);
     s_.parksSums = !s_.rowAxes.empty() && loop->results.size() == 1 && hasLongEpilogue(*loop);
     llvm::erase_if(s_.batchAxes,
                    [&](unsigned axis) { return llvm::is_contained(s_.rowAxes, axis); });
@@ -264,6 +290,25 @@ class Scheduler {
     s_.slides = true;
   }
 
+  double countBatches() const {
+    return std::max(1.0, ir::estimateCount(kernel_.domain) / estimate(Grid(kernel_, s_).rows) /
+                             estimate(columns()));
+  }
+
+  /// What one batch reads.
+  double bytesOf(const Statement& load) const {
+    const codegen::Binding& binding = kernel_.bindings[load.binding];
+    double points = 1;
+    for (const unsigned axis : load.uses.set_bits())
+      if (axis >= kernel_.domain.size() || axis == s_.columnAxis ||
+          llvm::is_contained(s_.rowAxes, axis))
+        points *= estimate(kernel_.axes[axis].asAtom()->extent());
+    // A stage reads only its part, and each load may be of a whole word.
+    return std::min(
+        estimate(binding.count) * static_cast<double>(byteSize(binding.type)) / countBatches(),
+        points * static_cast<double>(std::max<size_t>(byteSize(binding.type), 4)));
+  }
+
   void tileMatmul(const Statement& weights, const Statement& activations,
                   const Statement& product) {
     const Dim& column = kernel_.axes[*s_.columnAxis];
@@ -288,20 +333,7 @@ class Scheduler {
     chooseRows(evenlySpaced ? most : std::min<int64_t>(most, 8));
 
     const Grid grid(kernel_, s_);
-    const double batches = std::max(
-        1.0, ir::estimateCount(kernel_.domain) / estimate(grid.rows) / estimate(columns()));
-    auto bytesOf = [&](const Statement& load) {
-      const codegen::Binding& binding = kernel_.bindings[load.binding];
-      double points = 1;
-      for (const unsigned axis : load.uses.set_bits())
-        if (axis >= kernel_.domain.size() || axis == s_.columnAxis ||
-            llvm::is_contained(s_.rowAxes, axis))
-          points *= estimate(kernel_.axes[axis].asAtom()->extent());
-      // A stage reads only its part, and each load may be of a whole word.
-      return std::min(
-          estimate(binding.count) * static_cast<double>(byteSize(binding.type)) / batches,
-          points * static_cast<double>(std::max<size_t>(byteSize(binding.type), 4)));
-    };
+    const double batches = countBatches();
     // Weights that stay in the cache are gone through for each row. Others, such as those that
     // change within a row, are read once for each group of rows that does.
     s_.groupsFirst = !s_.rowAxes.empty() && s_.rowAxes[0] == 0;
@@ -318,6 +350,20 @@ class Scheduler {
     const bool unpacks = !llvm::is_contained(product.inputs, weights.results[0]);
     if (!strideOf(weights.dim, column) && (grid.rowTiles != 1 || unpacks))
       s_.prefetched = weights.results[0];
+  }
+
+  /// A lone row waits for memory, of which a few streams are faster than one.
+  /// The registers of the missing rows go to neighbouring panels, or to parts of the sum.
+  void addStreams(const Statement& weights) {
+    const int64_t streams = isa_.tileRows.back();
+    const bool packed = !strideOf(weights.dim, kernel_.axes[*s_.columnAxis]);
+    const int64_t panels = ceilDiv(columns(), s_.vectors * s_.lanes).constant().value_or(1);
+    const int64_t fitting = kBytesAtOnce / (s_.vectors * isa_.vectorBytes);
+    const int64_t across = packed && wantsManyStreams_
+                               ? 1
+                               : std::max<int64_t>(std::min({streams, panels, fitting}), 1);
+    s_.vectors *= across;
+    if (wantsManyStreams_) s_.streams = streams / across;
   }
 
   void sizeTasks(double pointCost) {
@@ -340,6 +386,7 @@ class Scheduler {
   const Isa& isa_;
   /// Then one thread does all of it.
   bool isStage_;
+  bool wantsManyStreams_;
   bool composesQuads_;
   std::vector<const Statement*> statements_;
   Schedule s_;
@@ -359,6 +406,7 @@ std::string Schedule::str() const {
   if (grain > 1) text += fmt::format(", grain {}", grain);
   if (!vectorLoops.empty()) text += ", vector loops";
   if (!unrolledLoops.empty()) text += fmt::format(", unrolled i{}", fmt::join(unrolledLoops, " i"));
+  if (streams > 1) text += fmt::format(", {} streams", streams);
   if (parksSums) text += ", parked";
   if (slides) text += ", sliding";
   if (prefetched) text += ", prefetch";

@@ -32,6 +32,8 @@ struct Schedule {
   std::optional<unsigned> hotLoop;
   /// A sum that a small tile does in several parts at once, to keep the multipliers busy.
   std::optional<unsigned> splitLoop;
+  /// The parts that even a large tile makes of it, to read as many streams from memory.
+  int64_t streams = 1;
   /// Whether the epilogue's math functions need the registers that the sums are in.
   bool parksSums = false;
   /// Whether the rows are neighbours along one axis, over which a window slides. Each then finishes

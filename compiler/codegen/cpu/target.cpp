@@ -138,6 +138,11 @@ bool Target::fusesMulAdd() const {
   return triple.isX86() ? has("fma") : !triple.isWasm();
 }
 
+/// Intel's does, and nearly all other names of x86 processors are Intel's.
+bool Target::wantsManyStreams() const {
+  return is("x86_64") && !cpu.starts_with("znver") && !cpu.starts_with("x86-64");
+}
+
 const llvm::Target& Target::backEnd() const { return backEndOf(*architecture); }
 
 Target chooseTarget(const CompileOptions& options) {

@@ -27,15 +27,16 @@ Tensor convolution(Builder& b, Tensor x, int64_t features, int64_t stride = 1, i
 }
 
 /// Compares the tiles of each width with the reference, and returns the number of dispatches.
-size_t dispatchesOf(const Arrays& inputs, const FunctionBody& body, bool dynamic = false) {
+size_t dispatchesOf(const Arrays& inputs, const FunctionBody& body, bool dynamic = false,
+                    CompileOptions options = {}) {
   std::vector<HostTensor> data;
   for (const Array& input : inputs) data.push_back(input.toHost());
   const Array expected = Array::from(interpret(buildProgram(inputs, body, dynamic), data)[0]);
   size_t dispatches = 0;
   for (const int64_t bytes : {16, 32, 64}) {
+    options.vectorBytes = bytes;
     const auto module = runtime::Module::load(
-        runtime::join(compileProgram(buildProgram(inputs, body, dynamic), {.vectorBytes = bytes})),
-        "module");
+        runtime::join(compileProgram(buildProgram(inputs, body, dynamic), options)), "module");
     EXPECT_EQ(Array::from(runtime::Instance(module, {.threads = 2}).call(0, data)[0]), expected)
         << bytes;
     const format::VariantT& variant = *module->metadata().variants[0];
@@ -98,6 +99,15 @@ TEST(Networks, ALayerNormIsOneKernel) {
             1);
 }
 
+TEST(Networks, ANormAfterAMatmulSquaresItsOwnInput) {
+  const FunctionBody body = [](Builder& b, ArrayRef<Tensor> x) {
+    const Tensor y = matmul(x[0], weights(b, {20, 96}));
+    const Tensor size = reduce(y * y, Reduction::Sum, -1);
+    return Tensors{y / reshape(size, {13, 1})};
+  };
+  EXPECT_EQ(dispatchesOf({scrambled({13, 20})}, body), 2);
+}
+
 TEST(Networks, ReshapesAndTransposesAfterAMatmulCostNothing) {
   const FunctionBody body = [](Builder& b, ArrayRef<Tensor> x) {
     const Tensor heads = swapAxes(reshape(matmul(x[0], weights(b, {20, 96})), {13, 3, 32}), 0, 1);
@@ -116,6 +126,15 @@ TEST(Networks, ALargeMatmulIsBlockedAndPrefetched) {
   for (const bool dynamic : {false, true})
     EXPECT_EQ(dispatchesOf({scrambled({155, 700})}, RESULTS(matmul(x[0], weights(b, {700, 150}))),
                            dynamic),
+              1);
+}
+
+TEST(Networks, ALoneRowReadsItsWeightsInSeveralStreams) {
+  // Intel's processors get parts of the sum, and others neighbouring panels.
+  const std::string intel = runtime::cpuArchitecture() == "x86_64" ? "core2" : "host";
+  for (const std::string& cpu : {intel, std::string("generic")})
+    EXPECT_EQ(dispatchesOf({scrambled({1, 96})}, RESULTS(relu(matmul(x[0], weights(b, {96, 333})))),
+                           false, {.cpu = cpu, .features = "host"}),
               1);
 }
 
