@@ -35,7 +35,7 @@ class Math {
     // |r| <= ln 2 / 2.
     Value* power =
         polynomial(r, {1, 1, 0.49999994, 0.166665211, 0.0416682698, 0.00836868025, 0.0013820437});
-    if (lanesOf(x) == 16 && target_.has("avx512f"))
+    if (isAvx512(x))
       return ir_.CreateIntrinsic(Intrinsic::x86_avx512_mask_scalef_ps_512, {},
                                  {power, n, power, ir_.getInt16(0xFFFF), ir_.getInt32(4)});
     // In two steps, so that results overflow and become subnormal as they should.
@@ -78,6 +78,7 @@ class Math {
   }
 
   Value* erf(Value* x) {
+    if (isAvx512(x)) return erfByTable(x);
     Value* size = abs(x);
     // |x| < 1.
     Value* curve = polynomial(
@@ -100,6 +101,38 @@ class Math {
   }
 
  private:
+  /// Taylor's series around the nearest eighth. Beyond the last, erf rounds to 1.
+  Value* erfByTable(Value* x) {
+    constexpr int kPoints = 32, kTerms = 6;
+    std::array<std::array<float, kPoints>, kTerms> terms;
+    for (int i = 0; i < kPoints; ++i) {
+      const double at = i / 8.0;
+      double before = 0, term = 2 * std::numbers::inv_sqrtpi * std::exp(-at * at);
+      terms[0][i] = static_cast<float>(std::erf(at));
+      for (int n = 1; n < kTerms; ++n) {
+        terms[n][i] = static_cast<float>(term);
+        before = std::exchange(term, -2 * (at * n * term + (n - 1) * before) / (n * (n + 1)));
+      }
+    }
+    Value* size = atMost(abs(x), 3.93);
+    Value* shifted = ir_.CreateFAdd(size, number(kRounder / 8));
+    Value* rest = ir_.CreateFSub(size, ir_.CreateFSub(shifted, number(kRounder / 8)));
+    Value* sum = lookUp(terms.back(), bitsOf(shifted));
+    for (int n = kTerms - 2; n >= 0; --n)
+      sum = mulAdd(sum, rest, lookUp(terms[n], bitsOf(shifted)));
+    return withSignOf(x, sum);
+  }
+
+  bool isAvx512(Value* x) const { return lanesOf(x) == 16 && target_.has("avx512f"); }
+  /// In a table of two vectors, by the low five bits of `index`.
+  Value* lookUp(ArrayRef<float> table, Value* index) {
+    auto vector = [&](ArrayRef<float> half) {
+      return llvm::ConstantDataVector::get(ir_.getContext(), half);
+    };
+    return ir_.CreateIntrinsic(Intrinsic::x86_avx512_vpermi2var_ps_512, {},
+                               {vector(table.take_front(16)), index, vector(table.take_back(16))});
+  }
+
   Value* number(double value) { return llvm::ConstantFP::get(floats_, value); }
   Value* bitsOf(Value* x) { return ir_.CreateBitCast(x, words_); }
   Value* fromBits(Value* bits) { return ir_.CreateBitCast(bits, floats_); }
