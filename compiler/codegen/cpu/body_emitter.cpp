@@ -38,6 +38,24 @@ void scatter(Tile& tile, ArrayRef<ValueId> ids, ArrayRef<Value*> values) {
     for (const ValueId id : ids) point.values[id] = values.consume_front();
 }
 
+/// Exchanges the blocks beside the diagonal, from the smallest to the largest.
+void transposeSquare(llvm::IRBuilder<>& ir, Values& vectors) {
+  const auto count = static_cast<int>(vectors.size());
+  for (int block = 1; block < count; block *= 2) {
+    llvm::SmallVector<int> low, high;
+    for (int lane = 0; lane < count; ++lane) {
+      low.push_back((lane & block) != 0 ? count + lane - block : lane);
+      high.push_back(low.back() + block);
+    }
+    for (int i = 0; i < count; ++i) {
+      if ((i & block) != 0) continue;
+      Value *a = vectors[i], *b = vectors[i + block];
+      vectors[i] = ir.CreateShuffleVector(a, b, low);
+      vectors[i + block] = ir.CreateShuffleVector(a, b, high);
+    }
+  }
+}
+
 }  // namespace
 
 BodyEmitter::BodyEmitter(llvm::IRBuilder<>& ir, Indexing& indexing, const codegen::Kernel& kernel,
@@ -124,10 +142,17 @@ void BodyEmitter::emit(ArrayRef<const Statement*> statements, Tile& tile) {
       if (s->kind == Kind::Load && s->results[0] == schedule_.prefetched)
         for (size_t part = 0; part < parts_; ++part)
           onWeights(memory_, *s, tile[part * tile.size() / parts_], step_);
+    const Statement* const* turned = llvm::find_if(run, [&](const Statement* s) {
+      return s->kind == Kind::Load && s->results[0] == schedule_.transposed &&
+             tile.size() == tile[0].lanes.count;
+    });
+    const Statement* done = turned != run.end() ? *turned : nullptr;
+    if (done) emitTransposed(*done, tile);
     const size_t together = llvm::any_of(run, isLongChain) ? kInterleaved : 1;
     for (size_t first = 0; first < tile.size(); first += together)
       for (const Statement* s : run)
-        emitInterleaved(*s, llvm::MutableArrayRef(tile).drop_front(first).take_front(together));
+        if (s != done)
+          emitInterleaved(*s, llvm::MutableArrayRef(tile).drop_front(first).take_front(together));
     statements = statements.drop_front(run.size());
     if (statements.empty()) break;
     const Statement& s = *statements.consume_front();
@@ -136,6 +161,25 @@ void BodyEmitter::emit(ArrayRef<const Statement*> statements, Tile& tile) {
     else
       emitBranches(s, tile);
   }
+}
+
+void BodyEmitter::emitTransposed(const Statement& load, Tile& tile) {
+  const Lanes& columns = tile[0].lanes;
+  const int64_t count = columns.count;
+  const unsigned rowAxis = schedule_.rowAxes[0], columnAxis = *schedule_.columnAxis;
+  const Lanes rows = strip(0, count, count).lanes;
+  Values vectors;
+  for (int64_t column = 0; column < count; ++column) {
+    Indices at = tile[0].axes;
+    at[rowAxis] += rows.number;
+    at[columnAxis] += column - columns.number;
+    Indices guards = compose(load.guards, at);
+    if (columns.mask) guards.push_back(columns.fact + columns.number - column);
+    Value* vector = memory_.load(load.binding, recombine(load.dim.at(at)), guards, load.bits, rows);
+    vectors.push_back(lanesOf(vector) > 0 ? vector : ir_.CreateVectorSplat(count, vector));
+  }
+  transposeSquare(ir_, vectors);
+  scatter(tile, load.results, vectors);
 }
 
 void BodyEmitter::emitInterleaved(const Statement& s, llvm::MutableArrayRef<Point> points) {

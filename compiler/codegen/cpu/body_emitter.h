@@ -50,6 +50,7 @@ class BodyEmitter {
 
  private:
   void emit(const codegen::Block& block, Tile& tile);
+  void emitTransposed(const codegen::Statement& load, Tile& tile);
   void emitInterleaved(const codegen::Statement& s, llvm::MutableArrayRef<Point> points);
   void emitSimple(const codegen::Statement& s, Point& point);
   void emitLet(const codegen::Statement& s, Point& point);

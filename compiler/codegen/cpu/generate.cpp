@@ -54,6 +54,7 @@ Launches generateCode(const ir::Program& program, const Target& target, const Ob
     Schedule schedule = chooseSchedule(kernel, target);
     if (target.scheduleSeed != 0) varySchedule(schedule, target.scheduleSeed + units.size());
     const char* kind = !schedule.stages.empty()    ? "staged"
+                       : schedule.transposed       ? "transpose"
                        : !schedule.rowAxes.empty() ? "contract"
                                                    : "";
     const std::string name = nameOf(kernel, units.size(), kind);

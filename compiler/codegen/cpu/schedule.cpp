@@ -198,6 +198,7 @@ class Scheduler {
                         coverage(columns(), s_.lanes);
     if (loop == kernel_.body.statements.end()) {
       s_.vectors = work <= kSmallBody ? kElementwiseVectors : 1;
+      if (work <= kSmallBody) tileTranspose();
       return;
     }
     const Statement *inner = &*loop, *around = inner;
@@ -281,6 +282,30 @@ class Scheduler {
     s_.rows = std::clamp<int64_t>(count.offset(), 1, most);
     for (int64_t rows = s_.rows - 1; rows >= 1; --rows)
       if (total(rows) < total(s_.rows)) s_.rows = rows;
+  }
+
+  /// A load that lies along another axis than the columns is done in squares.
+  void tileTranspose() {
+    auto isLong = [&](const Dim& size) { return size.constant().value_or(s_.lanes) >= s_.lanes; };
+    if (!isLong(columns()) || llvm::any_of(statements_, [](const Statement* s) {
+          return s->kind == Kind::Let || !s->blocks.empty();
+        }))
+      return;
+    for (const Statement* load : statements_) {
+      if (load->kind != Kind::Load || isContiguous(*load, *s_.columnAxis) ||
+          kernel_.bindings[load->binding].written || bitWidth(kernel_.types[load->results[0]]) < 8)
+        continue;
+      const unsigned* row = llvm::find_if(s_.batchAxes, [&](unsigned axis) {
+        return isLong(kernel_.domain[axis]) && strideOf(load->dim, kernel_.axes[axis]) == Dim(1);
+      });
+      if (row == s_.batchAxes.end()) continue;
+      s_.rowAxes = {*row};
+      s_.batchAxes.erase(row);
+      s_.rows = s_.lanes;
+      s_.vectors = 1;
+      s_.transposed = load->results[0];
+      return;
+    }
   }
 
   void tileDepthwise() {
@@ -409,6 +434,7 @@ std::string Schedule::str() const {
   if (streams > 1) text += fmt::format(", {} streams", streams);
   if (parksSums) text += ", parked";
   if (slides) text += ", sliding";
+  if (transposed) text += ", transposing";
   if (prefetched) text += ", prefetch";
   return text;
 }

@@ -39,6 +39,8 @@ struct Schedule {
   /// Whether the rows are neighbours along one axis, over which a window slides. Each then finishes
   /// an unrolled loop before the next starts, and tiles away from the edges test no padding.
   bool slides = false;
+  /// A load that a square tile does in vectors along its rows, and then turns in registers.
+  std::optional<codegen::ValueId> transposed;
   /// The load of packed weights, whose next panel is fetched while this one is in use.
   std::optional<codegen::ValueId> prefetched;
 

@@ -158,6 +158,13 @@ TEST(Networks, QuantizedProductsAreExactAtTheEndsOfTheirRange) {
   }
 }
 
+TEST(Networks, ATransposeIsDoneInSquaresWithRaggedEdges) {
+  for (const bool dynamic : {false, true})
+    for (const ElementType type : {ElementType::F32, ElementType::F64, ElementType::I8})
+      EXPECT_EQ(
+          dispatchesOf({scrambled({2, 37, 50}, type)}, RESULTS(swapAxes(x[0], 1, 2)), dynamic), 1);
+}
+
 TEST(Networks, EveryOtherElementIsReadWithoutPassingTheLast) {
   EXPECT_EQ(dispatchesOf({counting({3, 63})}, RESULTS(slice(x[0], 1, 0, 32, 2) * 2)), 1);
 }
