@@ -89,13 +89,14 @@ std::vector<Result> Generator::buildBody() {
     builder.setLocation(mlir::NameLoc::get(builder.tensorOps().getStringAttr(name)));
     const size_t described = summary_.size();
     summary_ += fmt::format("  {}:", name);
-    const size_t opsBefore = body_->getOperations().size();
+    const size_t opsBefore = body_->getOperations().size(), valuesBefore = pool_.size();
     Values results = tryStep(scramble(recipe_.seed, i + 1));
     summary_ += '\n';
     if (recipe_.replaced[i] &&
         llvm::all_of(results, [&](const Value& x) { return isKnown(x.shape()); })) {
       std::vector<InputRecipe> forms;
       for (const Value& x : results) forms.push_back({x.type(), Shape(x.shape()), {}, 0});
+      pool_.resize(valuesBefore);
       while (body_->getOperations().size() > opsBefore) body_->back().erase();
       for (auto [x, form] : llvm::zip(results, forms)) {
         const Value replacement = fresh(form.shape, form.type, Contents::SmallIntegers, 0);
