@@ -268,59 +268,88 @@ void BodyEmitter::emitLoop(const Statement& s, Tile& tile) {
     return;
   }
   const Dim extent = s.dim.at(tile[0].axes);
+  Values carried = startOf(s, tile);
+  if (const int64_t length = unrolled ? 0 : schedule_.blockedLoops.lookup(s.axis)) {
+    const Dim blocks = ceilDiv(extent, length);
+    indexing_.loop(0, blocks, blocks, carried, [&](const Dim& block) {
+      Values sums = zerosLike(s, carried);
+      const Dim first = block * length;
+      emitTrips(s, tile, first, mod(extent, length) == 0 ? length : min(extent - first, length),
+                sums);
+      addTo(s, carried, sums);
+    });
+  } else {
+    emitTrips(s, tile, 0, extent, carried);
+  }
+  scatter(tile, s.results, carried);
+}
+
+Values BodyEmitter::zerosLike(const Statement& sum, ArrayRef<Value*> totals) {
+  Value* zero = arithmetic_.identity(Primitive::Add, kernel_.types[sum.results[0]]);
+  return Values(llvm::map_range(totals, [&](Value* total) {
+    return lanesOf(total) > 0 ? ir_.CreateVectorSplat(lanesOf(total), zero) : zero;
+  }));
+}
+
+/// `parts` may have several for each total, one round after another.
+void BodyEmitter::addTo(const Statement& sum, Values& totals, ArrayRef<Value*> parts) {
+  const ElementType type = kernel_.types[sum.results[0]];
+  for (auto [i, part] : llvm::enumerate(parts)) {
+    Value*& total = totals[i % totals.size()];
+    total = arithmetic_.apply(Primitive::Add, type, type, {total, part});
+  }
+}
+
+void BodyEmitter::emitTrips(const Statement& s, Tile& tile, const Dim& first, const Dim& count,
+                            Values& carried) {
+  const bool unrolled = llvm::is_contained(schedule_.unrolledLoops, s.axis);
   // A loop that is written out needs registers of its own.
   const int64_t busy = std::min(schedule_.unrolledLoops.empty() ? kPartialSums : kPartialSums / 2,
                                 kBusySums / std::ssize(tile));
-  const int64_t mostParts = std::max(schedule_.streams, busy);
   if (s.axis == schedule_.splitLoop && !unrolled)
-    for (int64_t parts = mostParts; parts > 1; --parts)
-      if (mod(extent, parts) == 0) return emitSplitLoop(s, tile, parts);
+    for (int64_t parts = std::max(schedule_.streams, busy); parts > 1; --parts)
+      if (mod(count, parts) == 0) return emitInParts(s, tile, first, count, parts, carried);
 
-  Values carried = startOf(s, tile);
   auto body = [&](const Dim& index) {
-    for (Point& point : tile) point.axes[s.axis] = index;
+    for (Point& point : tile) point.axes[s.axis] = first + index;
     step(s.blocks[0], tile, carried);
   };
   if (unrolled) {
-    for (int64_t i = 0; i < extent.offset(); ++i) body(i);
+    for (int64_t i = 0; i < count.offset(); ++i) body(i);
   } else if (s.axis == schedule_.hotLoop && std::ssize(tile) >= kBusySums &&
-             mod(extent, kStepsAtOnce) == 0) {
-    const Dim trips = floorDiv(extent, kStepsAtOnce);
+             mod(count, kStepsAtOnce) == 0) {
+    const Dim trips = floorDiv(count, kStepsAtOnce);
     indexing_.loop(0, trips, trips, carried, [&](const Dim& trip) {
       for (step_ = 0; step_ < kStepsAtOnce; ++step_) body(trip * kStepsAtOnce + step_);
       step_ = 0;
     });
   } else {
-    indexing_.loop(0, extent, extent, carried, body);
+    indexing_.loop(0, count, count, carried, body);
   }
-  scatter(tile, s.results, carried);
 }
 
 /// Each point is there once for each part, and the parts take turns.
-void BodyEmitter::emitSplitLoop(const Statement& s, Tile& tile, int64_t parts) {
-  const ElementType type = kernel_.types[s.results[0]];
-  Tile copies;
-  for (int64_t part = 0; part < parts; ++part) llvm::append_range(copies, tile);
-  for (Point& point : llvm::drop_begin(copies, tile.size()))
-    point.values[s.inputs[0]] = arithmetic_.identity(Primitive::Add, type);
-  Values sums = startOf(s, copies);
-  for (auto [i, point] : llvm::enumerate(copies)) point = tile[i % tile.size()];
-
-  const Dim turns = floorDiv(s.dim.at(tile[0].axes), parts);
+void BodyEmitter::emitInParts(const Statement& s, const Tile& tile, const Dim& first,
+                              const Dim& count, int64_t parts, Values& totals) {
+  Tile copies = tile;
+  Values sums = totals;
+  for (int64_t part = 1; part < parts; ++part) {
+    llvm::append_range(copies, tile);
+    sums.append(zerosLike(s, totals));
+  }
+  const Dim turns = floorDiv(count, parts);
   const llvm::SaveAndRestore<size_t> during(parts_, parts);
   indexing_.loop(0, turns, turns, sums, [&](const Dim& turn) {
     for (auto [i, point] : llvm::enumerate(copies)) {
       // Left to itself, a core fetches several distant streams faster than one.
       const auto part = static_cast<int64_t>(i / tile.size());
-      point.axes[s.axis] = schedule_.prefetched ? turn * parts + part : turn + part * turns;
+      point.axes[s.axis] =
+          first + (schedule_.prefetched ? turn * parts + part : turn + part * turns);
     }
     step(s.blocks[0], copies, sums);
   });
-  for (size_t i = tile.size(); i < sums.size(); ++i) {
-    Value*& total = sums[i % tile.size()];
-    total = arithmetic_.apply(Primitive::Add, type, type, {total, sums[i]});
-  }
-  scatter(tile, s.results, sums);
+  totals.assign(sums.begin(), sums.begin() + tile.size());
+  addTo(s, totals, ArrayRef(sums).drop_front(tile.size()));
 }
 
 void BodyEmitter::emitVectorLoop(const Statement& s, Point& point, int64_t lanes) {

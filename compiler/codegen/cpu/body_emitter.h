@@ -55,7 +55,12 @@ class BodyEmitter {
   void emitSimple(const codegen::Statement& s, Point& point);
   void emitLet(const codegen::Statement& s, Point& point);
   void emitLoop(const codegen::Statement& s, Tile& tile);
-  void emitSplitLoop(const codegen::Statement& s, Tile& tile, int64_t parts);
+  void emitTrips(const codegen::Statement& s, Tile& tile, const Dim& first, const Dim& count,
+                 Values& carried);
+  void emitInParts(const codegen::Statement& s, const Tile& tile, const Dim& first,
+                   const Dim& count, int64_t parts, Values& totals);
+  Values zerosLike(const codegen::Statement& sum, ArrayRef<llvm::Value*> totals);
+  void addTo(const codegen::Statement& sum, Values& totals, ArrayRef<llvm::Value*> parts);
   void emitVectorLoop(const codegen::Statement& s, Point& point, int64_t lanes);
   void emitBranches(const codegen::Statement& s, Tile& tile);
   /// Gives `block` the values `carried` for its arguments, and replaces them with what it yields.

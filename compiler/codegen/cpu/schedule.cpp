@@ -22,6 +22,8 @@ constexpr size_t kMaxProductBody = 32;
 /// A body of up to so many instructions is done for several vectors at once.
 constexpr double kSmallBody = 64;
 constexpr int64_t kElementwiseVectors = 4;
+/// An f32 sum of many more terms than this, added one after another, would drift.
+constexpr double kSerialTerms = 1024;
 /// Of neighbouring panels, in each step of a tile. More than this overwhelms a core's prefetcher.
 constexpr int64_t kBytesAtOnce = 512;
 
@@ -59,6 +61,23 @@ bool isSum(const Statement& loop) {
           (productsIn(last.primitive) > 0 && last.inputs.back() == total));
 }
 
+/// The most terms that a sum adds to its one argument in each trip.
+double termsInTrip(const Statement& loop) {
+  const Statement& last = loop.blocks[0].statements.back();
+  if (last.kind != Kind::Loop) return 1;
+  return static_cast<double>(rangeOf(last.dim).high) * termsInTrip(last);
+}
+
+/// The trips in each block of a sum, or 0 if it is short enough as it is.
+int64_t tripsInBlock(const Statement& loop) {
+  const double terms = std::max(termsInTrip(loop), 1.0);
+  if (static_cast<double>(rangeOf(loop.dim).high) * terms <= 2 * kSerialTerms) return 0;
+  const auto most = static_cast<int64_t>(std::max(kSerialTerms / terms, 1.0));
+  for (int64_t trips = most; 4 * trips > most; --trips)
+    if (mod(loop.dim, trips) == 0) return trips;
+  return most;
+}
+
 class Scheduler {
  public:
   Scheduler(const Kernel& kernel, const Target& target, bool isStage = false)
@@ -73,6 +92,9 @@ class Scheduler {
   Schedule run() {
     chooseColumns();
     const double cost = costOf(kernel_.body, s_.columnAxis, s_.lanes, true, &s_);
+    for (const Statement* s : statements_)
+      if (s->kind == Kind::Loop && isSum(*s) && kernel_.types[s->results[0]] == ElementType::F32)
+        if (const int64_t trips = tripsInBlock(*s)) s_.blockedLoops[s->axis] = trips;
     if (!s_.columnAxis) return s_;
     for (unsigned axis = 0; axis < kernel_.domain.size(); ++axis)
       if (axis != s_.columnAxis) s_.batchAxes.push_back(axis);

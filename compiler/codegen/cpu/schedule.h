@@ -28,6 +28,8 @@ struct Schedule {
   /// By their axes: loops that are reductions in vectors of so many lanes, and loops written out.
   llvm::SmallDenseMap<unsigned, int64_t> vectorLoops;
   llvm::SmallVector<unsigned> unrolledLoops;
+  /// Long sums, with the trips in each of the blocks that are summed by themselves.
+  llvm::SmallDenseMap<unsigned, int64_t> blockedLoops;
   /// The innermost loop of a matmul, of which a large tile does several steps at once.
   std::optional<unsigned> hotLoop;
   /// A sum that a small tile does in several parts at once, to keep the multipliers busy.

@@ -175,5 +175,15 @@ TEST(Networks, ALongSumDoesNotDrift) {
   EXPECT_EQ(dispatchesOf(inputs, RESULTS(reduce(x[0], Reduction::Sum, 0))), 1);
 }
 
+TEST(Networks, LongSumsSideBySideDoNotDrift) {
+  constexpr int64_t kRows = 20011, kColumns = 24;
+  const Array tall = {{kRows, kColumns}, std::vector<double>(kRows * kColumns, 0.1)};
+  const Array ones = {{3, kRows}, std::vector<double>(3 * kRows, 1)};
+  for (const bool dynamic : {false, true}) {
+    EXPECT_EQ(dispatchesOf({tall}, RESULTS(reduce(x[0], Reduction::Sum, 0)), dynamic), 1);
+    EXPECT_EQ(dispatchesOf({ones, tall}, RESULTS(matmul(x[0], x[1])), dynamic), 1);
+  }
+}
+
 }  // namespace
 }  // namespace ingot
