@@ -25,7 +25,9 @@ constexpr int64_t kElementwiseVectors = 4;
 /// An f32 sum of many more terms than this, added one after another, would drift.
 constexpr double kSerialTerms = 1024;
 /// Of neighbouring panels, in each step of a tile. More than this overwhelms a core's prefetcher.
-constexpr int64_t kBytesAtOnce = 512;
+constexpr int64_t kBytesAtOnce = 384;
+/// Independent sums that keep up with memory.
+constexpr int64_t kSumsForMemory = 4;
 
 /// The columns that each instruction covers, on average.
 double coverage(const Dim& extent, int64_t lanes) {
@@ -399,8 +401,8 @@ class Scheduler {
       s_.prefetched = weights.results[0];
   }
 
-  /// A lone row waits for memory, of which a few streams are faster than one.
-  /// The registers of the missing rows go to neighbouring panels, or to parts of the sum.
+  /// A lone row waits for memory. The registers of the missing rows go to neighbouring panels, or
+  /// to parts of the sum.
   void addStreams(const Statement& weights) {
     const int64_t streams = isa_.tileRows.back();
     const bool packed = !strideOf(weights.dim, kernel_.axes[*s_.columnAxis]);
@@ -410,7 +412,10 @@ class Scheduler {
                                ? 1
                                : std::max<int64_t>(std::min({streams, panels, fitting}), 1);
     s_.vectors *= across;
-    if (wantsManyStreams_) s_.streams = streams / across;
+    if (wantsManyStreams_)
+      s_.streams = streams / across;
+    else if (packed && s_.vectors >= kSumsForMemory)
+      s_.splitLoop.reset();
   }
 
   void sizeTasks(double pointCost) {
