@@ -20,7 +20,6 @@ import report
 import timing
 
 TOKENS = 64
-MOST_ROUNDS = 3
 FLAGS = ["--state=past_key_values.*=present.*", "--specialize=length=1", "--dim=batch=1"]
 TITLES = {"gpt2-decoder": "GPT-2", "smollm2": "SmolLM2-135M", "smollm2-q4": "SmolLM2-135M, 4 bits"}
 # The engines may round the activations of a 4-bit model to 8 bits, each in its own way.
@@ -95,7 +94,7 @@ def heat(runs: dict[str, Decode], threads: int, rounds: int, tolerance: float) -
     names = list(runs)
     rates: dict[str, list[float]] = {name: [] for name in names}
     logits: dict[str, Any] = {}
-    bandwidths = []
+    limits = []
     # Ingot's first call checks the weights, which is a cost of loading.
     runs["ingot"]()
     for _ in range(rounds):
@@ -103,12 +102,13 @@ def heat(runs: dict[str, Decode], threads: int, rounds: int, tolerance: float) -
             timing.wait_until_idle()
             seconds, logits[name] = runs[name]()
             rates[name].append(TOKENS / seconds)
+            if name == "ingot":
+                limits.append(ingot_library.machine_limits(threads))
         names.append(names.pop(0))
-        bandwidths.append(ingot_library.machine_limits(threads)["gbps"])
     error = catalog.relative_error(logits["ingot"], logits["onnxruntime"])
     if error > tolerance:
         raise RuntimeError(f"the logits are off by {error:.3g} of the largest value")
-    return {"tokens_per_second": rates, "error": error, "bandwidth_gbps": max(bandwidths)}
+    return {"tokens_per_second": rates, "error": error, "limits": limits}
 
 
 def race(model: str, options: argparse.Namespace) -> list[dict[str, Any]]:
@@ -124,17 +124,18 @@ def race(model: str, options: argparse.Namespace) -> list[dict[str, Any]]:
             if llama:
                 runs["llama.cpp"] = llama_cpp(llama, options.folder / gguf, threads)
             heats.append({"model": model, "threads": threads, "bytes_for_each_token": weights})
-            heats[-1] |= heat(runs, threads, min(options.rounds, MOST_ROUNDS), tolerance)
+            heats[-1] |= heat(runs, threads, options.rounds, tolerance)
             print(" ".join(row_of(heats[-1])), file=sys.stderr)
     return heats
 
 
 def row_of(heat: dict[str, Any]) -> list[str]:
     rates = heat["tokens_per_second"]
-    ours = statistics.median(rates["ingot"])
-    gbps = ours * heat["bytes_for_each_token"] / 1e9
-    row = [TITLES[heat["model"]], str(heat["threads"]), f"{ours:.0f}", f"{gbps:.1f}"]
-    row.append(f"{gbps / heat['bandwidth_gbps']:.0%}")
+    ours, gigabytes = statistics.median(rates["ingot"]), heat["bytes_for_each_token"] / 1e9
+    row = [TITLES[heat["model"]], str(heat["threads"]), f"{ours:.0f}", f"{ours * gigabytes:.1f}"]
+    for kind in ("sustained_gbps", "gbps"):
+        rounds = zip(rates["ingot"], heat["limits"], strict=True)
+        row.append(f"{statistics.median(a * gigabytes / b[kind] for a, b in rounds):.0%}")
     for peer in ("onnxruntime", "llama.cpp"):
         ratios = [a / b for a, b in zip(rates["ingot"], rates.get(peer, []), strict=False)]
         row.append(f"{statistics.median(ratios):.2f}" if ratios else "")
@@ -150,7 +151,7 @@ def suite(options: argparse.Namespace) -> report.Results:
             heats += race(model, options)
         except RuntimeError as error:
             failures.append(f"{model}: {error}")
-    titles = ["Model", "Threads", "Tokens/s", "GB/s of weights", "Share of bandwidth"]
-    titles += ["Over ONNX Runtime", "Over llama.cpp"]
+    titles = ["Model", "Threads", "Tokens/s", "GB/s of weights", "Share of sustained bandwidth"]
+    titles += ["Share of the best burst", "Over ONNX Runtime", "Over llama.cpp"]
     markdown = report.table(titles, [row_of(heat) for heat in heats])
     return report.Results(markdown, {"tokens": TOKENS, "heats": heats}, failures=failures)

@@ -108,7 +108,7 @@ def compile_model(model: Path, module: Path, flags: Sequence[str] = ()) -> Compi
 
 
 def machine_limits(threads: int) -> dict[str, float]:
-    """`gflops` in f32 and `gbps` from memory, as `ingot bench --profile` measures them."""
+    """`gflops`, `gbps` and `sustained_gbps`, as `ingot bench --profile` measures them."""
     command: list[str | Path] = [BUILD / "bin" / "ingot", "bench", f"--threads={threads}"]
     command += [catalog.ROOT / "examples" / "digits.onnx", "--runs=1", "--profile", "--json"]
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["limits"]

@@ -126,7 +126,9 @@ int benchCommand(const ProgramOptions& options, const CallOptions& call, BenchOp
     std::optional<MachineLimits> limits;
     if (program.instance()->variant().target == "cpu") {
       limits = measureLimits(report["threads"]);
-      report["limits"] = {{"gflops", limits->gflops}, {"gbps", limits->gbps}};
+      report["limits"] = {{"gflops", limits->gflops},
+                          {"gbps", limits->gbps},
+                          {"sustained_gbps", limits->sustainedGbps}};
     }
     report["profile"] =
         profileOf(*program.instance(), function, feed, seconds.size(), limits ? &*limits : nullptr);

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstring>
 #include <functional>
+#include <numeric>
 #include <thread>
 #include <vector>
 
@@ -16,7 +17,7 @@
 namespace ingot::tools {
 namespace {
 
-constexpr int kTries = 5;
+constexpr size_t kTries = 5;
 /// Enough independent sums for any core's pipelines, and few enough for 16 registers.
 constexpr int kSums = 12;
 constexpr int64_t kSteps = 1 << 20;
@@ -60,48 +61,52 @@ double multiply() {
 
 /// One word brings in its whole cache line. Each stream has one instruction to itself, which is
 /// what some prefetchers follow. Returns the number of bytes.
-template <size_t Streams>
+template <typename Word, size_t Streams>
 double read(const std::byte* memory, size_t size) {
   // A power of two apart, the streams would compete for the same cache sets and banks.
   const size_t length = (size / Streams / kCacheLine - kStagger) * kCacheLine;
+  std::array<Word, Streams> sums{};
 #pragma nounroll
   for (size_t offset = 0; offset < length; offset += kCacheLine)
 #pragma unroll
     for (size_t stream = 0; stream < Streams; ++stream)
-      (void)*reinterpret_cast<const volatile uint64_t*>(memory + stream * length + offset);
+      sums[stream] += *reinterpret_cast<const volatile Word*>(memory + stream * length + offset);
+  [[maybe_unused]] const volatile Word kept = std::reduce(sums.begin(), sums.end());
   return static_cast<double>(length * Streams);
 }
 
-/// In 10^9 for each second. `work` takes the thread's number, and returns how much it has done.
-double bestRate(unsigned threads, int tries, const std::function<double(unsigned)>& work) {
+/// Of each try, in 10^9 for each second. `work` takes the numbers of the thread and of the try, and
+/// returns how much it has done.
+std::vector<double> ratesOf(unsigned threads, size_t tries,
+                            const std::function<double(unsigned, size_t)>& work) {
   using Clock = std::chrono::steady_clock;
-  std::vector<double> done(threads);
+  std::vector<double> done(threads), rates(tries);
   Clock::time_point start = Clock::now();
-  double best = 0;
+  auto next = rates.begin();
   std::barrier finished(threads, [&]() noexcept {
-    double total = 0;
-    for (const double each : done) total += each;
     const Clock::time_point end = Clock::now();
-    best = std::max(best, total / std::chrono::duration<double>(end - start).count());
+    *next++ = std::reduce(done.begin(), done.end()) /
+              std::chrono::duration<double, std::nano>(end - start).count();
     start = end;
   });
   std::vector<std::thread> team;
   team.reserve(threads);
   for (unsigned thread = 0; thread < threads; ++thread)
     team.emplace_back([&, thread] {
-      for (int i = 0; i < tries; ++i) {
-        done[thread] = work(thread);
+      for (size_t i = 0; i < tries; ++i) {
+        done[thread] = work(thread, i);
         finished.arrive_and_wait();
       }
     });
   for (std::thread& thread : team) thread.join();
-  return best / 1e9;
+  return rates;
 }
 
 }  // namespace
 
 MachineLimits measureLimits(unsigned threads) {
-  MachineLimits limits{bestRate(threads, 2 * kTries, [](unsigned) { return multiply(); }), 0};
+  MachineLimits limits{
+      std::ranges::max(ratesOf(threads, 2 * kTries, [](unsigned, size_t) { return multiply(); }))};
 
   const auto cache = static_cast<size_t>(std::max(0L, sysconf(_SC_LEVEL3_CACHE_SIZE)));
   const size_t bytes = std::clamp(kBytesPerCacheByte * cache, kLeastBytes, 4 * kLeastBytes);
@@ -109,11 +114,17 @@ MachineLimits measureLimits(unsigned threads) {
   const runtime::Memory memory(bytes);
   // Pages that were never written are all the same page.
   std::memset(memory.data(), 1, bytes);
-  // Processors differ in how many streams keep their prefetchers busiest.
-  for (const auto reader : {read<1>, read<2>, read<4>, read<8>, read<16>})
-    limits.gbps = std::max(limits.gbps, bestRate(threads, kTries, [&](unsigned thread) {
-                             return reader(memory.data() + thread * share, share);
-                           }));
+  // Processors differ in how many streams, and which loads, keep their prefetchers busiest.
+  constexpr std::array kReaders = {read<float, 1>,    read<float, 2>,    read<float, 4>,
+                                   read<uint32_t, 4>, read<uint32_t, 8>, read<float, 16>};
+  const std::vector<double> rates =
+      ratesOf(threads, kTries * kReaders.size(), [&](unsigned thread, size_t i) {
+        return kReaders[i % kReaders.size()](memory.data() + thread * share, share);
+      });
+  limits.gbps = std::ranges::max(rates);
+  std::array<double, kReaders.size()> means{};
+  for (size_t i = 0; i < rates.size(); ++i) means[i % means.size()] += rates[i] / kTries;
+  limits.sustainedGbps = std::ranges::max(means);
   return limits;
 }
 

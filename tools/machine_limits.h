@@ -8,6 +8,8 @@ struct MachineLimits {
   double gflops;
   /// Of reading far more memory than the caches hold.
   double gbps;
+  /// The same as a mean over the tries. It is lower where others share the memory.
+  double sustainedGbps;
 };
 
 /// The best of several tries, on all the threads at once. It takes a fraction of a second.

@@ -70,6 +70,7 @@ def test_bench_makes_up_inputs_and_profiles(ingot):
     assert 0 < report["min_ms"] <= report["median_ms"] <= report["max_ms"]
     assert sum(row["share"] for row in report["profile"]) == pytest.approx(1)
     assert any(row["gflops"] > 0 and row["sources"] for row in report["profile"])
+    assert 0 < report["limits"]["sustained_gbps"] <= report["limits"]["gbps"]
     for row in report["profile"]:
         assert row["share_of_peak"] == pytest.approx(row["gflops"] / report["limits"]["gflops"])
         assert row["share_of_bandwidth"] == pytest.approx(row["gbps"] / report["limits"]["gbps"])
