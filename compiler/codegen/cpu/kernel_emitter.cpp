@@ -13,6 +13,8 @@ using llvm::Value;
 constexpr int64_t kCacheLine = 64;
 /// How far ahead a tile fetches the weights that no other reads.
 constexpr int64_t kLinesAhead = 32;
+/// If the number of row tiles is dynamic, so many or more fetch the whole of the next panel.
+constexpr int64_t kFewestSharers = 4;
 
 /// A format::CpuKernel, which `ir` is then at the start of.
 llvm::Function* startFunction(llvm::IRBuilder<>& ir, llvm::Module& module, const Target& target,
@@ -206,9 +208,12 @@ class KernelEmitter {
     const Dim size = load.dim.at(nextPanel(corner, width)) - panel;
     Dim pace = ceilDiv(width, max(grid_.tilesPerGroup, 1));
     if (!pace.isConstant()) pace = min(pace, line);
-    const int64_t known = pace.constant().value_or(0);
-    if (nth > 0 && (nth + 1) * known <= line) return;
-    const Dim start = panel + size + (tileInGroup_ * floorDiv(size, width) + step) * pace;
+    // Steps that are written out fetch at fixed distances, which need no registers. One that stays
+    // within a line of the last need not fetch.
+    const int64_t most = pace.constant().value_or(llvm::divideCeil(width, kFewestSharers));
+    if (nth % std::max<int64_t>(line / most, 1) != 0) return;
+    const Dim start =
+        panel + size + (tileInGroup_ * floorDiv(size, width) + step - nth) * pace + nth * most;
     for (int64_t done = 0; done < pace.constant().value_or(1); done += line)
       memory.prefetch(load.binding, start + done);
   }
