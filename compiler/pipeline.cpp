@@ -76,6 +76,7 @@ void addVariant(ir::Program& program, const BackEnd& backEnd, const Observer& ob
 Capabilities capabilitiesOf(const cpu::Target& target, const CompileOptions& options) {
   return {.vectorBytes = target.isa->vectorBytes,
           .tileVectors = std::ssize(target.isa->tileRows),
+          .multiplierLanes = target.multiplierLanes(),
           .dots = target.dots,
           .smallQuads = target.has("avx2"),
           .bf16Products = options.precision == Precision::Bf16,

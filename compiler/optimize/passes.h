@@ -12,6 +12,8 @@ struct Capabilities {
   int64_t vectorBytes;
   /// The most vectors across a contraction's tile.
   int64_t tileVectors;
+  /// The f32 products that one multiplier makes in a cycle.
+  int64_t multiplierLanes = 0;
   /// The Dot primitives that it is fast at.
   llvm::SmallVector<Primitive, 3> dots;
   /// Whether it is fast at DotQuads with small factors, if not at all of them.

@@ -77,7 +77,8 @@ class Rewriter {
   /// Whether some scheme is clearly cheaper than the plain sum.
   bool choose(const Capabilities& target) {
     const double batch = ir::estimateCount(sizes(roles_.batch));
-    const double fetch = kFetchCost * static_cast<double>(std::max<int64_t>(target.lanes(F32), 8));
+    const double fetch =
+        kFetchCost * static_cast<double>(std::max<int64_t>(target.multiplierLanes, 8));
     auto cost = [&](int64_t side, int64_t products, Primitive multiplier, double overhead) {
       double tiles = batch;
       for (const Dim& size : sizes(roles_.spatial)) tiles *= estimate(ceilDiv(size, side));

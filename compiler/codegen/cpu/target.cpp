@@ -138,6 +138,11 @@ bool Target::fusesMulAdd() const {
   return triple.isX86() ? has("fma") : !triple.isWasm();
 }
 
+/// A Zen 4 does 512 bits in two halves.
+int64_t Target::multiplierLanes() const {
+  return std::min<int64_t>(isa->vectorBytes, cpu == "znver4" ? 32 : 64) / 4;
+}
+
 /// Intel's does, and nearly all other names of x86 processors are Intel's.
 bool Target::wantsManyStreams() const {
   return is("x86_64") && !cpu.starts_with("znver") && !cpu.starts_with("x86-64");

@@ -67,6 +67,8 @@ struct Target {
   bool has(std::string_view feature) const;
   /// Whether it has an instruction that multiplies and adds floats with one rounding.
   bool fusesMulAdd() const;
+  /// The f32 products that one multiplier makes in a cycle.
+  int64_t multiplierLanes() const;
   /// Whether its prefetcher gains from many short streams. AMD's loses up to half its speed.
   bool wantsManyStreams() const;
   bool is(std::string_view name) const { return architecture->name() == name; }
