@@ -17,8 +17,8 @@ using Scheme = WinogradScheme;
 using enum ElementType;
 
 constexpr int64_t kTaps = Scheme::kTaps;
-// Costs: of transforming one element, in multiplications, and of fetching one weight from memory,
-// in vectors of them.
+// Costs: of transforming a vector of 32-bit elements, and of fetching one weight from memory. Both
+// are in cycles of one multiplier.
 constexpr double kTransformCost = 24, kFetchCost = 1.5;
 
 /// Of the divisors of a scheme with whole points, along both axes.
@@ -79,6 +79,9 @@ class Rewriter {
     const double batch = ir::estimateCount(sizes(roles_.batch));
     const double fetch =
         kFetchCost * static_cast<double>(std::max<int64_t>(target.multiplierLanes, 8));
+    const double transform = kTransformCost * static_cast<double>(target.multiplierLanes) /
+                             static_cast<double>(target.lanes(F32));
+    const double inputShare = static_cast<double>(byteSize(transformedType())) / 4;
     auto cost = [&](int64_t side, int64_t products, Primitive multiplier, double overhead) {
       double tiles = batch;
       for (const Dim& size : sizes(roles_.spatial)) tiles *= estimate(ceilDiv(size, side));
@@ -95,7 +98,7 @@ class Rewriter {
       if (type_ == I32 && !isExact(scheme)) continue;
       const double own =
           cost(scheme.outputs(), scheme.inputs() * scheme.inputs(), multiplier,
-               kTransformCost / estimate(channels()) + kTransformCost / estimate(features()));
+               transform * (1 / estimate(channels()) + inputShare / estimate(features())));
       if (own < best) best = own, scheme_ = scheme;
     }
     for (const Dim& size : sizes(roles_.batch)) tiles_.push_back(size);
