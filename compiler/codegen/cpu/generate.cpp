@@ -4,6 +4,7 @@
 
 #include <llvm/Support/Parallel.h>
 
+#include "compiler/codegen/cpu/choose_schedule.h"
 #include "compiler/codegen/cpu/link.h"
 #include "compiler/codegen/cpu/staged.h"
 #include "compiler/codegen/cpu/vary_schedule.h"

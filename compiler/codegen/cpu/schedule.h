@@ -64,6 +64,4 @@ struct Grid {
   Dim tasks() const { return product(batch) * groups * runs * tilesPerGroup; }
 };
 
-Schedule chooseSchedule(const codegen::Kernel& kernel, const Target& target);
-
 }  // namespace ingot::cpu
