@@ -17,6 +17,8 @@ constexpr int64_t kBusySums = 8;
 /// Steps of a hot loop that share its counting and prefetching. A core that runs two threads has
 /// few instructions to spare for those.
 constexpr int64_t kStepsAtOnce = 4;
+/// The fewest lanes of a vector that a core may do in two halves.
+constexpr int64_t kHalvedLanes = 16;
 /// A long f32 sum is made of blocks, whose sums are added in f64, so that it does not drift.
 constexpr int64_t kTermsPerBlock = 64;
 
@@ -90,10 +92,14 @@ void BodyEmitter::sweep(const Dim& extent, int64_t vectors, int64_t lanes, const
   const Dim whole = floorDiv(extent, width);
   auto tileAt = [&](const Dim& first, int64_t columns) {
     llvm::SmallVector<Strip> strips;
-    for (int64_t done = 0; done < columns; done += lanes)
-      strips.push_back(done > 0 && columns - done >= lanes
+    for (int64_t done = 0; done < columns; done += lanes) {
+      const int64_t left = std::min(lanes, columns - done);
+      // Half a vector takes some cores half the time. What is carried has a width of its own.
+      const bool halves = carried.empty() && 2 * left <= lanes && lanes >= kHalvedLanes;
+      strips.push_back(done > 0 && left == lanes
                            ? Strip{first + done, strips[0].lanes}
-                           : strip(first + done, lanes, std::min(lanes, columns - done)));
+                           : strip(first + done, halves ? lanes / 2 : lanes, left));
+    }
     body(strips);
   };
   if (end - begin == 1)
@@ -141,7 +147,7 @@ void BodyEmitter::emit(ArrayRef<const Statement*> statements, Tile& tile) {
     for (const Statement* s : run)
       if (s->kind == Kind::Load && s->results[0] == schedule_.prefetched)
         for (size_t part = 0; part < parts_; ++part)
-          onWeights(memory_, *s, tile[part * tile.size() / parts_], step_);
+          onWeights(*s, tile[part * tile.size() / parts_], step_);
     const Statement* const* turned = llvm::find_if(run, [&](const Statement* s) {
       return s->kind == Kind::Load && s->results[0] == schedule_.transposed &&
              tile.size() == tile[0].lanes.count;

@@ -44,9 +44,9 @@ class BodyEmitter {
 
   /// Hears of each load of the schedule's prefetched weights, once for a tile. The number is that
   /// of the step, among those that are written out together.
-  std::function<void(MemoryAccess&, const codegen::Statement&, const Point&, int64_t)> onWeights;
+  std::function<void(const codegen::Statement&, const Point&, int64_t)> onWeights;
 
-  const codegen::BoundsReport& bounds() const { return memory_.bounds(); }
+  MemoryAccess& memory() { return memory_; }
 
  private:
   void emit(const codegen::Block& block, Tile& tile);

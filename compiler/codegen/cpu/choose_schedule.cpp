@@ -40,6 +40,7 @@ class Scheduler {
         isa_(*target.isa),
         costs_(kernel, isa_),
         isStage_(isStage),
+        leastFetched_(target.scheduleSeed != 0 ? 0 : kResidentBytes / 4.0),
         wantsManyStreams_(target.wantsManyStreams()),
         composesQuads_(!target.has("avxvnni") && !target.has("avx512vnni") && !target.has("i8mm")) {
     codegen::forEachStatement(kernel.body, [&](const Statement& s) { statements_.push_back(&s); });
@@ -173,6 +174,7 @@ class Scheduler {
     if (!s_.slides && isSum(*split)) s_.splitLoop = split->axis;
     if (s_.hotLoop && s_.rows == 1 && !s_.prefetched) addStreams(*weights);
     s_.parksSums = !s_.rowAxes.empty() && loop->results.size() == 1 && hasLongEpilogue(*loop);
+    if (!s_.slides && s_.rows > 1) fetchEarly();
     llvm::erase_if(s_.batchAxes,
                    [&](unsigned axis) { return llvm::is_contained(s_.rowAxes, axis); });
   }
@@ -183,6 +185,19 @@ class Scheduler {
     return std::all_of(all.begin(), &loop, [](auto& s) { return s.kind == Kind::Literal; }) &&
            llvm::all_of(after, [](auto& s) { return s.blocks.empty(); }) &&
            llvm::any_of(after, [](auto& s) { return isTranscendental(s.primitive); });
+  }
+
+  /// The rows of a tile lie too far apart for a core's prefetcher.
+  void fetchEarly() {
+    const ArrayRef<Statement> all = kernel_.body.statements;
+    for (auto [i, s] :
+         llvm::enumerate(all.take_until([](auto& s) { return s.kind == Kind::Let; }))) {
+      if ((s.kind != Kind::Load && s.kind != Kind::Store) || !s.dependsOn(s_.rowAxes.back()) ||
+          !s.dependsOn(*s_.columnAxis) || !costs_.isContiguous(s, *s_.columnAxis))
+        continue;
+      const codegen::Binding& binding = kernel_.bindings[s.binding];
+      if (!binding.local && bytesOf(binding) > leastFetched_) s_.fetchedEarly.push_back(i);
+    }
   }
 
   double reuseOf(const Statement& load) const {
@@ -245,6 +260,10 @@ class Scheduler {
                              estimate(columns()));
   }
 
+  static double bytesOf(const codegen::Binding& binding) {
+    return estimate(binding.count) * static_cast<double>(byteSize(binding.type));
+  }
+
   /// What one batch reads.
   double bytesOf(const Statement& load) const {
     const codegen::Binding& binding = kernel_.bindings[load.binding];
@@ -254,9 +273,8 @@ class Scheduler {
           llvm::is_contained(s_.rowAxes, axis))
         points *= estimate(kernel_.axes[axis].asAtom()->extent());
     // A stage reads only its part, and each load may be of a whole word.
-    return std::min(
-        estimate(binding.count) * static_cast<double>(byteSize(binding.type)) / countBatches(),
-        points * static_cast<double>(std::max<size_t>(byteSize(binding.type), 4)));
+    return std::min(bytesOf(binding) / countBatches(),
+                    points * static_cast<double>(std::max<size_t>(byteSize(binding.type), 4)));
   }
 
   void tileMatmul(const Statement& weights, const Statement& activations,
@@ -340,6 +358,8 @@ class Scheduler {
   const CostModel costs_;
   /// Then one thread does all of it.
   bool isStage_;
+  /// The bytes of a tensor that is worth fetching early. The fuzzer's are all small.
+  double leastFetched_;
   bool wantsManyStreams_;
   bool composesQuads_;
   std::vector<const Statement*> statements_;

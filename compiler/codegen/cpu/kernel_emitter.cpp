@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/cpu/body_emitter.h"
 #include "compiler/codegen/cpu/link.h"
+#include "compiler/codegen/cpu/prefetcher.h"
 #include "compiler/codegen/cpu/staged.h"
 
 namespace ingot::cpu {
@@ -9,12 +10,6 @@ namespace {
 
 using codegen::Statement;
 using llvm::Value;
-
-constexpr int64_t kCacheLine = 64;
-/// How far ahead a tile fetches the weights that no other reads.
-constexpr int64_t kLinesAhead = 32;
-/// If the number of row tiles is dynamic, so many or more fetch the whole of the next panel.
-constexpr int64_t kFewestSharers = 4;
 
 /// A format::CpuKernel, which `ir` is then at the start of.
 llvm::Function* startFunction(llvm::IRBuilder<>& ir, llvm::Module& module, const Target& target,
@@ -66,14 +61,17 @@ class KernelEmitter {
         schedule_(schedule),
         grid_(kernel, schedule),
         indexing_(ir),
-        body_(ir, indexing_, kernel, schedule, target, function_.getArg(0)) {
+        body_(ir, indexing_, kernel, schedule, target, function_.getArg(0)),
+        prefetcher_(body_.memory(), kernel, schedule, grid_) {
     for (const Statement& s : kernel.body.statements) {
       const bool perPoint = !schedule.columnAxis || s.ordered || s.dependsOn(*schedule.columnAxis);
       // Beside a contraction's sums there is no room to keep anything.
       const bool cheap = !schedule.rowAxes.empty() && s.blocks.empty() && !hasRowLoop();
       (perPoint || cheap ? pointWork_ : rowWork_).push_back(&s);
     }
-    body_.onWeights = [this](auto&&... arguments) { prefetchNextPanel(arguments...); };
+    body_.onWeights = [this](const Statement& load, const Point& point, int64_t nth) {
+      prefetcher_.fetchNextPanel(load, point.axes, {run_, tileInGroup_, nth});
+    };
   }
 
   codegen::BoundsReport emit() {
@@ -83,7 +81,7 @@ class KernelEmitter {
       indexing_.loop(begin * schedule_.grain, min(end * schedule_.grain, tasks), tasks, none_,
                      [&](const Dim& task) { emitTask(task); });
     ir_.CreateRet(ir_.getInt32(0));
-    return body_.bounds();
+    return body_.memory().bounds();
   }
 
  private:
@@ -155,6 +153,7 @@ class KernelEmitter {
     body_.sweep(grid_.columns, schedule_.vectors, schedule_.lanes, run_ * length,
                 (run_ + 1) * length, none_, [&](ArrayRef<Strip> strips) {
                   Tile tile = BodyEmitter::spread(rows, *schedule_.columnAxis, strips);
+                  prefetcher_.fetchTile(rows, strips);
                   if (schedule_.parksSums && rowWork_.empty() && std::ssize(tile) > kInterleaved)
                     emitInTwoSteps(tile, first, strips);
                   else
@@ -188,41 +187,6 @@ class KernelEmitter {
     if (rows % step != 0) finish(trips * step, rows % step);
   }
 
-  /// The row tiles of a group share the work: each fetches its part at an even pace. After the
-  /// last panel come the next layer's weights.
-  void prefetchNextPanel(MemoryAccess& memory, const Statement& load, const Point& point,
-                         int64_t nth) {
-    const int64_t width = schedule_.vectors * schedule_.lanes;
-    const auto line =
-        static_cast<int64_t>(kCacheLine / byteSize(kernel_.bindings[load.binding].type));
-    Indices corner = point.axes;
-    corner[*schedule_.columnAxis] = run_ * width;
-    const Dim here = load.dim.at(corner);
-    if (grid_.tilesPerGroup == 1) {
-      for (int64_t done = 0; done < width; done += line)
-        memory.prefetch(load.binding, here + kLinesAhead * line + done);
-      return;
-    }
-    std::fill(corner.begin() + kernel_.domain.size(), corner.end(), 0);
-    const Dim panel = load.dim.at(corner), step = floorDiv(here - panel, width);
-    const Dim size = load.dim.at(nextPanel(corner, width)) - panel;
-    Dim pace = ceilDiv(width, max(grid_.tilesPerGroup, 1));
-    if (!pace.isConstant()) pace = min(pace, line);
-    // Steps that are written out fetch at fixed distances, which need no registers. One that stays
-    // within a line of the last need not fetch.
-    const int64_t most = pace.constant().value_or(llvm::divideCeil(width, kFewestSharers));
-    if (nth % std::max<int64_t>(line / most, 1) != 0) return;
-    const Dim start =
-        panel + size + (tileInGroup_ * floorDiv(size, width) + step - nth) * pace + nth * most;
-    for (int64_t done = 0; done < pace.constant().value_or(1); done += line)
-      memory.prefetch(load.binding, start + done);
-  }
-
-  Indices nextPanel(Indices axes, int64_t width) const {
-    axes[*schedule_.columnAxis] += width;
-    return axes;
-  }
-
   llvm::IRBuilder<>& ir_;
   llvm::Function& function_;
   const codegen::Kernel& kernel_;
@@ -230,6 +194,7 @@ class KernelEmitter {
   const Grid grid_;
   Indexing indexing_;
   BodyEmitter body_;
+  Prefetcher prefetcher_;
   /// What is done once for each row, and what for each point.
   std::vector<const Statement*> rowWork_, pointWork_;
   Values none_;

@@ -26,6 +26,7 @@ std::string Schedule::str() const {
   if (slides) text += ", sliding";
   if (transposed) text += ", transposing";
   if (prefetched) text += ", prefetch";
+  if (!fetchedEarly.empty()) text += ", fetching early";
   return text;
 }
 

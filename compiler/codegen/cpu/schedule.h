@@ -45,6 +45,8 @@ struct Schedule {
   std::optional<codegen::ValueId> transposed;
   /// The load of packed weights, whose next panel is fetched while this one is in use.
   std::optional<codegen::ValueId> prefetched;
+  /// By their places in the kernel's body: loads and stores that a tile fetches before it sums.
+  llvm::SmallVector<size_t> fetchedEarly;
 
   /// Those of a staged kernel's stages. Its own has only batch axes.
   std::vector<Schedule> stages;

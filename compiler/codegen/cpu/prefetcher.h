@@ -1,0 +1,37 @@
+// Writes the prefetches that a schedule asks for. They change nothing but speed.
+#pragma once
+
+#include "compiler/codegen/cpu/body_emitter.h"
+
+namespace ingot::cpu {
+
+class Prefetcher {
+ public:
+  /// Of a load of weights within its task.
+  struct Place {
+    Dim run, tileInGroup;
+    /// Among the steps that are written out together.
+    int64_t nth;
+  };
+
+  Prefetcher(MemoryAccess& memory, const codegen::Kernel& kernel, const Schedule& schedule,
+             const Grid& grid)
+      : memory_(memory), kernel_(kernel), schedule_(schedule), grid_(grid) {}
+
+  /// The row tiles of a group share the work: each fetches its part at an even pace. After the
+  /// last panel come the next layer's weights.
+  void fetchNextPanel(const codegen::Statement& load, Indices axes, const Place& place);
+
+  /// What a tile's epilogue loads and stores, which so arrives while the tile is summing.
+  void fetchTile(const Tile& rows, ArrayRef<Strip> strips);
+
+ private:
+  int64_t lineOf(const codegen::Statement& access) const;
+
+  MemoryAccess& memory_;
+  const codegen::Kernel& kernel_;
+  const Schedule& schedule_;
+  const Grid& grid_;
+};
+
+}  // namespace ingot::cpu
