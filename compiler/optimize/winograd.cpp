@@ -3,7 +3,8 @@
 //
 // Integers stay exact. Their transforms fit 16 bits, and the sums wrap around. In place of
 // dividing, the output's transform works on a multiple of the result: it has the inverse of the
-// multiple's odd part, and shifts the rest away.
+// multiple's odd part, and shifts the rest away. That loses the highest bits, so it is done to the
+// result less that of an input in the middle of its range.
 #include "compiler/builder/views.h"
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/packing.h"
@@ -90,7 +91,9 @@ class Rewriter {
     };
     const Primitive multiplier = type_ == F32 ? Primitive::MulAdd : Primitive::DotPairs;
     const bool quads = type_ == I32 && target.has(Primitive::DotQuads);
-    double best = 0.8 * cost(1, kTaps * kTaps, quads ? Primitive::DotQuads : multiplier, 0);
+    // Floats pay with precision too.
+    double best = (type_ == F32 ? 0.8 : 0.9) *
+                  cost(1, kTaps * kTaps, quads ? Primitive::DotQuads : multiplier, 0);
     if (target.ignoreCosts) best = INFINITY;
     // These four points lose about a third as much precision as 1, -1, 2 and -2 do.
     for (const Scheme& scheme :
@@ -138,14 +141,32 @@ class Rewriter {
 
   /// Whether the transforms fit their type, and the bits that are shifted away can be spared.
   bool isExact(const Scheme& scheme) const {
-    double bound = kTaps * kTaps * static_cast<double>(rangeOf(channels()).high);
-    for (auto [operand, growth] : llvm::zip(c_.operands, scheme.growth())) {
+    auto reach = [](const Access& operand, int64_t from) {
       const Interval range = rangeOfElements(operand);
-      const auto largest = static_cast<double>(std::max(-range.low, range.high));
-      if (largest * growth * growth > INT16_MAX) return false;
-      bound *= largest;
-    }
-    return bound <= (INT32_MAX >> std::countr_zero(commonMultiple(scheme)));
+      return static_cast<double>(std::max(from - range.low, range.high - from));
+    };
+    for (auto [operand, growth] : llvm::zip(c_.operands, scheme.growth()))
+      if (reach(operand, 0) * growth * growth > INT16_MAX) return false;
+    const double terms = kTaps * kTaps * static_cast<double>(rangeOf(channels()).high);
+    return terms * reach(c_.operands[0], middleOfInput()) * reach(c_.operands[1], 0) <=
+           (INT32_MAX >> std::countr_zero(commonMultiple(scheme)));
+  }
+
+  int64_t middleOfInput() const {
+    const Interval range = rangeOfElements(c_.operands[0]);
+    return std::midpoint(range.low, range.high);
+  }
+
+  /// For each feature, the result if all of the input were in the middle of its range.
+  Tensor middleOfResult() {
+    const Tensor taps = filterTaps();
+    return builder_.generate({features()}, [&](ArrayRef<Dim> at) {
+      auto add = [&](ArrayRef<Dim> i, ArrayRef<Scalar> total) {
+        return Scalars{total[0] + taps({i[0], i[1], i[2], at[0]})};
+      };
+      return builder_.loops(taps.shape().drop_back(), builder_.literal(I32, 0), add)[0] *
+             middleOfInput();
+    });
   }
 
   /// The tile's index along a spatial axis, as an element's. `at` is the tile, then a channel.
@@ -204,15 +225,18 @@ class Rewriter {
     });
   }
 
+  Tensor filterTaps() {
+    return builder_.generate({kTaps, kTaps, channels(), features()}, [&](ArrayRef<Dim> at) {
+      Indices old(c_.domain.size());
+      for (auto [axis, index] :
+           llvm::zip(llvm::concat<size_t>(roles_.taps, roles_.channels, roles_.features), at))
+        old[axis] = index;
+      return c_.operands[1].at(old).load(builder_);
+    });
+  }
+
   Tensor transformFilter() {
-    const Tensor taps =
-        builder_.generate({kTaps, kTaps, channels(), features()}, [&](ArrayRef<Dim> at) {
-          Indices old(c_.domain.size());
-          for (auto [axis, index] :
-               llvm::zip(llvm::concat<size_t>(roles_.taps, roles_.channels, roles_.features), at))
-            old[axis] = index;
-          return c_.operands[1].at(old).load(builder_);
-        });
+    const Tensor taps = filterTaps();
     std::vector<double> rows = scheme_.filterMatrix();
     if (type_ == F32)
       for (auto [i, entry] : llvm::enumerate(rows)) entry /= scheme_.divisors()[i / kTaps];
@@ -248,6 +272,12 @@ class Rewriter {
     const int64_t inverse =
         llvm::APInt(32, multiple >> shift).multiplicativeInverse().getSExtValue();
     const Scheme::Coefficients divisors = scheme_.divisors();
+    const Tensor middles = type_ == I32 ? middleOfResult() : Tensor();
+    auto divided = [&](Scalar multiplied, const Dim& feature) {
+      if (!middles) return multiplied;
+      const Scalar middle = middles({feature});
+      return ((multiplied - (middle << shift)) >> shift) + middle;
+    };
     const Tensor result = overTiles(
         builder_.empty(shape, type_), features(),
         [&](Tensor out, ArrayRef<Dim> at, const Dim& tile) {
@@ -263,7 +293,7 @@ class Rewriter {
                 Indices indices(at.take_front(roles_.batch.size()));
                 indices.append({corner(at, 0) + i, corner(at, 1) + j, at.back()});
                 ifBelow(corner(at, 1) + j, image[1],
-                        [&] { out.store(indices, shift > 0 ? row[j] >> shift : row[j]); });
+                        [&] { out.store(indices, divided(row[j], at.back())); });
               }
             });
           });
