@@ -20,6 +20,11 @@ struct Instruction {
   unsigned lanes;
   std::string_view feature;
   Intrinsic::ID id;
+  std::string_view secondFeature;
+
+  bool suits(const Target& target, Value* x) const {
+    return lanes == lanesOf(x) && target.has(feature) && target.has(secondFeature);
+  }
 };
 
 // LLVM makes one VNNI instruction of a pmadd and the addition that follows.
@@ -28,7 +33,9 @@ constexpr auto kInstructions = std::to_array<Instruction>({
     {DotPairs, 8, "avx2", Intrinsic::x86_avx2_pmadd_wd},
     {DotPairs, 16, "avx512bw", Intrinsic::x86_avx512_pmaddw_d_512},
     {DotQuads, 8, "avxvnni", Intrinsic::x86_avx512_vpdpbusd_256},
+    {DotQuads, 8, "avx512vnni", Intrinsic::x86_avx512_vpdpbusd_256, "avx512vl"},
     {DotQuads, 16, "avx512vnni", Intrinsic::x86_avx512_vpdpbusd_512},
+    {DotBf16, 8, "avx512bf16", Intrinsic::x86_avx512bf16_dpbf16ps_256, "avx512vl"},
     {DotBf16, 16, "avx512bf16", Intrinsic::x86_avx512bf16_dpbf16ps_512},
 });
 
@@ -115,10 +122,10 @@ Value* dot(llvm::IRBuilder<>& ir, const Target& target, Primitive primitive, Arr
             onNeon(ir, target, primitive, {fromFirstLane(ir, x[0]), fromFirstLane(ir, x[1]), x[2]}))
       return sum;
   for (const Instruction& known : kInstructions)
-    if (known.primitive == primitive && known.lanes == lanesOf(x[0]) && target.has(known.feature))
+    if (known.primitive == primitive && known.suits(target, x[0]))
       return byInstruction(ir, known.id, x);
   for (const Instruction& known : kSaturating)
-    if (smallFactors && known.lanes == lanesOf(x[0]) && target.has(known.feature)) {
+    if (smallFactors && known.suits(target, x[0])) {
       Value* halves = ir.CreateBitCast(call(ir, known.id, {x[0], x[1]}), x[2]->getType());
       Value* ones = llvm::ConstantInt::get(halves->getType(), 0x10001);
       return dot(ir, target, DotPairs, {halves, ones, x[2]}, false);

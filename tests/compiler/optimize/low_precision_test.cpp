@@ -62,8 +62,8 @@ Primitive productOf(const Arrays& inputs, const FunctionBody& body, const Capabi
   return found;
 }
 
-Capabilities avx2() { return {32, 2, {DotPairs}, true}; }
-Capabilities vnni() { return {64, 4, {DotPairs, DotQuads, DotBf16}}; }
+Capabilities avx2() { return {32, 2, 8, {DotPairs}, true}; }
+Capabilities vnni() { return {64, 4, 16, {DotPairs, DotQuads, DotBf16}}; }
 
 FunctionBody paddedConvolution(double zero, double limit) {
   return [=](Builder& b, ArrayRef<Tensor> x) {
@@ -130,11 +130,11 @@ TEST(LowPrecision, OnlyCodesPassBetweenTwoMatmulsThatAreAdded) {
 }
 
 TEST(LowPrecision, WinogradIsExactUpToTheLargestSumsThatItTakes) {
-  for (const auto [channels, tiles] : {std::pair(114, 4 * 5), std::pair(115, 8 * 9)})
-    for (const double high : {0, 255}) {
-      const Arrays inputs = {extremes({1, 17, 15, channels}, U8, 0, high)};
+  for (const auto [channels, tiles] : {std::pair(227, 4 * 5), std::pair(228, 8 * 9)})
+    for (const auto [low, high] : {std::pair(0, 0), std::pair(0, 255), std::pair(255, 255)}) {
+      const Arrays inputs = {extremes({1, 17, 15, channels}, U8, low, high)};
       const FunctionBody body = [&](Builder& b, ArrayRef<Tensor> x) {
-        const Array filter = extremes({3, 3, channels, 8}, I8, -128, high - 128);
+        const Array filter = extremes({3, 3, channels, 8}, I8, -128, high - low - 128);
         const Window window{.padding = {1, 1}};
         return Tensors{convolve(subtractZeroPoint(x[0], number(b, U8, 255)),
                                 cast(constant(b, filter), I32), {window, window})};
