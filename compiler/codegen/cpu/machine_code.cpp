@@ -1,6 +1,7 @@
 #include "compiler/codegen/cpu/machine_code.h"
 
 #include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/OptBisect.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Pass.h>
@@ -26,6 +27,19 @@ std::unique_ptr<llvm::TargetMachine> makeMachine(const Target& target) {
                                            features, options, llvm::Reloc::PIC_));
 }
 
+/// Whether a kernel is best left in the emitter's order. LLVM's scheduler hoists the loads of a
+/// wide matmul, and then spills their addresses. Code with fewer vector registers needs it to fit.
+bool keepsItsOrder(const Schedule& schedule) {
+  return (schedule.hotLoop && schedule.lanes == 16) || llvm::any_of(schedule.stages, keepsItsOrder);
+}
+
+struct WithoutScheduling : llvm::OptPassGate {
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(llvm::StringRef name, llvm::StringRef) const override {
+    return name != "machine-scheduler";
+  }
+};
+
 void verify(const llvm::Module& module) {
   const llvm::TimeTraceScope timed("check code");
   std::string complaint;
@@ -38,7 +52,9 @@ void verify(const llvm::Module& module) {
 Compiled compileKernel(const codegen::Kernel& kernel, const Schedule& schedule,
                        const Target& target, Output output) {
   const std::unique_ptr<llvm::TargetMachine> machine = makeMachine(target);
+  WithoutScheduling gate;
   llvm::LLVMContext context;
+  if (keepsItsOrder(schedule)) context.setOptPassGate(gate);
   llvm::Module module("module", context);
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
