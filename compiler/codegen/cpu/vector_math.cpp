@@ -19,6 +19,22 @@ constexpr double kRounder = 0x1.8p23;
 /// ln 2 in two parts, of which the first has so few bits that its small multiples are exact.
 constexpr double kLn2High = 0x1.62ep-1, kLn2Low = std::numbers::ln2 - kLn2High;
 
+/// For each power, its coefficients in Taylor's series of erf around 0, 1/8, 2/8 and so on.
+auto seriesOfErf() {
+  constexpr int kPoints = 32, kTerms = 6;
+  std::array<std::array<float, kPoints>, kTerms> terms;
+  for (int i = 0; i < kPoints; ++i) {
+    const double at = i / 8.0;
+    double before = 0, term = 2 * std::numbers::inv_sqrtpi * std::exp(-at * at);
+    terms[0][i] = static_cast<float>(std::erf(at));
+    for (int n = 1; n < kTerms; ++n) {
+      terms[n][i] = static_cast<float>(term);
+      before = std::exchange(term, -2 * (at * n * term + (n - 1) * before) / (n * (n + 1)));
+    }
+  }
+  return terms;
+}
+
 class Math {
  public:
   Math(llvm::IRBuilder<>& ir, const Target& target, llvm::Type* floats)
@@ -103,23 +119,13 @@ class Math {
  private:
   /// Taylor's series around the nearest eighth. Beyond the last, erf rounds to 1.
   Value* erfByTable(Value* x) {
-    constexpr int kPoints = 32, kTerms = 6;
-    std::array<std::array<float, kPoints>, kTerms> terms;
-    for (int i = 0; i < kPoints; ++i) {
-      const double at = i / 8.0;
-      double before = 0, term = 2 * std::numbers::inv_sqrtpi * std::exp(-at * at);
-      terms[0][i] = static_cast<float>(std::erf(at));
-      for (int n = 1; n < kTerms; ++n) {
-        terms[n][i] = static_cast<float>(term);
-        before = std::exchange(term, -2 * (at * n * term + (n - 1) * before) / (n * (n + 1)));
-      }
-    }
+    static const auto terms = seriesOfErf();
     Value* size = atMost(abs(x), 3.93);
     Value* shifted = ir_.CreateFAdd(size, number(kRounder / 8));
     Value* rest = ir_.CreateFSub(size, ir_.CreateFSub(shifted, number(kRounder / 8)));
     Value* sum = lookUp(terms.back(), bitsOf(shifted));
-    for (int n = kTerms - 2; n >= 0; --n)
-      sum = mulAdd(sum, rest, lookUp(terms[n], bitsOf(shifted)));
+    for (const auto& term : llvm::drop_begin(llvm::reverse(terms)))
+      sum = mulAdd(sum, rest, lookUp(term, bitsOf(shifted)));
     return withSignOf(x, sum);
   }
 
