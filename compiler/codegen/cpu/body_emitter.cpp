@@ -347,7 +347,7 @@ void BodyEmitter::emitInParts(const Statement& s, const Tile& tile, const Dim& f
   const llvm::SaveAndRestore<size_t> during(parts_, parts);
   indexing_.loop(0, turns, turns, sums, [&](const Dim& turn) {
     for (auto [i, point] : llvm::enumerate(copies)) {
-      // Left to itself, a core fetches several distant streams faster than one.
+      // Left to itself, a core of Intel's fetches several distant streams faster than one.
       const auto part = static_cast<int64_t>(i / tile.size());
       point.axes[s.axis] =
           first + (schedule_.prefetched ? turn * parts + part : turn + part * turns);

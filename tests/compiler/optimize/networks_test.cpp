@@ -47,6 +47,13 @@ size_t dispatchesOf(const Arrays& inputs, const FunctionBody& body, bool dynamic
   return dispatches;
 }
 
+/// That of the last kernel, as the profile shows it.
+std::string scheduleOf(const Arrays& inputs, const FunctionBody& body) {
+  const auto module = runtime::Module::load(
+      runtime::join(compileProgram(buildProgram(inputs, body), {})), "module");
+  return module->metadata().variants[0]->kernels.back()->schedule;
+}
+
 TEST(Networks, AConvolutionTakesInItsEpilogue) {
   EXPECT_EQ(dispatchesOf({scrambled({1, 13, 13, 16}), scrambled({1, 7, 7, 72})},
                          RESULTS(relu(convolution(b, x[0], 72, 2) + x[1]))),
@@ -129,6 +136,22 @@ TEST(Networks, ALargeMatmulIsBlockedAndPrefetched) {
               1);
 }
 
+TEST(Networks, OnlyLargeResultsAreFetchedEarly) {
+  const FunctionBody body = RESULTS(relu(matmul(x[0], weights(b, {8, 150})) + x[1]));
+  const Arrays large = {scrambled({401, 8}), scrambled({401, 150})};
+  EXPECT_EQ(dispatchesOf(large, body), 1);
+  EXPECT_THAT(scheduleOf(large, body), testing::HasSubstr("fetching early"));
+  EXPECT_THAT(scheduleOf({scrambled({13, 8}), scrambled({13, 150})}, body),
+              testing::Not(testing::HasSubstr("fetching early")));
+}
+
+TEST(Networks, ARowMayEndInHalfAVector) {
+  for (const int64_t columns : {17, 24, 25, 72})
+    EXPECT_EQ(dispatchesOf({scrambled({13, 20}), scrambled({13, columns})},
+                           RESULTS(relu(matmul(x[0], weights(b, {20, columns})) + x[1]))),
+              1);
+}
+
 TEST(Networks, ALoneRowReadsItsWeightsInSeveralStreams) {
   // Intel's processors get parts of the sum, and others neighbouring panels.
   const std::string intel = runtime::cpuArchitecture() == "x86_64" ? "core2" : "host";
@@ -163,6 +186,8 @@ TEST(Networks, ATransposeIsDoneInSquaresWithRaggedEdges) {
     for (const ElementType type : {ElementType::F32, ElementType::F64, ElementType::I8})
       EXPECT_EQ(
           dispatchesOf({scrambled({2, 37, 50}, type)}, RESULTS(swapAxes(x[0], 1, 2)), dynamic), 1);
+  EXPECT_THAT(scheduleOf({scrambled({2, 37, 50})}, RESULTS(swapAxes(x[0], 1, 2))),
+              testing::HasSubstr("transposing"));
 }
 
 TEST(Networks, EveryOtherElementIsReadWithoutPassingTheLast) {
