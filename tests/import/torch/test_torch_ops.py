@@ -108,6 +108,16 @@ CASES = [
     ("index_put", [X, [ROWS], Y, True], with_item(X, ROWS, Y, add=True)),
     ("index_put", [X, [X > 0], f32(5), False], with_item(X, X > 0, 5)),
     (
+        "_unsafe_masked_index",
+        [f32([10, 20, 30]), i64([1, 1, 1, 1, 0, 1]) > 0, [i64([-1, 5, -7, 1, 99, 1])], -2],
+        f32([30, 30, 10, 20, -2, 20]),
+    ),
+    (
+        "_unsafe_masked_index_put_accumulate",
+        [f32([10, 20, 30]), i64([1, 1, 0, 1]) > 0, [i64([-1, 5, 1, -7])], f32([1, 2, 4, 8])],
+        f32([18, 20, 33]),
+    ),
+    (
         "scatter_reduce.two",
         [f32([9, 9, 9]), 0, ROWS, f32([1, 2, 4]), "mean", False],
         f32([2, 9, 2.5]),
