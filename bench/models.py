@@ -42,8 +42,9 @@ def export_onnx(make: Callable[[], networks.Network], path: Path) -> None:
     # The engines are compared with each other, and would agree on a file that is wrong.
     inputs = {name: tensor.numpy() for name, tensor in network.inputs.items()}
     exported = onnxruntime.InferenceSession(path).run(None, inputs)[0]
-    expected = network.module(*network.inputs.values()).detach().numpy()
-    if catalog.relative_error(exported, expected) > catalog.TOLERANCE:
+    results = network.module(*network.inputs.values())
+    expected = results[0] if isinstance(results, tuple) else results
+    if catalog.relative_error(exported, expected.detach().numpy()) > catalog.TOLERANCE:
         raise RuntimeError(f"{path.name} as exported differs from its network")
 
 

@@ -82,10 +82,11 @@ MAKERS = {
 
 
 def model_file(name):
-    path = catalog.FOLDER / f"{name}.onnx"
+    # The benchmark has other models of the same names.
+    path = catalog.FOLDER / "onnx-tests" / f"{name}.onnx"
     if not path.exists():
-        catalog.FOLDER.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=catalog.FOLDER) as scratch:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             MAKERS[name](Path(scratch) / path.name)
             (Path(scratch) / path.name).rename(path)
     return path
