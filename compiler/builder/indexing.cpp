@@ -57,14 +57,23 @@ void update(Tensor target, ArrayRef<Dim> indices, Scalar value, Merge merge) {
   target.store(indices, merge ? merge(target(indices), value) : value);
 }
 
+bool wraps(OutOfRange rule) {
+  return rule == OutOfRange::WrapOrFail || rule == OutOfRange::WrapOrClamp;
+}
+bool clamps(OutOfRange rule) {
+  return rule == OutOfRange::Clamp || rule == OutOfRange::WrapOrClamp;
+}
+
 /// What `toIndex` gives for a tensor of one element, when that needs no check at run time.
 std::optional<Dim> knownIndex(Tensor index, const Dim& size, OutOfRange rule) {
   const std::optional<Shape> known = index.count() == 1 ? knownDims(index) : std::nullopt;
   if (!known) return std::nullopt;
   Dim value = known->front();
   if (isUnsigned(index.type()) && !provablyNonNegative(value)) return std::nullopt;
-  if (rule == OutOfRange::WrapOrFail && provablyLess(value, 0)) value += size;
-  if (rule == OutOfRange::Clamp) value = max(min(value, size - 1), 0);
+  if (wraps(rule) && provablyLess(value, 0)) value += size;
+  // An index of unknown sign may yet wrap, and clamping it would hide that.
+  if (rule == OutOfRange::WrapOrClamp && !provablyNonNegative(value)) return std::nullopt;
+  if (clamps(rule)) value = max(min(value, size - 1), 0);
   return value;
 }
 
@@ -110,12 +119,12 @@ Dim toIndex(Scalar value, const Dim& size, OutOfRange rule) {
   Builder& builder = value.builder();
   if (value.type() == ElementType::U64) value = minimum(value, std::numeric_limits<int64_t>::max());
   Scalar index = cast(value, ElementType::I64);
-  if (rule == OutOfRange::Clamp) index = maximum(minimum(index, builder.index(size - 1)), 0);
-  if (rule == OutOfRange::WrapOrFail && isSigned(value.type())) {
+  if (wraps(rule) && isSigned(value.type())) {
     const Scalar wrapped = index + builder.index(size);
     // An index that is too low stays as it is, for the error message.
     index = select((index < 0) & (wrapped >= 0), wrapped, index);
   }
+  if (clamps(rule)) index = maximum(minimum(index, builder.index(size - 1)), 0);
   return builder.checkedIndex(index, size);
 }
 

@@ -9,7 +9,9 @@ enum class OutOfRange : uint8_t {
   Fail,
   /// [-size, 0) counts from the end, and anything else fails.
   WrapOrFail,
-  Clamp
+  Clamp,
+  /// [-size, 0) counts from the end, and anything else is clamped.
+  WrapOrClamp
 };
 /// In a body: `value` as an index into an axis of `size`.
 Dim toIndex(Scalar value, const Dim& size, OutOfRange rule);

@@ -43,17 +43,6 @@ class Subscript {
 
   Shape shape() const { return merge(rest_, block_); }
 
-  /// Moves each index to the nearest that is valid, counting those from the end.
-  Subscript& clamp() {
-    Builder& builder = x_.builder();
-    for (size_t i = 0; i < axes_.size(); ++i)
-      indices_[i] = builder.generate(block_, [&](ArrayRef<Dim> at) {
-        const Scalar size = builder.index(x_.dim(axes_[i]));
-        return maximum(minimum(cast(indices_[i](at), I64), size - 1), -size);
-      });
-    return *this;
-  }
-
   Tensor read(OutOfRange rule) const {
     return x_.builder().generate(shape(), [&](ArrayRef<Dim> at) {
       Indices rest(at.take_front(blockStart_));
@@ -119,10 +108,10 @@ Tensor writeSubscript(Call& call) {
 /// For the arguments (x, mask, indices, the value where the mask is false).
 Tensor readSubscriptWhere(Call& call) {
   const Tensor x = call.tensor(0), fill = call.tensor(3, x.type());
-  Subscript subscript(call, x, call.optionalTensors(2));
+  const Subscript subscript(call, x, call.optionalTensors(2));
   if (x.count() == 0) return broadcastTo(fill, subscript.shape());
   return where(call.broadcast(call.tensor(1, Bool), subscript.shape()),
-               subscript.clamp().read(OutOfRange::WrapOrFail), fill);
+               subscript.read(OutOfRange::WrapOrClamp), fill);
 }
 
 /// For the arguments (x, mask, indices, values).
@@ -131,8 +120,7 @@ Tensor addToSubscriptWhere(Call& call) {
   if (x.count() == 0) return x;
   const Tensors both = call.aligned({call.tensor(1, Bool), call.tensor(3, x.type())});
   return Subscript(call, x, call.optionalTensors(2))
-      .clamp()
-      .write(call, where(both[0], both[1], 0), OutOfRange::WrapOrFail, add);
+      .write(call, where(both[0], both[1], 0), OutOfRange::WrapOrClamp, add);
 }
 
 /// Writes to x[:, ..., indices], for the arguments (x, axis, indices).
