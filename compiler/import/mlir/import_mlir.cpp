@@ -1,5 +1,6 @@
 // Imports a module: its globals and initializers, and then each public function as an entry point.
 #include "compiler/import/import.h"
+#include "compiler/import/mlir/inlining_limits.h"
 #include "compiler/import/mlir/parsed_model.h"
 
 namespace ingot {
@@ -131,8 +132,32 @@ class EntryPoint {
   std::vector<Result> results_;
 };
 
+using EntryPoints = std::vector<std::pair<std::string, mlir::Operation*>>;
+
+EntryPoints entryPointsOf(const ParsedModel& model, mlir::ModuleOp module) {
+  EntryPoints all;
+  for (mlir::Operation& op : *module.getBody()) {
+    model.blame(&op, [&] {
+      if (isEntryPoint(op)) all.emplace_back(Attributes(&op).word("sym_name"), &op);
+    });
+  }
+  // Every call can be asynchronous, so the twin that takes fences adds nothing.
+  EntryPoints kept;
+  llvm::copy_if(all, std::back_inserter(kept), [&](const auto& entry) {
+    llvm::StringRef plain = entry.first;
+    return !plain.consume_back("$async") || !llvm::is_contained(llvm::make_first_range(all), plain);
+  });
+  return kept;
+}
+
 void importModule(Translator& translator, mlir::ModuleOp module) {
   const ParsedModel& model = translator.model();
+  const EntryPoints entryPoints = entryPointsOf(model, module);
+  auto roots = llvm::to_vector(llvm::make_second_range(entryPoints));
+  for (mlir::Operation& op : *module.getBody())
+    if (op.getName().stripDialect() == "initializer") roots.push_back(&op);
+  checkInliningLimits(translator, roots);
+
   Builder& builder = translator.builder();
   if (std::optional<llvm::StringRef> name = module.getName()) builder.program().name = *name;
   builder.initialize([&] {
@@ -142,19 +167,8 @@ void importModule(Translator& translator, mlir::ModuleOp module) {
         if (Attributes(&op).has("sym_name") == declarations) translator.runOp(&op);
   });
 
-  std::vector<std::pair<std::string, mlir::Operation*>> entryPoints;
-  for (mlir::Operation& op : *module.getBody()) {
-    model.blame(&op, [&] {
-      if (isEntryPoint(op)) entryPoints.emplace_back(Attributes(&op).word("sym_name"), &op);
-    });
-  }
   if (entryPoints.empty()) model.failAt(module.getLoc(), "the model has no public function");
   for (const auto& [name, function] : entryPoints) {
-    // Every call can be asynchronous, so the twin that takes fences adds nothing.
-    llvm::StringRef plain = name;
-    if (plain.consume_back("$async") &&
-        llvm::is_contained(llvm::make_first_range(entryPoints), plain))
-      continue;
     builder.setLocation(model.locate(function->getLoc(), builder.program().context.get()));
     model.blame(function, [&] { EntryPoint(translator, function).import(name); });
   }

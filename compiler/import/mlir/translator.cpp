@@ -6,13 +6,11 @@
 
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/evaluate.h"
+#include "compiler/import/mlir/inlining_limits.h"
 #include "compiler/import/mlir/parsed_model.h"
 
 namespace ingot::mlir_import {
 namespace {
-
-/// Counted after calls are inlined.
-constexpr size_t kMaxOpsRun = 2'000'000;
 
 mlir::Block& onlyBlock(mlir::Region& region) {
   if (!region.hasOneBlock()) fail("its region must have one block");
@@ -82,7 +80,7 @@ void Translator::runScalarOps(ArrayRef<mlir::Operation*> ops) {
 
 mlir::Operation* Translator::runBlock(mlir::Block& block, ArrayRef<Value> arguments) {
   llvm::SaveAndRestore deeper(depth_, depth_ + 1);
-  if (depth_ > kMaxNesting) fail("regions and calls are nested more than {} deep", kMaxNesting);
+  if (depth_ > kMaxNesting) failAsTooDeep();
   if (arguments.size() != block.getNumArguments())
     fail("a region takes {} arguments, but is given {}", block.getNumArguments(), arguments.size());
   for (auto [source, value] : llvm::zip(block.getArguments(), arguments)) bind(source, value);
@@ -99,8 +97,8 @@ void Translator::runOp(mlir::Operation* op) {
   llvm::scope_exit restore([&] { builder_.setLocation(outer); });
   builder_.setLocation(model_->locate(op->getLoc(), outer.getContext()));
   model_->blame(op, [&] {
-    if (++opsRun_ > kMaxOpsRun)
-      fail("with its calls inlined, the model has more than {} ops", kMaxOpsRun);
+    // A loop may run its ops more often than checkInliningLimits counts them.
+    if (++opsRun_ > kMaxInlinedOps) failAsTooManyOps();
     const OpRule* rule = model_->rule(op->getName().getStringRef());
     if (!rule) fail("it is not supported");
     if (!rule->handler) fail("it must be the last op of a region");

@@ -4,16 +4,13 @@
 
 #include "compiler/builder/elementwise.h"
 #include "compiler/import/import.h"
+#include "compiler/import/onnx/inlining_limits.h"
 #include "compiler/import/onnx/model_file.h"
 #include "compiler/import/onnx/node.h"
 #include "compiler/import/onnx/node_order.h"
 
 namespace ingot::onnx {
 namespace {
-
-// Functions are inlined, so a small file could otherwise expand without end.
-constexpr int kMaxDepth = 64;
-constexpr int kMaxBuiltNodes = 1'000'000;
 
 using Opsets = google::protobuf::RepeatedPtrField<proto::Opset>;
 using Attributes = decltype(Node::attributes);
@@ -79,6 +76,7 @@ class ModelImporter {
 
   void run() {
     const proto::Graph& graph = file_.model().graph();
+    checkInliningLimits(graph, [&](const proto::Node& node) { return functionCalledBy(node); });
     refuseUnsupportedOps();
     setLocation(source_.name);
     builder_.function("main", signature(graph), [&](ArrayRef<Tensor> arguments) {
@@ -234,7 +232,7 @@ class ModelImporter {
 
   Values buildNodes(const NodeList& nodes, const std::vector<std::string>& results, Scope& scope) {
     llvm::SaveAndRestore depth(depth_, depth_ + 1);
-    if (depth_ > kMaxDepth) fail("functions and graphs are nested over {} deep", kMaxDepth);
+    if (depth_ > kMaxInliningDepth) failAsTooDeep();
     mlir::Location outer = builder_.location();
     for (const proto::Node* node : nodeOrder(nodes, results)) {
       std::string place =
@@ -256,8 +254,8 @@ class ModelImporter {
   }
 
   void buildNode(const proto::Node& source, Scope& scope) {
-    if (++builtNodes_ > kMaxBuiltNodes)
-      fail("the model has over {} nodes once its functions are inlined", kMaxBuiltNodes);
+    // An unrolled loop builds its nodes more often than checkInliningLimits counts them.
+    if (++builtNodes_ > kMaxInlinedNodes) failAsTooManyNodes();
     Node node(builder_);
     node.op = qualifiedName(source.domain(), source.op());
     node.opset = opsetOf(source.domain(), *scope.opsets);

@@ -206,8 +206,9 @@ def test_an_assertion_gives_its_message(run):
 
 
 def chain(length, calls):
-    """Functions that each call the next so many times."""
-    functions = [main("call @f0() : () -> ()"), f"func.func private @f{length}() {{ return }}"]
+    """Functions that each call the next so many times, after an op that cannot be imported."""
+    first = main("%x = util.global.load @nothing : f32", "call @f0() : () -> ()")
+    functions = [first, f"func.func private @f{length}() {{ return }}"]
     for i in range(length):
         body = f"call @f{i + 1}() : () -> ()\n" * calls
         functions.append(f"func.func private @f{i}() {{ {body} return }}")
@@ -216,8 +217,9 @@ def chain(length, calls):
 
 BEYOND_LIMITS = {
     "brackets are nested": main("%x = arith.constant dense<" + "[" * 100_000),
-    "regions and calls are nested": chain(1000, 1),
-    "more than 2000000 ops": chain(60, 2),
+    "regions and calls are nested": chain(199, 1),
+    "more than 2000000 ops": chain(20, 2),
+    "@nothing is not declared": chain(19, 2),
     "calls itself": main("call @main() : () -> ()"),
     "external functions": "func.func private @f()\n" + main("call @f() : () -> ()"),
     "no public function": "module {}",

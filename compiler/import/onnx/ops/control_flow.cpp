@@ -190,10 +190,19 @@ class Iteration {
     for (int64_t steps = 1;
          steps <= kMaxUnrolled && !llvm::all_of(now, isTensor) && knownTruth(proceeds(now)) == true;
          ++steps) {
-      now = step(now);
+      const Values before = std::exchange(now, step(now));
       now[0] = builder_.fromDim(steps);
+      if (steps == 1 && tensorsOf(now).size() > tensorsOf(before).size()) refuseTooManyTrips();
     }
     return now;
+  }
+
+  /// Exporters give a `while` loop the largest integer as its limit, and its condition ends it.
+  void refuseTooManyTrips() const {
+    const std::optional<Shape> trips = limit_ ? knownDims(limit_) : std::nullopt;
+    const int64_t count = trips ? trips->front().constant().value_or(0) : 0;
+    if (count > kMaxUnrolled && count < INT32_MAX)
+      fail("a loop that extends a sequence may have at most {} trips, not {}", kMaxUnrolled, count);
   }
 
   Values repeat(const Values& first) const {
