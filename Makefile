@@ -13,7 +13,7 @@
 BUILD_PACKAGES := cmake ninja-build ccache clang-22 lld-22 llvm-22-dev libmlir-22-dev \
   mlir-22-tools libprotobuf-dev protobuf-compiler libflatbuffers-dev flatbuffers-compiler \
   libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev zlib1g-dev libzstd-dev libgtest-dev \
-  libgmock-dev libvulkan-dev glslang-tools spirv-headers python3-dev python3-venv
+  libgmock-dev libminizip-dev libvulkan-dev glslang-tools spirv-headers python3-dev python3-venv
 TEST_PACKAGES := llvm-22 pkgconf qemu-user
 LINT_PACKAGES := clang-format-22 clang-tidy-22 shellcheck
 

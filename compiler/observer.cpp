@@ -2,6 +2,8 @@
 
 #include <fstream>
 
+#include "runtime/input_files.h"
+
 namespace ingot {
 
 Observer::Observer(const CompileOptions& options)
@@ -17,6 +19,7 @@ void Observer::progress(std::string_view stage, size_t done, size_t total) const
 
 void Observer::dump(const std::string& file, function_ref<std::string()> text) const {
   if (folder_.empty()) return;
+  runtime::refuseToOverwriteInput(folder_ / file);
   if (!(std::ofstream(folder_ / file) << text() << std::flush))
     fail("cannot write '{}'", (folder_ / file).string());
 }

@@ -47,7 +47,9 @@ struct ingot_module {
   std::deque<std::vector<const char*>> dimensionNames;
 };
 
-struct ingot_parameters : runtime::Parameters {};
+struct ingot_parameters : runtime::Parameters {
+  bool allowsUnused = false;
+};
 
 struct ingot_instance : runtime::Instance {
   using Instance::Instance;
@@ -252,6 +254,10 @@ ingot_error* ingot_parameters_add_file(ingot_parameters* parameters, const char*
   });
 }
 
+void ingot_parameters_allow_unused(ingot_parameters* parameters) {
+  if (parameters) parameters->allowsUnused = true;
+}
+
 void ingot_parameters_free(ingot_parameters* parameters) { delete parameters; }
 
 const char* ingot_device_name(size_t index) {
@@ -268,6 +274,8 @@ ingot_error* ingot_instance_create(const ingot_module* module, const char* devic
   return create(instance, "instance", [&] {
     runtime::InstanceOptions options{.threads = threads};
     if (device) options.device = device;
+    if (parameters && !parameters->allowsUnused)
+      parameters->refuseUnusedFiles(required(module, "module")->module->metadata());
     if (parameters) options.parameters = std::bind_front(&runtime::Parameters::find, *parameters);
     return std::make_unique<ingot_instance>(required(module, "module")->module, options);
   });

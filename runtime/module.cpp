@@ -7,6 +7,7 @@
 #include <xxhash.h>
 
 #include "format/file_header.h"
+#include "format/file_kind.h"
 #include "runtime/system.h"
 #include "runtime/verifier.h"
 
@@ -34,6 +35,8 @@ bool hasMagic(std::string_view file) {
 format::FileHeader readHeader(const Bytes& file, const std::string& name) {
   if (isIreeModule(file.text()))
     fail("'{}' was compiled by IREE; recompile its source model with `ingot compile`", name);
+  if (const FileKind kind = kindOf(file.text()); kind != FileKind::Unknown)
+    fail("'{}' is not an Ingot module, but {}", name, describe(kind));
   if (!hasMagic(file.text()))
     fail("'{}' is {}; make one with `ingot compile`", name,
          file.size() == 0 ? "empty, and no Ingot module" : "not an Ingot module");

@@ -1,7 +1,15 @@
 # Value syntax, .npy files and comparison, which need no compiler.
 file(GLOB value_sources CONFIGURE_DEPENDS values/*.cpp)
-add_library(ingot_values STATIC ${value_sources})
+add_library(ingot_values STATIC)
 target_link_libraries(ingot_values PUBLIC ingot_runtime)
+if(INGOT_BUILD_COMPILER)
+  find_library(MINIZIP_LIBRARY minizip REQUIRED)
+  target_link_libraries(ingot_values PRIVATE ${MINIZIP_LIBRARY})
+else()
+  # The small `ingot` needs no library that its target may lack.
+  list(FILTER value_sources EXCLUDE REGEX "/npz.cpp$")
+endif()
+target_sources(ingot_values PRIVATE ${value_sources})
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp compat/*.cpp)
 add_executable(ingot)

@@ -71,9 +71,11 @@ Timing timeCalls(Program& program, size_t function, std::span<const HostTensor> 
 int benchCommand(const ProgramOptions& options, const CallOptions& call, BenchOptions bench) {
   if ((bench.profile || !bench.trace.empty()) && options.device == kReferenceDevice)
     fail("the reference device has no dispatches to profile");
+  noteValueFiles(call.inputs);
   const double start = now();
   Program program(options);
   const double loadSeconds = now() - start;
+  checkOutputPath(bench.trace);
   const size_t function = program.findFunction(call.function);
   const format::SignatureT& signature = program.signature(function);
 

@@ -9,6 +9,7 @@
 #include <sys/prctl.h>
 #endif
 
+#include "runtime/input_files.h"
 #include "tools/commands.h"
 
 namespace ingot::tools {
@@ -65,6 +66,8 @@ bool checkFileApart(const ProgramOptions& options) {
 
 int checkCommand(ProgramOptions options, std::span<const std::string> files) {
   options.compile.import.opaqueConstants = true;
+  options.sharesParameters = files.size() > 1;
+  for (const std::string& file : files) runtime::noteInputFile(file);
   size_t passed = 0;
   for (const std::string& file : files) {
     options.path = file;

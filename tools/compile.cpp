@@ -6,11 +6,17 @@ namespace ingot::tools {
 
 int compileCommand(const ProgramOptions& options, const std::string& output) {
   const Source source = readSource(options.path);
-  refuseToOverwrite(options.path, output);
-  for (const std::string& weights : options.parameters) refuseToOverwrite(weights, output);
+  const runtime::Parameters parameters = openParameters(options.parameters);
+  checkOutputPath(output);
   CompileOptions compile = options.compile;
-  if (!options.parameters.empty()) compile.embedded = openParameters(options.parameters);
-  writeFiles({{output, compileModel(source, compile)}});
+  std::vector<format::ConstantT> embedded;
+  if (!options.parameters.empty())
+    compile.embedded = [&](const format::ConstantT& parameter) {
+      return parameters.find(embedded.emplace_back(parameter));
+    };
+  const std::vector<Bytes> module = compileModel(source, compile);
+  parameters.refuseUnusedFiles(embedded);
+  writeFiles({{output, module}});
   return kSuccess;
 }
 

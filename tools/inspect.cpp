@@ -2,6 +2,7 @@
 // into one.
 #include "compiler/import/supported_ops.h"
 #include "format/signature.h"
+#include "runtime/input_files.h"
 #include "tools/commands.h"
 #include "tools/inspect_page.h"
 #include "tools/output_files.h"
@@ -125,7 +126,7 @@ void print(const Report& report) {
 }  // namespace
 
 int inspectCommand(const ProgramOptions& options, const InspectOptions& inspect) {
-  refuseToOverwrite(options.path, inspect.output);
+  runtime::noteInputFile(inspect.profile);
   const Source source = readSource(options.path);
   const auto module = loadModule(source, options.compile);
   Report report = describe(module->metadata());

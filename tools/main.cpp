@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "compiler/diagnosis.h"
+#include "runtime/input_files.h"
 #include "tools/command_line.h"
 #include "tools/commands.h"
 #include "tools/flagfile.h"
@@ -83,6 +84,7 @@ void handleSignals() {
 }
 
 int dispatch(const std::string& name, const std::vector<std::string>& given) {
+  runtime::protectInputFiles();
   const std::vector<std::string> arguments = expandFlagfiles(given);
   const int status = name.starts_with("iree-") ? ireeMain(name, arguments) : ingotMain(arguments);
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)

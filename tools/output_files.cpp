@@ -1,16 +1,18 @@
 #include "tools/output_files.h"
 
-#include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <filesystem>
+#include <map>
 #include <random>
 #include <system_error>
 
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/input_files.h"
 #include "runtime/system.h"
+#include "tools/appended_file.h"
 
 namespace ingot::tools {
 namespace {
@@ -19,14 +21,20 @@ namespace fs = std::filesystem;
 
 constexpr int kMaxLinks = 40;
 
-struct Replacement {
+struct Output {
+  explicit Output(std::string given) : name(std::move(given)) {}
+
   std::string name;
-  fs::path target;
-  fs::path temporary;
   std::vector<Bytes> pieces;
+  /// Empty for a file that is appended to.
+  fs::path temporary;
+  std::unique_ptr<AppendedFile> appended;
 };
 
-std::atomic<const std::vector<Replacement>*> underway = nullptr;
+/// Sorted by where their links lead, so that all processes take locks in one order.
+using Outputs = std::map<fs::path, Output>;
+
+std::atomic<const Outputs*> underway = nullptr;
 
 [[noreturn]] void failToWrite(const std::string& name) {
   fail("cannot write '{}': {}", name, std::generic_category().message(errno));
@@ -63,38 +71,49 @@ fs::path followLinks(fs::path path) {
   return fs::weakly_canonical(fs::absolute(path));
 }
 
-void plan(const OutputFile& file, std::vector<Replacement>& replacements) {
+/// Several results may go to one file, if all but the first append.
+void plan(const OutputFile& file, Outputs& outputs) {
   const fs::path target = followLinks(file.path);
-  auto found = std::ranges::find(replacements, target, &Replacement::target);
-  if (found == replacements.end()) {
-    if (fs::exists(target) && access(target.c_str(), W_OK) != 0) failToWrite(file.path);
-    const std::string unique = fmt::format(".ingot-{}-{:08x}", getpid(), std::random_device()());
-    found = replacements.insert(found, {file.path, target, target.parent_path() / unique});
-    if (file.append && fs::exists(target)) found->pieces = {runtime::mapFile(target)};
-  }
-  if (!file.append) found->pieces.clear();
-  found->pieces.insert(found->pieces.end(), file.pieces.begin(), file.pieces.end());
+  const auto [entry, isNew] = outputs.try_emplace(target, file.path);
+  Output& output = entry->second;
+  if (!isNew && !file.append)
+    fail("two results would replace each other in '{}'; append the later with +FILE", file.path);
+  if (fs::exists(target) && access(target.c_str(), W_OK) != 0) failToWrite(file.path);
+  if (!file.append)
+    output.temporary =
+        target.parent_path() / fmt::format(".ingot-{}-{:08x}", getpid(), std::random_device()());
+  output.pieces.insert(output.pieces.end(), file.pieces.begin(), file.pieces.end());
 }
 
-void replace(const std::vector<Replacement>& replacements) {
+void write(Outputs& outputs) {
   const auto cleanUp = [](const void*) {
     removeTemporaryFiles();
     underway = nullptr;
   };
-  const std::unique_ptr<const void, decltype(cleanUp)> guard(underway = &replacements, cleanUp);
-  for (const Replacement& each : replacements) {
+  const std::unique_ptr<const void, decltype(cleanUp)> guard(underway = &outputs, cleanUp);
+  for (auto& [target, each] : outputs) {
+    if (each.temporary.empty()) {
+      each.appended = std::make_unique<AppendedFile>(target, each.name);
+      continue;
+    }
     writeFile(each.temporary, "wx", each.pieces, each.name);
-    if (struct stat old{}; stat(each.target.c_str(), &old) == 0)
+    if (struct stat old{}; stat(target.c_str(), &old) == 0)
       chmod(each.temporary.c_str(), old.st_mode & ACCESSPERMS);
   }
-  for (const Replacement& each : replacements)
-    if (std::rename(each.temporary.c_str(), each.target.c_str()) != 0) failToWrite(each.name);
+  for (const auto& [target, each] : outputs)
+    if (each.appended) each.appended->append(each.pieces);
+  for (const auto& [target, each] : outputs)
+    if (!each.appended && std::rename(each.temporary.c_str(), target.c_str()) != 0)
+      failToWrite(each.name);
+  for (const auto& [target, each] : outputs)
+    if (each.appended) each.appended->commit();
 }
 
 }  // namespace
 
 void writeFiles(const std::vector<OutputFile>& files) {
-  std::vector<Replacement> replacements;
+  for (const OutputFile& file : files) checkOutputPath(file.path);
+  Outputs outputs;
   for (const OutputFile& file : files) {
     struct stat status{};
     const bool exists = stat(file.path.c_str(), &status) == 0;
@@ -104,20 +123,23 @@ void writeFiles(const std::vector<OutputFile>& files) {
     } else if (exists && !S_ISREG(status.st_mode)) {
       writeFile(file.path, "a", file.pieces, file.path);
     } else {
-      plan(file, replacements);
+      plan(file, outputs);
     }
   }
-  replace(replacements);
+  write(outputs);
 }
 
-void refuseToOverwrite(const std::string& input, const std::string& output) {
-  if (std::error_code ignored; fs::equivalent(input, output, ignored))
-    fail("'{}' is the model itself; choose another name for the output", output);
+void checkOutputPath(const std::string& path) {
+  runtime::refuseToOverwriteInput(path == "-" ? "/dev/stdout" : path);
 }
 
 void removeTemporaryFiles() noexcept {
-  if (const std::vector<Replacement>* replacements = underway)
-    for (const Replacement& each : *replacements) unlink(each.temporary.c_str());
+  const Outputs* outputs = underway;
+  if (!outputs) return;
+  for (const auto& [target, each] : *outputs) {
+    if (each.appended) each.appended->rollBack();
+    unlink(each.temporary.c_str());
+  }
 }
 
 }  // namespace ingot::tools

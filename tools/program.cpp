@@ -4,8 +4,8 @@
 
 #include <unistd.h>
 
+#include "compiler/named_weights.h"
 #include "format/signature.h"
-#include "runtime/parameters/parameters.h"
 #include "runtime/system.h"
 #include "tools/values/compare.h"
 
@@ -37,16 +37,23 @@ class ProgressLine {
 
 }  // namespace
 
-ParameterLookup openParameters(const std::vector<std::string>& texts) {
-  auto parameters = std::make_shared<runtime::Parameters>();
+runtime::Parameters openParameters(const std::vector<std::string>& texts) {
+  runtime::Parameters parameters;
   for (const std::string& text : texts) {
     // A path may hold an `=` too.
     const size_t equals = access(text.c_str(), F_OK) == 0 ? text.npos : text.find('=');
     const std::string scope = equals == text.npos ? "" : text.substr(0, equals);
     const std::string path = equals == text.npos ? text : text.substr(equals + 1);
-    parameters->add(scope, runtime::mapFile(path), path);
+    parameters.add(scope, runtime::mapFile(path), path);
   }
-  return [parameters](const format::ConstantT& parameter) { return parameters->find(parameter); };
+  return parameters;
+}
+
+ParameterLookup parametersFor(const Source& source, const ProgramOptions& options) {
+  runtime::Parameters parameters = openParameters(options.parameters);
+  if (!options.parameters.empty() && !options.sharesParameters)
+    parameters.refuseUnusedFiles(namedWeightsOf(source, options.compile.import));
+  return std::bind_front(&runtime::Parameters::find, std::move(parameters));
 }
 
 bool hasInputDimension(const format::ModuleT& module, const std::string& name) {
@@ -96,20 +103,23 @@ std::shared_ptr<const runtime::Module> loadModule(const Source& source,
 
 Program::Program(const ProgramOptions& options) {
   const Source source = readSource(options.path);
-  ParameterLookup parameters = openParameters(options.parameters);
   if (options.device == kReferenceDevice) {
     if (runtime::Module::isCompiled(source.bytes))
       fail("'{}' is compiled, and the reference device needs the source model", source.name);
-    interpreted_ =
-        std::make_unique<InterpretedModel>(source, options.compile.import, std::move(parameters));
+    interpreted_ = std::make_unique<InterpretedModel>(source, options.compile.import,
+                                                      parametersFor(source, options));
     for (const format::SignatureT& each : interpreted_->signatures()) signatures_.push_back(&each);
     return;
   }
+  runtime::Parameters parameters = openParameters(options.parameters);
   std::shared_ptr<runtime::Device> device = runtime::openDevice(options.device, options.threads);
   CompileOptions compile = options.compile;
   compile.targets = {std::string(device->target())};
-  instance_ = std::make_unique<runtime::Instance>(loadModule(source, compile), std::move(device),
-                                                  std::move(parameters));
+  const std::shared_ptr<const runtime::Module> module = loadModule(source, compile);
+  if (!options.sharesParameters) parameters.refuseUnusedFiles(module->metadata());
+  instance_ = std::make_unique<runtime::Instance>(
+      module, std::move(device),
+      std::bind_front(&runtime::Parameters::find, std::move(parameters)));
   for (const auto& each : instance_->module().metadata().signatures)
     signatures_.push_back(each.get());
 }

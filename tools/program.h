@@ -8,6 +8,7 @@
 
 #include "compiler/pipeline.h"
 #include "runtime/instance.h"
+#include "runtime/parameters/parameters.h"
 
 namespace ingot::tools {
 
@@ -21,10 +22,14 @@ struct ProgramOptions {
   unsigned threads = 0;
   /// Each is `[scope=]file`.
   std::vector<std::string> parameters;
+  /// The parameter files serve several models, so this one need not use them all.
+  bool sharesParameters = false;
 };
 
 Source readSource(const std::string& path);
-ParameterLookup openParameters(const std::vector<std::string>& texts);
+runtime::Parameters openParameters(const std::vector<std::string>& texts);
+/// For a source model that is to be interpreted. Fails for a file that the model has no use for.
+ParameterLookup parametersFor(const Source& source, const ProgramOptions& options);
 /// Shows its progress if it takes long and standard error is a terminal.
 std::vector<Bytes> compileModel(const Source& source, CompileOptions options);
 /// Compiles the source first, unless it is a module already.

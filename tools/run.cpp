@@ -1,11 +1,15 @@
 // `ingot run`: calls a function once, and prints, saves or compares its results.
+#include <map>
+
 #include "format/narrow_elements.h"
 #include "format/signature.h"
+#include "runtime/system.h"
 #include "tools/commands.h"
 #include "tools/output_files.h"
 #include "tools/values/arguments.h"
 #include "tools/values/element.h"
 #include "tools/values/npy.h"
+#include "tools/values/npz.h"
 #include "tools/values/text.h"
 
 namespace ingot::tools {
@@ -22,15 +26,30 @@ void checkOutputFlags(const format::SignatureT& signature, std::span<const std::
   if (!outputs.empty() && outputs.size() != count)
     fail("'{}' has {} result{}, so it needs as many --output flags, not {}", signature.name, count,
          count == 1 ? "" : "s", outputs.size());
-  for (const std::string& output : outputs)
-    if (!output.empty() && output != "-" && output[0] != '@' && output[0] != '+')
+  for (const std::string& output : outputs) {
+    if (output.empty() || output == "-") continue;
+    if (output[0] != '@' && output[0] != '+')
       fail("--output={0}: write @{0} to save to that file, - to print, or nothing to discard",
            output);
+    if (output[0] == '+' && output.ends_with(".npz"))
+      fail("--output={}: an .npz archive cannot be appended to; give @FILE for each of its results",
+           output);
+    checkOutputPath(output.substr(1));
+  }
+}
+
+/// A result without a name of its own gets the one that NumPy would give it.
+void addToArchive(std::vector<NpzArray>& arrays, const std::string& name,
+                  const HostTensor& result) {
+  const bool isNamed = !name.empty() && std::ranges::count(arrays, name, &NpzArray::name) == 0;
+  arrays.push_back(
+      {isNamed ? name : fmt::format("arr_{}", arrays.size()), runtime::join(writeNpy(result))});
 }
 
 void emit(const format::SignatureT& signature, std::span<const HostTensor> results,
           const ResultOptions& options) {
   std::vector<OutputFile> files;
+  std::map<std::string, std::vector<NpzArray>> archives;
   for (size_t i = 0; i < results.size(); ++i) {
     const auto text = [&] {
       return resultText(*signature.results[i], results[i], options.printedElements);
@@ -39,6 +58,8 @@ void emit(const format::SignatureT& signature, std::span<const HostTensor> resul
       fmt::print("result[{}]: {}\n", i, text());
     } else if (const std::string& output = options.outputs[i]; output == "-") {
       fmt::print("{}\n", text());
+    } else if (output.ends_with(".npz")) {
+      addToArchive(archives[output.substr(1)], signature.results[i]->name, results[i]);
     } else if (!output.empty()) {
       files.push_back({output.substr(1),
                        output.ends_with(".npy")
@@ -47,6 +68,7 @@ void emit(const format::SignatureT& signature, std::span<const HostTensor> resul
                        output[0] == '+'});
     }
   }
+  for (const auto& [path, arrays] : archives) files.push_back({path, {writeNpz(arrays)}});
   writeFiles(files);
 }
 
@@ -76,12 +98,17 @@ bool compare(std::span<const HostTensor> results,
 
 int runCommand(const ProgramOptions& options, const CallOptions& call,
                const ResultOptions& result) {
+  noteValueFiles(call.inputs);
+  noteValueFiles(result.expected);
   Program program(options);
   const size_t function = program.findFunction(call.function);
   const format::SignatureT& signature = program.signature(function);
   const std::vector<HostTensor> inputs = readInputs(signature, call.inputs);
   const auto expected = readExpected(signature, result.expected);
-  if (expected.empty()) checkOutputFlags(signature, result.outputs);
+  if (expected.empty())
+    checkOutputFlags(signature, result.outputs);
+  else if (!result.outputs.empty())
+    fmt::print(stderr, "warning: --expected_output takes the place of --output\n");
 
   const std::vector<HostTensor> results = program.checkedCall(function, inputs);
   fmt::print("EXEC @{}\n", signature.name);

@@ -21,9 +21,9 @@ Source readModel(const ProgramOptions& options) {
 
 /// One call of a model's function.
 struct Examined {
-  Examined(const ProgramOptions& options, const CallOptions& call)
-      : diagnosis(readModel(options), {options.compile, options.device, options.threads,
-                                       openParameters(options.parameters)}) {
+  Examined(const Source& source, const ProgramOptions& options, const CallOptions& call)
+      : diagnosis(source, {options.compile, options.device, options.threads,
+                           parametersFor(source, options)}) {
     std::vector<std::string_view> names;
     for (const format::SignatureT& each : diagnosis.signatures()) names.push_back(each.name);
     function = findFunction(names, call.function);
@@ -64,7 +64,7 @@ void writeCase(const Failure& failure, const ProgramOptions& options,
 }  // namespace
 
 int verifyCommand(const ProgramOptions& options, const CallOptions& call, bool firstNan) {
-  const Examined model(options, call);
+  const Examined model(readModel(options), options, call);
   if (firstNan) {
     const auto place = model.diagnosis.findFirstNan(model.function, model.inputs);
     fmt::print("{}\n", place ? "the first NaN is in " + *place : "there is no NaN");
@@ -80,7 +80,7 @@ int verifyCommand(const ProgramOptions& options, const CallOptions& call, bool f
 
 int reduceCommand(const ProgramOptions& options, const CallOptions& call,
                   const std::string& folder) {
-  const Examined model(options, call);
+  const Examined model(readModel(options), options, call);
   const std::optional<Failure> failure =
       model.diagnosis.findFailure(model.function, model.inputs, Shrink::OpsAndShapes);
   if (!failure) fail("there is nothing to reduce: {} agrees with the reference", options.device);

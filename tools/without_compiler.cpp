@@ -1,8 +1,10 @@
 // Takes the compiler's place in the small `ingot`, which only runs and inspects modules.
 #include "compiler/diagnosis.h"
 #include "compiler/import/supported_ops.h"
+#include "compiler/named_weights.h"
 #include "runtime/system.h"
 #include "tools/commands.h"
+#include "tools/values/npz.h"
 
 namespace ingot {
 namespace {
@@ -11,6 +13,8 @@ namespace {
   fail("this build of ingot has no compiler; make a module with `ingot compile --triple={}`",
        runtime::cpuArchitecture());
 }
+
+[[noreturn]] void refuseNpz() { fail("this small build of ingot has no .npz archives; use .npy"); }
 
 }  // namespace
 
@@ -25,8 +29,12 @@ std::vector<HostTensor> InterpretedModel::call(size_t, std::span<const HostTenso
 // NOLINTEND(readability-convert-member-functions-to-static)
 
 std::vector<Bytes> compile(const Source&, const CompileOptions&) { refuse(); }
+std::vector<format::ConstantT> namedWeightsOf(const Source&, const ImportOptions&) { refuse(); }
 std::vector<std::string> supportedOps() { refuse(); }
 std::string saveCrashedCompilation(std::string_view) { return {}; }
+
+std::vector<tools::NpzArray> tools::readNpz(const Bytes&) { refuseNpz(); }
+Bytes tools::writeNpz(const std::vector<NpzArray>&) { refuseNpz(); }
 
 int tools::verifyCommand(const ProgramOptions&, const CallOptions&, bool) { refuse(); }
 int tools::reduceCommand(const ProgramOptions&, const CallOptions&, const std::string&) {

@@ -2,8 +2,10 @@
 
 #include "compiler/builder/elementwise.h"
 #include "compiler/diagnose/reproducer.h"
+#include "compiler/import/onnx/text_model.h"
 #include "compiler/import/specialize.h"
 #include "compiler/import/state.h"
+#include "format/file_kind.h"
 
 namespace ingot {
 namespace {
@@ -13,50 +15,62 @@ using namespace std::string_view_literals;
 constexpr auto kByteOrderMark = "\xEF\xBB\xBF"sv;
 constexpr auto kMlirBytecode = "ML\xEFR"sv;
 
-/// A kind of file that people take for a model.
-struct ForeignFormat {
-  size_t offset;
-  std::string_view magic, advice;
-};
-
-constexpr auto kUtf16 = "is UTF-16 text; save it as UTF-8"sv;
-constexpr auto kForeignFormats = std::to_array<ForeignFormat>({
-    {0, "\xFF\xFE", kUtf16},
-    {0, "\xFE\xFF", kUtf16},
-    {0, "version https://git-lfs", "is a Git LFS pointer; fetch the model with `git lfs pull`"},
-    {0, "PK\x03\x04", "is a ZIP archive, such as a PyTorch checkpoint; export it to ONNX or MLIR"},
-    {0, "\x1F\x8B", "is compressed with gzip; unpack it first"},
-    {0, kReproducerStart, "is a reproducer, which only `ingot verify` and `ingot reduce` read"},
-    {0, "GGUF", "holds weights but no program; pass it with --parameters"},
-    {0, "IRPA", "holds weights but no program; pass it with --parameters"},
-    {8, "{\"", "is a safetensors file, with weights but no program; pass it with --parameters"},
-    {4, "TFL3", "is a TFLite model; convert it to MLIR with tosa-converter-for-tflite"},
-});
-
-/// A protobuf message has control characters among its first few tags and lengths.
-bool isText(std::string_view content) {
-  return llvm::none_of(content.substr(0, 256),
-                       [](unsigned char c) { return c < ' ' && (c < '\t' || c > '\r'); });
-}
-
-void refuseForeignFormats(const Source& source) {
-  const std::string_view content = source.bytes.text();
-  if (content.empty()) fail("{} is empty", source.name);
-  for (const auto& [offset, magic, advice] : kForeignFormats)
-    if (content.size() > offset && content.substr(offset).starts_with(magic) &&
-        (offset == 0 || !isText(content)))
-      fail("{} {}", source.name, advice);
+/// What to do with a file that was taken for a model. Empty where its description says so.
+std::string_view adviceFor(FileKind kind) {
+  using enum FileKind;
+  switch (kind) {
+    case LfsPointer:
+    case WebPage:
+    case Utf16:
+    case Compressed:
+    case Tar:
+      return "";
+    case OnnxSyntax:
+      return "; convert it with `onnx.save(onnx.load(FILE, format='onnxtxt'), 'model.onnx')`";
+    case Ort:
+      return "; compile the .onnx file that it was made from";
+    case JaxExport:
+      return "; pass it to `ingot.compile` in Python with JAX installed, or save the text of "
+             "`jax.export.deserialize(data).mlir_module()`";
+    case Hlo:
+      return "; save StableHLO instead, as JAX's `lowered.as_text()` gives it";
+    case Tflite:
+      return "; convert it to MLIR with tosa-converter-for-tflite";
+    case Safetensors:
+    case SafetensorsIndex:
+    case Gguf:
+    case Irpa:
+      return ", with weights but no program; pass it with --parameters";
+    case Npy:
+    case Npz:
+    case OnnxTensor:
+    case Picture:
+    case Riff:
+      return ", with data but no program";
+    default:
+      return "; export the model to ONNX or MLIR";
+  }
 }
 
 void read(Source source, const ImportOptions& options, Builder& builder) {
   if (source.bytes.text().starts_with(kByteOrderMark))
     source.bytes =
         source.bytes.slice(kByteOrderMark.size(), source.bytes.size() - kByteOrderMark.size());
-  refuseForeignFormats(source);
-  if (source.bytes.text().starts_with(kMlirBytecode) || isText(source.bytes.text()))
-    importMlir(source, options, builder);
-  else
-    importOnnx(source, options, builder);
+  const std::string_view content = source.bytes.text();
+  if (content.empty()) fail("{} is empty", source.name);
+  if (content.starts_with(kReproducerStart))
+    fail("{} is a reproducer, which only `ingot verify` and `ingot reduce` read", source.name);
+
+  const FileKind kind = content.starts_with(kMlirBytecode) ? FileKind::Unknown : kindOf(content);
+  if (kind == FileKind::OnnxTextProto)
+    source.bytes = onnx::binaryFromTextProto(source);
+  else if (kind == FileKind::OnnxJson)
+    source.bytes = onnx::binaryFromJson(source);
+  else if (kind != FileKind::Unknown)
+    fail("{} is {}{}", source.name, describe(kind), adviceFor(kind));
+  else if (content.starts_with(kMlirBytecode) || isText(content))
+    return importMlir(source, options, builder);
+  importOnnx(source, options, builder);
 }
 
 /// Puts what `replace` builds between `value` and the uses that it has now.

@@ -7,7 +7,7 @@
 // Freeing NULL does nothing. Strings and arrays that are passed in are not kept, unless stated.
 //
 // Threads. Any number of threads may use a handle at once, except that nothing else may use it
-// during its `free` or during `ingot_parameters_add_file`.
+// during its `free` or while it is changed, as by `ingot_parameters_add_file`.
 //
 // Trust. A module holds native code. Load only those that you would run as programs.
 #pragma once
@@ -122,9 +122,13 @@ const ingot_signature* ingot_module_signature(const ingot_module* module, size_t
 typedef struct ingot_parameters ingot_parameters;
 
 ingot_error* ingot_parameters_create(ingot_parameters** parameters);
-/// Maps a safetensors, GGUF or IRPA file. `scope` may be NULL.
+/// Maps a safetensors, GGUF or IRPA file, or the shards of a safetensors index.
+/// `scope` may be NULL.
 ingot_error* ingot_parameters_add_file(ingot_parameters* parameters, const char* scope,
                                        const char* path);
+/// Creating an instance fails if one of the files holds none of the module's parameters. This
+/// allows that, for files that serve several modules.
+void ingot_parameters_allow_unused(ingot_parameters* parameters);
 void ingot_parameters_free(ingot_parameters* parameters);
 
 // ---- Devices

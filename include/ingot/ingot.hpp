@@ -152,6 +152,7 @@ class Parameters {
   void addFile(const std::string& path, const std::string& scope = "") {
     detail::check(ingot_parameters_add_file(handle_.get(), scope.c_str(), path.c_str()));
   }
+  void allowUnused() { ingot_parameters_allow_unused(handle_.get()); }
 
   const ingot_parameters* get() const { return handle_.get(); }
 

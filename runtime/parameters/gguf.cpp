@@ -39,8 +39,8 @@ constexpr auto kTensorTypes = std::to_array<TensorType>({
     // IQ2_XXS, IQ2_XS, IQ3_XXS, IQ1_S, IQ4_NL, IQ3_S, IQ2_S, IQ4_XS, IQ1_M
     {16, 256, 66}, {17, 256, 74}, {18, 256, 98}, {19, 256, 50}, {20, 32, 18}, {21, 256, 110},
     {22, 256, 82}, {23, 256, 136}, {29, 256, 56},
-    // TQ1_0, TQ2_0, MXFP4
-    {34, 256, 54}, {35, 256, 66}, {39, 32, 17},
+    // TQ1_0, TQ2_0, MXFP4, NVFP4, Q1_0
+    {34, 256, 54}, {35, 256, 66}, {39, 32, 17}, {40, 64, 36}, {41, 128, 18},
 });
 // clang-format on
 
@@ -88,8 +88,12 @@ ParameterEntry readDescription(FieldReader& reader) {
   const auto number = reader.next<uint32_t>();
   const std::span known(kTensorTypes);
   const auto type = std::ranges::find(known, number, &TensorType::number);
-  if (type == known.end()) fail("'{}' has the unknown type {}", entry.key, number);
+  if (type == known.end()) {
+    entry.problem = fmt::format("has the GGUF type {}, which this release does not know", number);
+    return entry;
+  }
   entry.type = type->element;
+  if (!entry.type) entry.foreignType = fmt::format("quantized blocks of GGUF type {}", number);
 
   std::vector<int64_t> blocks = entry.shape;
   if (blocks.empty()) blocks.push_back(1);

@@ -31,7 +31,10 @@ ParameterEntry readEntry(FieldReader& reader, uint32_t type, const Bytes& names,
     entry.size = entry.bytes.size();
     return entry;
   }
-  if (type != kSplatEntry) fail("'{}' is stored outside the archive", entry.key);
+  if (type != kSplatEntry) {
+    entry.problem = "is stored outside its IRPA archive, which is not supported";
+    return entry;
+  }
   entry.size = reader.next<uint64_t>();
   const Bytes pattern = reader.take(kMaxPattern);
   const auto length = reader.next<uint8_t>();

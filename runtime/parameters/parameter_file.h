@@ -19,9 +19,15 @@ struct ParameterEntry {
   /// Absent when the file does not say, or names a type that Ingot lacks.
   std::optional<ElementType> type;
   std::vector<int64_t> shape;
+  /// The file's name for a type that Ingot lacks. A model can take such a tensor only as integers.
+  std::string foreignType;
+  /// Why it cannot be read, if so. That is an error only for a model that needs it.
+  std::string problem;
 };
 
 std::vector<ParameterEntry> readSafetensors(const Bytes& file);
+/// From the JSON index of a sharded checkpoint, whose shards lie beside `path`.
+std::vector<ParameterEntry> readShards(const Bytes& index, const std::string& path);
 std::vector<ParameterEntry> readGguf(const Bytes& file);
 std::vector<ParameterEntry> readIrpa(const Bytes& file);
 

@@ -1,7 +1,9 @@
 #include "runtime/parameters/parameters.h"
 
 #include <algorithm>
+#include <set>
 
+#include "format/file_kind.h"
 #include "format/narrow_elements.h"
 #include "format/signature.h"
 #include "runtime/system.h"
@@ -9,26 +11,47 @@
 namespace ingot::runtime {
 namespace {
 
-std::vector<ParameterEntry> readEntries(const Bytes& file) {
-  const std::string_view text = file.text();
-  if (text.starts_with("IRPA")) return readIrpa(file);
-  if (text.starts_with("GGUF")) return readGguf(file);
-  if (text.size() > 8 && text[8] == '{') return readSafetensors(file);
-  fail("it is not a safetensors, GGUF or IRPA file");
+std::vector<ParameterEntry> readEntries(const Bytes& file, const std::string& path) {
+  const FileKind kind = kindOf(file.text());
+  if (kind == FileKind::Irpa) return readIrpa(file);
+  if (kind == FileKind::Gguf) return readGguf(file);
+  if (kind == FileKind::Safetensors) return readSafetensors(file);
+  if (kind == FileKind::SafetensorsIndex) return readShards(file, path);
+  if (file.size() == 0) fail("it is empty");
+  if (kind == FileKind::Unknown) fail("it is not a safetensors, GGUF or IRPA file");
+  fail("it is {}; weights must be in a safetensors, GGUF or IRPA file", describe(kind));
 }
 
-/// A model may take any tensor's bytes, ignore signedness, or use another rank. But a different
-/// type of the same width, or swapped sizes, would give wrong results without a sign.
+/// The number of elements up to each axis.
+std::set<uint64_t> runningCounts(std::span<const int64_t> shape) {
+  std::set<uint64_t> counts = {1};
+  uint64_t count = 1;
+  for (const int64_t size : shape) counts.insert(count *= size);
+  return counts;
+}
+
+/// Another rank fits if it only joins or splits neighbouring axes.
+bool fitsShape(std::span<const int64_t> stored, const format::PortT& port) {
+  if (stored.size() == port.shape.size()) return acceptsTensor(port, port.type, stored);
+  std::vector<int64_t> shape;
+  for (const auto& dimension : port.shape) shape.push_back(dimension->size);
+  const std::set<uint64_t> given = runningCounts(stored), wanted = runningCounts(shape);
+  // Another number of elements is reported as another size.
+  return *given.rbegin() != *wanted.rbegin() || std::ranges::includes(given, wanted) ||
+         std::ranges::includes(wanted, given);
+}
+
+/// A model may take a tensor's bytes as integers, or ignore signedness. But a different type of the
+/// same width, or swapped sizes, would give wrong results without a sign.
 bool fits(const ParameterEntry& entry, const format::PortT& port) {
-  if (!entry.type) return true;
+  if (!entry.type) return entry.foreignType.empty() || isInteger(port.type);
   if (isInteger(port.type) && bitWidth(port.type) <= 8 &&
       bitWidth(*entry.type) != bitWidth(port.type))
     return true;
   const bool sameType =
       *entry.type == port.type || (isInteger(*entry.type) && isInteger(port.type) &&
                                    bitWidth(*entry.type) == bitWidth(port.type));
-  return sameType &&
-         (entry.shape.size() != port.shape.size() || acceptsTensor(port, port.type, entry.shape));
+  return sameType && fitsShape(entry.shape, port);
 }
 
 Bytes expand(const ParameterEntry& entry) {
@@ -39,37 +62,80 @@ Bytes expand(const ParameterEntry& entry) {
   return std::move(memory).freeze();
 }
 
-}  // namespace
-
-void Parameters::add(const std::string& scope, const Bytes& file, const std::string& name) {
-  try {
-    for (const ParameterEntry& entry : readEntries(file)) scopes_[scope].emplace(entry.key, entry);
-  } catch (const Error& error) {
-    fail("cannot read parameters from '{}': {}", name, error.what());
-  }
-}
-
-Bytes Parameters::find(const format::ConstantT& parameter) const {
+Bytes valueOf(const ParameterEntry& entry, const format::ConstantT& parameter) {
   const std::string& key = parameter.key;
-  const auto scope = scopes_.find(parameter.scope);
-  if (scope == scopes_.end())
-    fail("the model needs the parameter '{}'; supply its file with --parameters={}FILE", key,
-         parameter.scope.empty() ? "" : parameter.scope + "=");
-  const auto found = scope->second.find(key);
-  if (found == scope->second.end())
-    fail("the parameter '{}' is in none of the files given{}", key,
-         parameter.scope.empty() ? "" : fmt::format(" for the scope '{}'", parameter.scope));
-
-  const ParameterEntry& entry = found->second;
+  if (!entry.problem.empty()) fail("the parameter '{}' {}", key, entry.problem);
   const ElementType type = parameter.port ? parameter.port->type : ElementType::U8;
-  if (entry.type && parameter.port && !fits(entry, *parameter.port))
+  if (parameter.port && !fits(entry, *parameter.port))
     fail("the parameter '{}' is {} in its file, but the model expects {}", key,
-         typeText(*entry.type, entry.shape), typeText(*parameter.port));
+         entry.type ? typeText(*entry.type, entry.shape) : entry.foreignType,
+         typeText(*parameter.port));
   if (entry.size == parameter.size) return normalizeElements(type, expand(entry));
   if (isPackedInFiles(type) && entry.size == packedSize(type, parameter.size))
     return unpackElements(type, expand(entry), parameter.size);
   fail("the parameter '{}' has {} bytes in its file, but the model expects {}", key, entry.size,
        parameter.size);
+}
+
+std::string inScope(const std::string& scope) {
+  return scope.empty() ? "with no scope" : fmt::format("in the scope '{}'", scope);
+}
+
+}  // namespace
+
+void Parameters::add(const std::string& scope, const Bytes& file, const std::string& path) {
+  try {
+    File added{scope, path};
+    for (const ParameterEntry& entry : readEntries(file, path))
+      added.entries.emplace(entry.key, entry);
+    files_.push_back(std::move(added));
+  } catch (const Error& error) {
+    fail("cannot read parameters from '{}': {}", path, error.what());
+  }
+}
+
+Bytes Parameters::find(const format::ConstantT& parameter) const {
+  const std::string& key = parameter.key;
+  const File* source = nullptr;
+  Bytes value;
+  for (const File& file : files_) {
+    if (file.scope != parameter.scope) continue;
+    for (auto [next, end] = file.entries.equal_range(key); next != end; ++next) {
+      Bytes found = valueOf(next->second, parameter);
+      if (source && found.text() != value.text())
+        fail("the parameter '{}' has one value in '{}' and another in '{}'; give only one", key,
+             source->path, file.path);
+      source = &file;
+      value = std::move(found);
+    }
+  }
+  if (source) return value;
+  if (std::ranges::count(files_, parameter.scope, &File::scope) == 0)
+    fail("the model needs the parameter '{}'; supply its file with --parameters={}FILE", key,
+         parameter.scope.empty() ? "" : parameter.scope + "=");
+  fail("the parameter '{}' is in none of the files given{}", key,
+       parameter.scope.empty() ? "" : fmt::format(" for the scope '{}'", parameter.scope));
+}
+
+void Parameters::refuseUnusedFiles(std::span<const format::ConstantT> parameters) const {
+  for (const File& file : files_) {
+    const auto isSupplied = [&](const format::ConstantT& parameter) {
+      return parameter.scope == file.scope && file.entries.contains(parameter.key);
+    };
+    if (std::ranges::any_of(parameters, isSupplied)) continue;
+    if (parameters.empty())
+      fail("the model holds all of its weights and takes no parameters, so '{}' cannot be used",
+           file.path);
+    fail("'{}', given {}, holds none of the model's parameters, such as '{}' {}", file.path,
+         inScope(file.scope), parameters[0].key, inScope(parameters[0].scope));
+  }
+}
+
+void Parameters::refuseUnusedFiles(const format::ModuleT& module) const {
+  std::vector<format::ConstantT> parameters;
+  for (const auto& constant : module.constants)
+    if (!constant->key.empty()) parameters.push_back(*constant);
+  refuseUnusedFiles(parameters);
 }
 
 }  // namespace ingot::runtime

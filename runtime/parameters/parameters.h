@@ -10,15 +10,25 @@ namespace ingot::runtime {
 
 class Parameters {
  public:
-  /// Adds a safetensors, GGUF or IRPA file, recognised by content. `name` is for messages. Of two
-  /// files with the same key in one scope, the first counts.
-  void add(const std::string& scope, const Bytes& file, const std::string& name);
+  /// Adds a safetensors, GGUF or IRPA file, or the index of safetensors shards, recognised by
+  /// content. `path` is for messages, and for finding shards.
+  void add(const std::string& scope, const Bytes& file, const std::string& path);
 
-  /// Fails if the parameter is missing, or its size, type or shape is not the model's.
+  /// Fails if the parameter is missing, if two files give it different values, or if its size, type
+  /// or shape is not the model's.
   Bytes find(const format::ConstantT& parameter) const;
 
+  /// Fails for a file that holds none of a model's parameters, and so would have no effect.
+  void refuseUnusedFiles(std::span<const format::ConstantT> parameters) const;
+  void refuseUnusedFiles(const format::ModuleT& module) const;
+
  private:
-  std::map<std::string, std::map<std::string, ParameterEntry>> scopes_;
+  struct File {
+    std::string scope, path;
+    std::multimap<std::string, ParameterEntry> entries;
+  };
+
+  std::vector<File> files_;
 };
 
 }  // namespace ingot::runtime

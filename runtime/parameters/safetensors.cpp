@@ -1,27 +1,35 @@
-// Reads safetensors: the size of a JSON table, the table, and then the data.
+// Reads safetensors: the size of a JSON table, the table, and then the data. A large checkpoint has
+// several such files, its shards, and a JSON index that says which of them holds each tensor.
+#include <filesystem>
 #include <map>
+#include <set>
 
 #include <nlohmann/json.hpp>
 
+#include "format/file_kind.h"
 #include "format/narrow_elements.h"
 #include "format/signature.h"
 #include "runtime/parameters/parameter_file.h"
+#include "runtime/system.h"
 
 namespace ingot::runtime {
 namespace {
 
 /// The format's own limit.
 constexpr uint64_t kMaxTableBytes = 100'000'000;
+/// Not a type of the format. The Python package writes it for bytes that fit any type.
+constexpr std::string_view kUntyped = "BYTES";
 
 std::optional<ElementType> typeNamed(std::string_view name) {
   using enum ElementType;
+  // clang-format off
   static const std::map<std::string_view, ElementType> kTypes = {
-      {"BOOL", Bool},        {"I8", I8},          {"I16", I16},
-      {"I32", I32},          {"I64", I64},        {"U8", U8},
-      {"U16", U16},          {"U32", U32},        {"U64", U64},
-      {"F16", F16},          {"BF16", BF16},      {"F32", F32},
-      {"F64", F64},          {"C64", C64},        {"F4", F4E2M1FN},
-      {"F8_E4M3", F8E4M3FN}, {"F8_E5M2", F8E5M2}, {"F8_E8M0", F8E8M0FNU}};
+      {"BOOL", Bool}, {"I8", I8}, {"I16", I16}, {"I32", I32}, {"I64", I64},
+      {"U8", U8}, {"U16", U16}, {"U32", U32}, {"U64", U64},
+      {"F16", F16}, {"BF16", BF16}, {"F32", F32}, {"F64", F64}, {"C64", C64},
+      {"F8_E4M3", F8E4M3FN}, {"F8_E4M3FNUZ", F8E4M3FNUZ},
+      {"F8_E5M2", F8E5M2}, {"F8_E5M2FNUZ", F8E5M2FNUZ}, {"F8_E8M0", F8E8M0FNU}, {"F4", F4E2M1FN}};
+  // clang-format on
   const auto found = kTypes.find(name);
   return found == kTypes.end() ? std::nullopt : std::optional(found->second);
 }
@@ -29,8 +37,10 @@ std::optional<ElementType> typeNamed(std::string_view name) {
 ParameterEntry readEntry(const std::string& key, const nlohmann::json& row, const Bytes& data) {
   const auto [begin, end] = row.at("data_offsets").get<std::pair<uint64_t, uint64_t>>();
   const Bytes bytes = data.slice(begin, end - begin);
-  ParameterEntry entry{key, bytes, bytes.size(), typeNamed(row.at("dtype").get<std::string>()),
+  const auto dtype = row.at("dtype").get<std::string>();
+  ParameterEntry entry{key, bytes, bytes.size(), typeNamed(dtype),
                        row.at("shape").get<std::vector<int64_t>>()};
+  if (!entry.type && dtype != kUntyped) entry.foreignType = fmt::format("of type {:.40}", dtype);
   if (entry.type) {
     const size_t count = denseByteSize(*entry.type, entry.shape) / byteSize(*entry.type);
     if (entry.size != packedSize(*entry.type, count))
@@ -38,6 +48,31 @@ ParameterEntry readEntry(const std::string& key, const nlohmann::json& row, cons
            typeText(*entry.type, entry.shape));
   }
   return entry;
+}
+
+/// The keys that the index assigns to each shard.
+std::map<std::string, std::set<std::string>> readIndex(const Bytes& index) {
+  const auto json = nlohmann::json::parse(index.text(), nullptr, false);
+  const auto shardOf = json.find("weight_map");
+  if (shardOf == json.end() || !shardOf->is_object())
+    fail("as an index of safetensors shards, it must be valid JSON with a `weight_map` object");
+  std::map<std::string, std::set<std::string>> keys;
+  for (const auto& [key, shard] : shardOf->items()) {
+    if (!shard.is_string()) fail("the index gives no file name for '{}'", key);
+    keys[shard.get<std::string>()].insert(key);
+  }
+  return keys;
+}
+
+std::vector<ParameterEntry> readShard(const std::filesystem::path& folder,
+                                      const std::filesystem::path& name) {
+  // An index may come from anyone, so it must not name the user's other files.
+  if (name.is_absolute() || std::ranges::count(name, "..") > 0)
+    fail("it must lie inside the folder of the index");
+  const Bytes file = mapFile(folder / name);
+  const FileKind kind = kindOf(file.text());
+  if (kind != FileKind::Safetensors) fail("it is not safetensors, but {}", describe(kind));
+  return readSafetensors(file);
 }
 
 }  // namespace
@@ -57,6 +92,20 @@ std::vector<ParameterEntry> readSafetensors(const Bytes& file) {
       entries.push_back(readEntry(key, row, data));
     } catch (const nlohmann::json::exception&) {
       fail("'{}' lacks a valid dtype, shape or data_offsets", key);
+    }
+  }
+  return entries;
+}
+
+std::vector<ParameterEntry> readShards(const Bytes& index, const std::string& path) {
+  std::vector<ParameterEntry> entries;
+  for (auto& [shard, keys] : readIndex(index)) {
+    try {
+      for (ParameterEntry& entry : readShard(std::filesystem::path(path).parent_path(), shard))
+        if (keys.erase(entry.key) > 0) entries.push_back(std::move(entry));
+      if (!keys.empty()) fail("it lacks '{}', which the index puts there", *keys.begin());
+    } catch (const Error& error) {
+      fail("the shard '{}': {}", shard, error.what());
     }
   }
   return entries;

@@ -1,8 +1,8 @@
 // Files and memory, which are alike on all the systems that the runtime knows.
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <system_error>
+#include <vector>
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "format/file_header.h"
+#include "runtime/input_files.h"
 #include "runtime/system/host.h"
 
 namespace ingot::runtime {
@@ -31,16 +32,22 @@ void preferHugePages([[maybe_unused]] void* address, [[maybe_unused]] size_t siz
 }
 
 Bytes readToEnd(int descriptor, const std::string& name) {
-  std::string text;
-  std::array<char, 1 << 16> block;
-  while (ssize_t count = read(descriptor, block.data(), block.size())) {
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) fail("cannot read {}: {}", name, lastError());
-    if (text.size() + count > kMaxStreamBytes)
+  // In blocks, so that nothing is copied until the stream is known to be within the limit.
+  std::vector<Bytes> blocks;
+  for (size_t total = 0;;) {
+    Memory block(kHugePage);
+    size_t filled = 0;
+    while (filled < block.size()) {
+      const ssize_t count = read(descriptor, block.data() + filled, block.size() - filled);
+      if (count == 0) break;
+      if (count < 0 && errno != EINTR) fail("cannot read {}: {}", name, lastError());
+      filled += std::max<ssize_t>(count, 0);
+    }
+    if ((total += filled) > kMaxStreamBytes)
       fail("{} is a stream of more than 2 GiB; save it to a file first", name);
-    text.append(block.data(), count);
+    blocks.push_back(std::move(block).freeze().slice(0, filled));
+    if (filled < kHugePage) return join(blocks);
   }
-  return Bytes::holding(std::move(text));
 }
 
 }  // namespace
@@ -61,6 +68,7 @@ Bytes mapFile(const fs::path& path) {
 
   struct stat status{};
   if (fstat(descriptor, &status) != 0) fail("cannot read {}: {}", name, lastError());
+  noteInputFile(descriptor, name);
   if (S_ISDIR(status.st_mode)) fail("{} is a folder, not a file", name);
   if (!S_ISREG(status.st_mode) || status.st_size == 0) return readToEnd(descriptor, name);
   void* address = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
@@ -69,7 +77,10 @@ Bytes mapFile(const fs::path& path) {
   return ownMapping(address, status.st_size);
 }
 
-Bytes readStandardInput() { return readToEnd(STDIN_FILENO, "standard input"); }
+Bytes readStandardInput() {
+  noteInputFile(STDIN_FILENO, "standard input");
+  return readToEnd(STDIN_FILENO, "standard input");
+}
 
 std::byte* allocateMemory(size_t size) {
   if (size < kLargeAllocation) {

@@ -180,4 +180,17 @@ TEST(CApi, TakesParametersFromAFile) {
   EXPECT_EQ(numbersOf(instance.call(0, {})[0]), Numbers({7, -8, 9}));
 }
 
+TEST(CApi, RefusesAnUnusedParameterFileUnlessAllowed) {
+  ingot::runtime::ModuleWriter writer;
+  ingot::runtime::FunctionWriter main = writer.function("main");
+  main.result(main.constant(writer.parameter("steps", 3), 3));
+  ingot::Parameters parameters;
+  parameters.addFile("tests/runtime/data/weights.safetensors");
+  parameters.addFile("tests/runtime/data/weights.gguf", "other");
+  EXPECT_ERROR(ingot::Instance(load(writer), {.parameters = &parameters}), "holds none");
+  parameters.allowUnused();
+  ingot::Instance instance(load(writer), {.parameters = &parameters});
+  EXPECT_EQ(numbersOf(instance.call(0, {})[0]), Numbers({7, -8, 9}));
+}
+
 }  // namespace

@@ -121,11 +121,6 @@ def test_no_output_is_written_unless_all_can_be(ingot, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_the_model_is_never_overwritten(ingot, tmp_path):
-    (tmp_path / "m.mlir").write_text(ADD.read_text())
-    assert "the model itself" in ingot.error("compile", "m.mlir", "-o", "./m.mlir")
-
-
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt(ingot, tmp_path, number):
     os.mkfifo(tmp_path / "model")

@@ -1,116 +1,26 @@
 #include "tools/values/arguments.h"
 
 #include <algorithm>
-#include <map>
+#include <climits>
 
-#include "format/narrow_elements.h"
 #include "format/signature.h"
-#include "runtime/system.h"
-#include "tools/values/npy.h"
-#include "tools/values/text.h"
+#include "runtime/input_files.h"
+#include "tools/values/value_reader.h"
 
 namespace ingot::tools {
 namespace {
 
-using format::PortT;
+using Ports = std::span<const std::unique_ptr<format::PortT>>;
 
-bool sameWidthIntegers(ElementType x, ElementType y) {
-  return isInteger(x) && isInteger(y) && bitWidth(x) == bitWidth(y);
-}
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t")));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
-
-/// Remembers where each file was last read, for the values that continue there.
-class ValueReader {
- public:
-  /// `port` says what is expected, where that is known. A value that does not fit is returned as
-  /// it is. For `*FILE` this reads the next array.
-  std::optional<HostTensor> read(std::string_view text, const PortT* port) {
-    if (text == "(ignored)" || text == "(null)") return std::nullopt;
-    if (text.starts_with('&')) text.remove_prefix(1);
-    HostTensor tensor = readTensor(text, port);
-    if (port && acceptsType(*port, tensor.type) && tensor.type != port->type) {
-      tensor.type = port->type;
-      tensor.bytes = normalizeElements(tensor.type, tensor.bytes);
-    }
-    return tensor;
-  }
-
-  /// Whether the text is `*FILE` and that file has more arrays.
-  bool continues(std::string_view text) {
-    if (!text.starts_with('*')) return false;
-    const File& file = open(text);
-    return file.offset < file.bytes.size();
-  }
-
- private:
-  struct File {
-    Bytes bytes;
-    size_t offset = 0;
-  };
-
-  /// `+1.5` is a number, and `+x.bin` a file.
-  static bool namesFile(std::string_view text) {
-    if (text.starts_with('@') || text.starts_with('*')) return true;
-    if (!text.starts_with('+')) return false;
-    const std::string word(text.substr(0, text.find_first_of(" ,")));
-    char* end = nullptr;
-    std::strtod(word.c_str(), &end);
-    return *end != '\0';
-  }
-
-  File& open(std::string_view reference) {
-    const std::string path(reference.substr(1));
-    if (!files_.contains(path)) files_[path] = {runtime::mapFile(path)};
-    if (reference.starts_with('@')) files_[path].offset = 0;
-    return files_[path];
-  }
-
-  HostTensor readTensor(std::string_view text, const PortT* port) {
-    if (namesFile(text)) {
-      File& file = open(text);
-      return readNpy(file.bytes, file.offset, port ? std::optional(port->type) : std::nullopt);
-    }
-    const size_t equals = std::min(text.find('='), text.size());
-    std::optional<ValueType> type = parseType(trimmed(text.substr(0, equals)));
-    if (!type && equals < text.size())
-      fail("'{:.40}' is neither a type, such as 2x3xf32, nor an input's name",
-           text.substr(0, equals));
-    if (!type || (type->shape.empty() && equals == text.size())) return readScalar(text, port);
-
-    if (port && type->signless && sameWidthIntegers(type->element, port->type))
-      type->element = port->type;
-    const std::string_view elements = trimmed(text.substr(std::min(equals + 1, text.size())));
-    return namesFile(elements) ? readRaw(*type, open(elements)) : parseElements(*type, elements);
-  }
-
-  static HostTensor readScalar(std::string_view text, const PortT* port) {
-    if (text.empty() || (port && !port->shape.empty()))
-      fail("write a type and values, as in 2x2xf32=1,2,3,4, or name a file, as in @x.npy");
-    return parseElements(port ? ValueType{port->type, {}, port->signless} : ValueType{}, text);
-  }
-
-  static HostTensor readRaw(const ValueType& type, File& file) {
-    const size_t left = file.bytes.size() - file.offset;
-    if (isNpy(file.bytes.slice(file.offset, left))) {
-      HostTensor tensor = readNpy(file.bytes, file.offset, type.element);
-      if (type.signless && sameWidthIntegers(tensor.type, type.element)) tensor.type = type.element;
-      if (tensor.type != type.element || tensor.shape != type.shape)
-        fail("the file holds {}", typeText(tensor.type, tensor.shape));
-      return tensor;
-    }
-    const size_t count = denseByteSize(type.element, type.shape) / byteSize(type.element);
-    const size_t size = packedSize(type.element, count);
-    if (size > left) fail("the file is cut short: it has {} of the {} bytes needed", left, size);
-    const Bytes bytes = file.bytes.slice(std::exchange(file.offset, file.offset + size), size);
-    return {type.element, type.shape,
-            normalizeElements(type.element, unpackElements(type.element, bytes, count))};
-  }
-
-  std::map<std::string, File> files_;
+/// One flag's value, or one array of the .npz archive that it names.
+struct Argument {
+  /// All that follows the flag, for messages.
+  std::string_view whole;
+  /// Without `NAME=`.
+  std::string_view value;
+  /// Absent for one that goes to the first free port.
+  std::optional<size_t> port;
+  const NpzArray* array = nullptr;
 };
 
 template <typename Read>
@@ -122,68 +32,101 @@ void withContext(std::string_view flag, std::string_view text, Read read) {
   }
 }
 
-std::optional<size_t> inputNamedBy(const format::SignatureT& signature, std::string_view text) {
-  for (size_t i = 0; i < signature.inputs.size(); ++i) {
-    const std::string& name = signature.inputs[i]->name;
+std::optional<size_t> portNamedBy(Ports ports, std::string_view text) {
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const std::string& name = ports[i]->name;
     if (!name.empty() && text.starts_with(name + "=") && !parseType(name)) return i;
   }
   return std::nullopt;
 }
 
+/// For one of an archive's several arrays. Those that NumPy has named itself go in order, as do all
+/// when no port has a name.
+std::optional<size_t> portNamedBy(Ports ports, const NpzArray& array, bool isAlone) {
+  std::vector<std::string_view> names;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (ports[i]->name == array.name) return i;
+    if (!ports[i]->name.empty()) names.push_back(ports[i]->name);
+  }
+  if (!isAlone && !names.empty() && !array.name.starts_with("arr_"))
+    fail("the .npz archive has an array '{}', but the function's names are: {}", array.name,
+         fmt::join(names, ", "));
+  return std::nullopt;
+}
+
+void addArguments(std::string_view text, Ports ports, ValueReader& reader,
+                  std::vector<Argument>& arguments) {
+  if (const std::optional<size_t> port = portNamedBy(ports, text))
+    return arguments.push_back({text, text.substr(ports[*port]->name.size() + 1), port});
+  const std::span<const NpzArray> arrays = reader.arraysIn(text);
+  if (arrays.empty()) arguments.push_back({text, text});
+  for (const NpzArray& array : arrays)
+    arguments.push_back({text, text, portNamedBy(ports, array, arrays.size() == 1), &array});
+}
+
+/// As many values as are given. If that is one for each port, they are in the ports' order.
+std::vector<std::optional<HostTensor>> readValues(std::string_view flag, Ports ports,
+                                                  std::span<const std::string> texts) {
+  ValueReader reader;
+  std::vector<Argument> arguments;
+  for (const std::string& text : texts)
+    withContext(flag, trimmed(text),
+                [&] { addArguments(trimmed(text), ports, reader, arguments); });
+  std::vector<bool> claimed(ports.size());
+  for (const Argument& each : arguments) {
+    if (each.port && claimed[*each.port])
+      fail("{}: '{}' is given twice", flag, ports[*each.port]->name);
+    if (each.port) claimed[*each.port] = true;
+  }
+
+  std::vector<std::optional<HostTensor>> values(ports.size());
+  size_t given = 0;
+  size_t free = 0;
+  for (const Argument& each : arguments) {
+    withContext(flag, each.whole, [&] {
+      do {
+        while (free < ports.size() && claimed[free]) ++free;
+        const size_t index = each.port ? *each.port : free++;
+        const format::PortT* port = index < ports.size() ? ports[index].get() : nullptr;
+        std::optional<HostTensor> value =
+            each.array ? ValueReader::read(*each.array, port) : reader.read(each.value, port);
+        if (port) values[index] = std::move(value);
+        ++given;
+      } while (!each.port && reader.continues(each.value));
+    });
+  }
+  reader.checkLeftovers();
+  values.resize(given);
+  return values;
+}
+
 }  // namespace
+
+void noteValueFiles(std::span<const std::string> texts) {
+  for (const std::string& text : texts)
+    for (size_t mark = 0; (mark = text.find_first_of("@+*", mark)) != text.npos;)
+      runtime::noteInputFile(trimmed(std::string_view(text).substr(++mark, PATH_MAX)));
+}
 
 std::vector<HostTensor> readInputs(const format::SignatureT& signature,
                                    std::span<const std::string> texts) {
-  const size_t count = signature.inputs.size();
-  std::vector<bool> claimed(count);
-  for (const std::string& text : texts) {
-    const std::optional<size_t> index = inputNamedBy(signature, trimmed(text));
-    if (index && claimed[*index]) fail("{} is given twice", inputText(signature, *index));
-    if (index) claimed[*index] = true;
+  std::vector<std::optional<HostTensor>> values = readValues("--input", signature.inputs, texts);
+  checkInputCount(signature, values.size());
+  std::vector<HostTensor> inputs;
+  for (std::optional<HostTensor>& value : values) {
+    const format::PortT& port = *signature.inputs[inputs.size()];
+    if (!value && !port.shape.empty())
+      fail("{} needs a tensor", inputText(signature, inputs.size()));
+    inputs.push_back(value ? *std::move(value) : parseElements({port.type}, ""));
   }
-
-  ValueReader reader;
-  std::vector<HostTensor> inputs(count);
-  size_t given = 0;
-  const auto readInto = [&](size_t index, std::string_view text) {
-    const PortT* port = index < count ? signature.inputs[index].get() : nullptr;
-    std::optional<HostTensor> tensor = reader.read(text, port);
-    ++given;
-    if (!port) return;
-    if (!tensor && !port->shape.empty()) fail("{} needs a tensor", inputText(signature, index));
-    inputs[index] = tensor ? *std::move(tensor) : parseElements({port->type}, "");
-    claimed[index] = true;
-  };
-  for (const std::string& whole : texts) {
-    const std::string_view text = trimmed(whole);
-    withContext("--input", text, [&] {
-      if (const std::optional<size_t> index = inputNamedBy(signature, text))
-        return readInto(*index, text.substr(signature.inputs[*index]->name.size() + 1));
-      do {
-        readInto(std::ranges::find(claimed, false) - claimed.begin(), text);
-      } while (reader.continues(text));
-    });
-  }
-  checkInputCount(signature, given);
   checkInputs(signature, inputs);
   return inputs;
 }
 
 std::vector<std::optional<HostTensor>> readExpected(const format::SignatureT& signature,
                                                     std::span<const std::string> texts) {
-  ValueReader reader;
-  std::vector<std::optional<HostTensor>> values;
-  for (const std::string& whole : texts) {
-    const std::string_view text = trimmed(whole);
-    withContext("--expected_output", text, [&] {
-      do {
-        const bool known = values.size() < signature.results.size();
-        values.push_back(
-            reader.read(text, known ? signature.results[values.size()].get() : nullptr));
-      } while (reader.continues(text));
-    });
-  }
-  return values;
+  return readValues("--expected_output", Ports(signature.results).first(declaredResults(signature)),
+                    texts);
 }
 
 }  // namespace ingot::tools

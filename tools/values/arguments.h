@@ -10,8 +10,12 @@
 
 namespace ingot::tools {
 
+/// Counts the files that the texts may name as inputs, before they are read.
+void noteValueFiles(std::span<const std::string> texts);
+
 /// One tensor for each input, checked against the signature. A text that starts with `NAME=` goes
-/// to that input, and the others fill the remaining inputs in order.
+/// to that input, as does an array of that name in an .npz archive. The others fill the remaining
+/// inputs in order.
 std::vector<HostTensor> readInputs(const format::SignatureT& signature,
                                    std::span<const std::string> texts);
 

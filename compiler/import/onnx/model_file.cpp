@@ -7,6 +7,7 @@
 #include <google/protobuf/wire_format_lite.h>
 
 #include "compiler/import/onnx/node.h"
+#include "format/file_kind.h"
 #include "format/signature.h"
 #include "runtime/system.h"
 
@@ -35,7 +36,7 @@ std::optional<Message> fieldMessage(Message parent, int field) {
 }
 
 [[noreturn]] void failAsDamaged() {
-  fail("this is not a valid ONNX file: it is damaged or cut short");
+  fail("this is not a valid ONNX file: it is damaged, cut short, or of another format");
 }
 
 /// Protobuf copies every field that it parses. So it gets this copy of the message instead, where
@@ -133,6 +134,15 @@ std::filesystem::path externalPath(const Source& source, const std::string& loca
   return target;
 }
 
+/// Weights may start with any bytes, so only the long marks of what stands in for a file count.
+Bytes mapExternalData(const Source& source, const std::string& location) {
+  Bytes file = runtime::mapFile(externalPath(source, location));
+  const FileKind kind = isText(file.text()) ? kindOf(file.text()) : FileKind::Unknown;
+  if (kind == FileKind::LfsPointer || kind == FileKind::WebPage)
+    fail("the external data \"{}\" is {}", location, describe(kind));
+  return file;
+}
+
 }  // namespace
 
 ModelFile::ModelFile(const Source& source) : source_(source) {
@@ -153,8 +163,12 @@ Bytes ModelFile::externalBytes(const proto::Tensor& tensor, size_t size) {
     if (entry.key() == "length") size = parseSize(entry);
   }
   if (!externalFiles_.contains(location))
-    externalFiles_.emplace(location, runtime::mapFile(externalPath(source_, location)));
-  return externalFiles_.at(location).slice(offset, size);
+    externalFiles_.emplace(location, mapExternalData(source_, location));
+  const Bytes& file = externalFiles_.at(location);
+  if (offset > file.size() || size > file.size() - offset)
+    fail("the external data \"{}\" is cut short: it has {} bytes, and {} are needed at offset {}",
+         location, file.size(), size, offset);
+  return file.slice(offset, size);
 }
 
 HostTensor ModelFile::read(const proto::Tensor& tensor) {
