@@ -28,4 +28,6 @@ std::vector<HostTensor> InterpretedModel::call(size_t function,
   return state_->interpreter.call(function, inputs);
 }
 
+void InterpretedModel::seed(uint64_t seed) { state_->interpreter.seed(seed); }
+
 }  // namespace ingot

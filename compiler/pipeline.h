@@ -62,6 +62,7 @@ class InterpretedModel {
   const std::vector<format::SignatureT>& signatures() const;
   /// The inputs must have the signature's count, types, ranks and static sizes.
   std::vector<HostTensor> call(size_t function, std::span<const HostTensor> inputs);
+  void seed(uint64_t seed);
 
  private:
   struct State;

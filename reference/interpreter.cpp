@@ -3,6 +3,7 @@
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/TypeSwitch.h>
 
+#include "format/random_state.h"
 #include "format/signature.h"
 #include "reference/scalars.h"
 #include "reference/tensor_ops.h"
@@ -283,6 +284,19 @@ HostTensors Interpreter::call(size_t function, std::span<const HostTensor> input
                             .enter(state_->program.functions[function], signature, inputs);
   state_->globals = std::move(globals);
   return results;
+}
+
+void Interpreter::seed(uint64_t seed) {
+  bool found = false;
+  for (auto [declared, global] : llvm::zip(state_->program.globals, state_->globals)) {
+    if (!format::isRandomState(declared.name)) continue;
+    found = true;
+    const format::RandomState state{seed};
+    const NewTensor made = allocate(ElementType::U64, {2});
+    std::memcpy(made.data, &state, sizeof(state));
+    global = made.tensor;
+  }
+  if (!found) fail("{}", format::kNothingToSeed);
 }
 
 std::optional<HostTensor> evaluateConstant(mlir::Value tensor) {

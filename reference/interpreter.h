@@ -27,6 +27,8 @@ class Interpreter {
   /// The inputs have the signature's count, types, ranks and static sizes.
   std::vector<HostTensor> call(size_t function, std::span<const HostTensor> inputs,
                                const Watcher& watcher = nullptr);
+  /// Restarts the random ops from `seed`. Fails if there are none.
+  void seed(uint64_t seed);
 
  private:
   struct State;

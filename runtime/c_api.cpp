@@ -287,6 +287,10 @@ const char* ingot_instance_device(const ingot_instance* instance) {
   return instance ? instance->description.c_str() : "";
 }
 
+ingot_error* ingot_instance_seed(ingot_instance* instance, uint64_t seed) {
+  return guarded([&] { required(instance, "instance")->seed(seed); });
+}
+
 ingot_error* ingot_call(ingot_instance* instance, size_t function, const ingot_tensor* inputs,
                         size_t inputCount, ingot_result** results, size_t resultCount) {
   return guardedCall(instance, function, inputs, inputCount, results, resultCount);

@@ -1,6 +1,7 @@
 #include "runtime/instance.h"
 
 #include "format/file_header.h"
+#include "format/random_state.h"
 #include "format/signature.h"
 #include "runtime/system.h"
 
@@ -64,6 +65,21 @@ void Instance::call(size_t function, std::span<const HostTensor> inputs,
     fail("'{}' has {} results, not {}", signature.name, signature.results.size(), results.size());
   run(*variant().functions[function], preparations_[function], signature, inputs, results,
       Residence::Host, profile);
+}
+
+void Instance::seed(uint64_t seed) {
+  const format::RandomState state{seed};
+  const std::scoped_lock lock(globalsMutex_);
+  Recorder recorder(*environment_.device, *environment_.executable, *environment_.pool);
+  bool found = false;
+  for (size_t i = 0; i < environment_.globals.size(); ++i) {
+    if (!format::isRandomState(variant().globals[i]->name)) continue;
+    found = true;
+    Block*& block = environment_.globals[i].block;
+    recorder.allocate(block, sizeof(state));
+    environment_.device->write(block->buffer, std::as_bytes(std::span(&state, 1)));
+  }
+  if (!found) fail("{}", format::kNothingToSeed);
 }
 
 DeviceTensor Instance::upload(const HostTensor& tensor) {

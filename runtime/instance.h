@@ -47,6 +47,9 @@ class Instance {
   void call(size_t function, std::span<const HostTensor> inputs, std::span<HostTensor> results,
             Profile* profile = nullptr);
 
+  /// Restarts the random ops from `seed`. Fails if there are none.
+  void seed(uint64_t seed);
+
   DeviceTensor upload(const HostTensor& tensor);
   /// As `call`, but no element passes through the host.
   std::vector<DeviceTensor> callOnDevice(size_t function, std::span<const DeviceTensor> inputs);

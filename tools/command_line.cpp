@@ -139,6 +139,9 @@ int ingotMain(const std::vector<std::string>& arguments) {
     addCallFlags(*command, call);
     addDeviceFlags(*command, program);
   }
+  for (CLI::App* command : {&run, &bench})
+    command->add_option("--seed", program.seed, "Starts the model's random ops from this number")
+        ->check(nonNegative());
   addResultFlags(run, result);
   addBenchFlags(bench, benchOptions);
   verify.add_flag("--first-nan", firstNan, "Also names the op that first makes a NaN");

@@ -109,6 +109,7 @@ Program::Program(const ProgramOptions& options) {
     interpreted_ = std::make_unique<InterpretedModel>(source, options.compile.import,
                                                       parametersFor(source, options));
     for (const format::SignatureT& each : interpreted_->signatures()) signatures_.push_back(&each);
+    if (options.seed) interpreted_->seed(*options.seed);
     return;
   }
   runtime::Parameters parameters = openParameters(options.parameters);
@@ -122,6 +123,7 @@ Program::Program(const ProgramOptions& options) {
       std::bind_front(&runtime::Parameters::find, std::move(parameters)));
   for (const auto& each : instance_->module().metadata().signatures)
     signatures_.push_back(each.get());
+  if (options.seed) instance_->seed(*options.seed);
 }
 
 size_t Program::findFunction(const std::string& name) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,6 +25,8 @@ struct ProgramOptions {
   std::vector<std::string> parameters;
   /// The parameter files serve several models, so this one need not use them all.
   bool sharesParameters = false;
+  /// For the model's random ops.
+  std::optional<uint64_t> seed;
 };
 
 Source readSource(const std::string& path);

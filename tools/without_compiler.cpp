@@ -26,6 +26,7 @@ InterpretedModel::~InterpretedModel() = default;
 // NOLINTBEGIN(readability-convert-member-functions-to-static)
 const std::vector<format::SignatureT>& InterpretedModel::signatures() const { refuse(); }
 std::vector<HostTensor> InterpretedModel::call(size_t, std::span<const HostTensor>) { refuse(); }
+void InterpretedModel::seed(uint64_t) { refuse(); }
 // NOLINTEND(readability-convert-member-functions-to-static)
 
 std::vector<Bytes> compile(const Source&, const CompileOptions&) { refuse(); }

@@ -4,7 +4,7 @@ target_sources(ingot-web PRIVATE $<TARGET_OBJECTS:ingot_runtime> $<TARGET_OBJECT
 set(exports malloc free ingot_error_message ingot_error_free ingot_type_name
   ingot_module_load_memory ingot_module_function_count ingot_module_find_function
   ingot_module_signature ingot_instance_create ingot_instance_device ingot_call
-  ingot_result_tensor ingot_result_free)
+  ingot_instance_seed ingot_result_tensor ingot_result_free)
 list(TRANSFORM exports PREPEND _)
 list(JOIN exports , exports)
 # At -O1 the link leaves out Binaryen, of which conda-forge pairs a wrong version with Emscripten.

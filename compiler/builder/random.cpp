@@ -4,7 +4,10 @@
 #include <bit>
 #include <numbers>
 
+#include <llvm/Support/xxhash.h>
+
 #include "compiler/builder/elementwise.h"
+#include "format/random_state.h"
 
 namespace ingot {
 namespace {
@@ -20,18 +23,44 @@ Scalar fraction(Scalar high, Scalar low, ElementType type) {
   return cast(bits, computeType(type)) * std::ldexp(1.0, -digits);
 }
 
+void startFrom(Builder& builder, unsigned state, uint64_t seed) {
+  builder.initialize([&] {
+    const Tensor words = builder.integers({static_cast<int64_t>(seed), 0});
+    builder.setGlobal(state, cast(words, ElementType::U64));
+  });
+}
+
+std::optional<unsigned> findSharedState(const Builder& builder) {
+  for (auto [index, global] : llvm::enumerate(builder.program().globals))
+    if (global.name == format::kRandomStateName) return index;
+  return std::nullopt;
+}
+
+/// The global that all ops share, or a new one for an op with a seed of its own.
+unsigned stateFor(Builder& builder, bool hasOwnSeed) {
+  if (const auto shared = findSharedState(builder); shared && !hasOwnSeed) return *shared;
+  std::string name(format::kRandomStateName);
+  if (hasOwnSeed) name += fmt::format(".{}", builder.program().globals.size());
+  const unsigned state = builder.global(std::move(name), ElementType::U64, {2});
+  startFrom(builder, state, 0);
+  return state;
+}
+
 Tensor draw(Builder& builder, ArrayRef<Dim> shape, ElementType type, std::optional<uint64_t> seed,
             function_ref<Scalar(ArrayRef<Scalar>)> fromWords) {
   if (!isFloat(type)) fail("random numbers must be real floats, not {}", nameOf(type));
-  const size_t ordinal = builder.program().globals.size();
-  const unsigned draws = builder.global(fmt::format("draws.{}", ordinal), ElementType::U64, {});
-  builder.initialize([&] { builder.setGlobal(draws, builder.full({}, ElementType::U64, 0)); });
-  const Tensor count = builder.getGlobal(draws);
-  builder.setGlobal(draws, count + 1);
+  const unsigned global = stateFor(builder, seed.has_value());
+  const Tensor state = builder.getGlobal(global);
+  builder.setGlobal(global, state + builder.iota({2}, 0, ElementType::U64));
   return builder.generate(shape, [&](ArrayRef<Dim> at) {
-    const Scalar key = builder.literalBits(ElementType::U64, seed.value_or(~ordinal));
-    return cast(fromWords(philox(key, widen(builder.index(linearize(at, shape))), count({}))),
-                type);
+    Scalar key = state({0}), draws = state({1});
+    if (seed) {
+      // The op's seed is spread over all bits, so that a small seed of the caller's cannot undo it.
+      // Counting down keeps its numbers apart from those of the shared state.
+      key = key ^ builder.literalBits(ElementType::U64, *seed * 0x9E3779B97F4A7C15U);
+      draws = ~draws;
+    }
+    return cast(fromWords(philox(key, widen(builder.index(linearize(at, shape))), draws)), type);
   });
 }
 
@@ -78,6 +107,11 @@ Tensor randomNormal(Builder& builder, ArrayRef<Dim> shape, ElementType type,
     const Scalar radius = sqrt(log(1 - fraction(words[0], words[1], computeType(type))) * -2);
     return radius * cos(fraction(words[2], words[3], computeType(type)) * (2 * std::numbers::pi));
   });
+}
+
+void chooseDefaultSeed(Builder& builder, std::string_view source) {
+  if (const std::optional<unsigned> state = findSharedState(builder))
+    startFrom(builder, *state, llvm::xxh3_64bits(llvm::StringRef(source)));
 }
 
 }  // namespace ingot

@@ -1,6 +1,7 @@
 #include "compiler/import/import.h"
 
 #include "compiler/builder/elementwise.h"
+#include "compiler/builder/random.h"
 #include "compiler/diagnose/reproducer.h"
 #include "compiler/import/onnx/text_model.h"
 #include "compiler/import/specialize.h"
@@ -124,6 +125,7 @@ ir::Program importModel(const Source& source, const ImportOptions& options) {
   ir::Program program;
   Builder builder(program);
   read(source, options, builder);
+  chooseDefaultSeed(builder, source.bytes.text());
   if (!options.state.empty()) keepState(builder, options.state);
   if (!options.specialize.empty()) specialize(builder, options.specialize);
   retypeSignatures(builder, options.retype);

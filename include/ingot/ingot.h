@@ -151,6 +151,9 @@ ingot_error* ingot_instance_create(const ingot_module* module, const char* devic
 void ingot_instance_free(ingot_instance* instance);
 /// Describes the instance's device, for people. Valid until `instance` is freed.
 const char* ingot_instance_device(const ingot_instance* instance);
+/// Restarts the model's random ops, so that the same seed and the same calls give the same numbers.
+/// Fails if the model has none.
+ingot_error* ingot_instance_seed(ingot_instance* instance, uint64_t seed);
 
 /// Returns when the results are complete. Inputs are never written, and on the CPU they are read
 /// in place if they are aligned to their element size. `results` has room for `result_count`

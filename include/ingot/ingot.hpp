@@ -179,6 +179,7 @@ class Instance {
   }
 
   std::string device() const { return ingot_instance_device(handle_.get()); }
+  void seed(uint64_t value) { detail::check(ingot_instance_seed(handle_.get(), value)); }
 
   std::vector<Result> call(size_t function, std::span<const ingot_tensor> inputs) {
     return callThrough<Result, ingot_result>(ingot_call, function, inputs);

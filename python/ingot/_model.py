@@ -246,6 +246,12 @@ class Model:
     def profile(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return self._main.profile(*args, **kwargs)
 
+    def seed(self, seed: int) -> None:
+        """Restarts the model's random ops: the same seed and calls give the same numbers."""
+        if not 0 <= operator.index(seed) < 1 << 64:
+            raise ValueError(f"a seed must be from 0 to 2**64 - 1, not {seed}")
+        self._instance.open().seed(operator.index(seed))
+
     def to_device(self, array: Any) -> DeviceTensor:
         """Copies an array to the model's device, for any number of calls."""
         return DeviceTensor(self._instance.upload(_arrays.as_stored(_arrays.as_array(array))))

@@ -107,6 +107,11 @@ class LoadedModule {
     return arrays;
   }
 
+  void seed(uint64_t value) {
+    const nb::gil_scoped_release unlocked;
+    check(ingot_instance_seed(instance_.get(), value));
+  }
+
   DeviceTensor upload(nb::handle array, ingot_type type) {
     const Buffer buffer(array);
     const ingot_tensor source = buffer.tensor(type);
@@ -214,6 +219,7 @@ void define(nb::module_& scope) {
       .def(nb::init<const Module&, const std::string&, uint32_t,
                     const LoadedModule::ParameterFiles&>())
       .def("call", &LoadedModule::call)
+      .def("seed", &LoadedModule::seed)
       .def("upload", &LoadedModule::upload)
       .def("call_on_device", &LoadedModule::callOnDevice);
 }

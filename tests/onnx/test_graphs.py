@@ -153,6 +153,19 @@ def test_random_numbers_have_their_distributions(run):
     assert set(dropped) == {0, 4} and dropped.mean() == pytest.approx(1, abs=0.05)
 
 
+def test_the_seed_flag_decides_the_random_numbers(run):
+    model = parse("""g (float[8] x) => (float[8] a, float[8] b, float[8] c) {
+      a = RandomUniformLike(x)
+      b = RandomUniformLike(x)
+      c = RandomUniformLike<seed = 0.0>(x)
+    }""")
+    first, again, other = (
+        np.concatenate(run(model, [floats(8)], f"--seed={seed}")).tolist() for seed in (5, 5, 4)
+    )
+    assert first == again
+    assert len({*first, *other}) == 48
+
+
 def test_each_step_of_a_loop_draws_new_numbers(run):
     text = """g (int64 n) => (float[?, 2] y) {
       y = Loop(n, "") <body = b (int64 i, bool c) => (bool more, float[2] row) {

@@ -306,3 +306,35 @@ def test_parameters_are_loaded_or_compiled_in():
         save_archive_file({"w": weight}, "w.safetensors")
         whole = bytes(ingot.compile(SCALE, parameters=parameters))
         assert_array_equal(ingot.load(whole)(A[1]), A[1] * weight)
+
+
+NOISE = """func.func @main(%low: tensor<f32>) -> tensor<16xf32> {
+  %high = stablehlo.constant dense<HIGH> : tensor<f32>
+  %shape = stablehlo.constant dense<16> : tensor<1xi64>
+  %0 = stablehlo.rng %low, %high, %shape, distribution = UNIFORM
+      : (tensor<f32>, tensor<f32>, tensor<1xi64>) -> tensor<16xf32>
+  return %0 : tensor<16xf32>
+}"""
+
+
+def test_a_seed_restarts_the_random_ops():
+    model = ingot.compile(NOISE.replace("HIGH", "1.0"))
+
+    def two_calls(seed):
+        model.seed(seed)
+        return [*model(0.0), *model(0.0)]
+
+    assert two_calls(0) == two_calls(0)
+    assert len({*two_calls(0), *two_calls(1), *two_calls(2**64 - 1)}) == 96
+    with pytest.raises(ValueError, match="seed"):
+        model.seed(-1)
+
+
+def test_models_without_a_seed_are_independent():
+    first, second = (ingot.compile(NOISE.replace("HIGH", high)) for high in ("1.0", "2.0"))
+    assert not set(first(0.0)) & set(second(0.0) / 2)
+
+
+def test_seeding_a_model_without_random_ops_is_an_error(digits):
+    with pytest.raises(ingot.Error, match="no random state"):
+        ingot.compile(digits).seed(1)

@@ -49,6 +49,8 @@ export interface Model {
   readonly device: string;
   /** Takes inputs in order or by name. With no `name` it calls the only function, or else `main`. */
   call(inputs: readonly Tensor[] | Record<string, Tensor>, name?: string): Promise<Result[]>;
+  /** Restarts the model's random ops, after the calls that were made before. Fails if it has none. */
+  seed(seed: number | bigint): Promise<void>;
   /** Frees the model's memory, after the calls that were made before. */
   dispose(): Promise<void>;
 }

@@ -59,6 +59,12 @@ class Model {
     });
   }
 
+  async seed(seed) {
+    const runtime = this.#runtime;
+    if (!runtime) throw new Error("the model has been disposed of");
+    await runtime.inTurn(() => runtime.attempt("ingot_instance_seed", this.#instance, BigInt(seed)));
+  }
+
   async dispose() {
     const runtime = this.#runtime;
     this.#runtime = null;
