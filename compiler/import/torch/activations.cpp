@@ -74,7 +74,9 @@ Values dropoutWithMask(Call& call) {
   if (chance == 0) return {x, call.builder.full(x.shape(), ElementType::Bool, 1)};
   const Tensor kept = map(randomUniform(call.builder, x.shape(), ElementType::F32, std::nullopt),
                           [&](Scalar draw) { return draw >= chance; });
-  return {where(kept, call.widened(0) / (1 - chance), 0), kept};
+  // As in eager mode, a NaN or an infinity that is dropped becomes NaN.
+  const double scale = chance == 1 ? 0 : 1 / (1 - chance);
+  return {call.widened(0) * cast(kept, call.workType()) * scale, kept};
 }
 
 Tensor dropoutForInference(Call& call) {
@@ -90,13 +92,18 @@ Ops activationOps() {
       {"relu", [](S x) { return maximum(x, 0); }},
       {"relu6", [](S x) { return clamp(x, 0, 6); }},
       {"hardtanh", [](S x, S low, S high) { return clamp(x, low, high); }},
-      {"leaky_relu _prelu_kernel", leaky},
+      {"leaky_relu _prelu_kernel", leaky, UnroundedFrom{1}},
       {"prelu", parametricUnit},
-      {"threshold", [](S x, S limit, S value) { return select(x <= limit, value, x); }},
-      {"elu", [](S x, S alpha, S scale,
-                 S inputScale) { return select(x > 0, x, expm1(x * inputScale) * alpha) * scale; }},
+      {"threshold", [](S x, S limit, S value) { return select(x <= limit, value, x); },
+       UnroundedFrom{1}},
+      {"elu",
+       [](S x, S alpha, S scale, S inputScale) {
+         return select(x > 0, x, expm1(x * inputScale) * alpha) * scale;
+       },
+       UnroundedFrom{1}},
       {"selu", [](S x) { return select(x > 0, x, expm1(x) * kSeluAlpha) * kSeluScale; }},
-      {"celu", [](S x, S alpha) { return select(x > 0, x, expm1(x / alpha) * alpha); }},
+      {"celu", [](S x, S alpha) { return select(x > 0, x, expm1(x / alpha) * alpha); },
+       UnroundedFrom{1}},
       {"gelu", gaussianUnit},
       {"glu", gatedUnit},
       {"sigmoid special_expit", sigmoid},
@@ -107,9 +114,10 @@ Ops activationOps() {
       {"log_sigmoid", [](S x) { return -softplus(-x); }},
       {"log_sigmoid_forward", logSigmoidWithBuffer},
       {"softplus",
-       [](S x, S beta, S limit) { return select(x * beta > limit, x, softplus(x * beta) / beta); }},
+       [](S x, S beta, S limit) { return select(x * beta > limit, x, softplus(x * beta) / beta); },
+       UnroundedFrom{1}},
       {"hardshrink", [](S x, S limit) { return select(abs(x) <= limit, 0, x); }},
-      {"softshrink", [](S x, S limit) { return x - clamp(x, -limit, limit); }},
+      {"softshrink", [](S x, S limit) { return x - clamp(x, -limit, limit); }, UnroundedFrom{1}},
 
       {"softmax.int _softmax special_softmax", [](Call& call) { return softmaxOf(call, softmax); }},
       {"log_softmax.int _log_softmax special_log_softmax",
@@ -120,15 +128,19 @@ Ops activationOps() {
       {"feature_dropout alpha_dropout feature_alpha_dropout", dropoutForInference},
       {"native_dropout", dropoutWithMask},
 
-      {"threshold_backward", [](S g, S x, S limit) { return select(x <= limit, 0, g); }},
+      {"threshold_backward", [](S g, S x, S limit) { return select(x <= limit, 0, g); },
+       UnroundedFrom{2}},
       {"hardtanh_backward",
-       [](S g, S x, S low, S high) { return select((x <= low) | (x >= high), 0, g); }},
-      {"leaky_relu_backward", [](S g, S x, S slope) { return select(x > 0, g, g * slope); }},
+       [](S g, S x, S low, S high) { return select((x <= low) | (x >= high), 0, g); },
+       UnroundedFrom{2}},
+      {"leaky_relu_backward", [](S g, S x, S slope) { return select(x > 0, g, g * slope); },
+       UnroundedFrom{2}},
       {"sigmoid_backward", [](S g, S y) { return g * conj((1 - y) * y); }},
       {"tanh_backward", [](S g, S y) { return g * conj(1 - y * y); }},
       {"silu_backward", [](S g, S x) { return g * sigmoid(x) * (1 + x * (1 - sigmoid(x))); }},
       {"gelu_backward", gaussianUnitGradient},
-      {"native_dropout_backward", [](S g, S mask, S scale) { return g * mask * scale; }},
+      {"native_dropout_backward", [](S g, S mask, S scale) { return g * mask * scale; },
+       UnroundedFrom{2}},
       {"_softmax_backward_data", [](Call& call) { return softmaxGradient(call, false); }},
       {"_log_softmax_backward_data", [](Call& call) { return softmaxGradient(call, true); }},
   };

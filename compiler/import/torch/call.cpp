@@ -2,6 +2,7 @@
 
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/evaluate.h"
+#include "compiler/import/torch/conventions.h"
 
 namespace ingot::torch_import {
 namespace {
@@ -54,7 +55,7 @@ Tensor Call::tensor(size_t index) const {
   return node.tensor(index);
 }
 
-Tensor Call::tensor(size_t index, ElementType type) const { return cast(tensor(index), type); }
+Tensor Call::tensor(size_t index, ElementType type) const { return convert(tensor(index), type); }
 
 Tensor Call::tensorOfRank(size_t index, int64_t lowest, int64_t highest) const {
   const Tensor x = tensor(index);
@@ -218,7 +219,7 @@ Tensor Call::broadcast(Tensor x, ArrayRef<Dim> shape) const {
   return broadcastTo(renamed(x, shape), shape);
 }
 
-Tensor Call::pointwise(ArrayRef<size_t> indices, Formula formula) const {
+Tensor Call::pointwise(ArrayRef<size_t> indices, Formula formula, UnroundedFrom unrounded) const {
   const ElementType result = resultType();
   const ElementType common = promote(commonType(indices), result);
   const ElementType work = computeType(common);
@@ -240,10 +241,9 @@ Tensor Call::pointwise(ArrayRef<size_t> indices, Formula formula) const {
   return mapAll(aligned(arrays), [&](ArrayRef<Scalar> elements) {
     Scalars inputs;
     for (auto [index, literal] : llvm::zip(indices, literals)) {
-      // Arithmetic keeps a number's precision, where a comparison first rounds it.
-      const ElementType first = isNumber(index) && result != ElementType::Bool ? work : common;
-      const Scalar input = literal ? builder.literal(first, *literal) : elements.consume_front();
-      inputs.push_back(cast(cast(input, first), work));
+      const Scalar input = literal ? builder.literal(work, *literal) : elements.consume_front();
+      const bool isKept = index >= unrounded.index && (literal || tensor(index).count() == 1);
+      inputs.push_back(cast(convert(input, isKept ? work : common), work));
     }
     return cast(formula(inputs), result);
   });

@@ -18,6 +18,12 @@ using mlir_import::Values;
 /// PyTorch's `promote_types`.
 ElementType promote(ElementType a, ElementType b);
 
+/// Eager mode rounds an op's operands to their common type, so that 1.7 beside an f16 tensor is
+/// 1.7002. Some ops read their later operands straight as f32, if those have one element.
+struct UnroundedFrom {
+  size_t index = SIZE_MAX;
+};
+
 class Call {
  public:
   explicit Call(mlir_import::Node& source) : node(source), builder(source.builder()) {}
@@ -93,7 +99,7 @@ class Call {
   using Formula = function_ref<Scalar(ArrayRef<Scalar>)>;
   /// Applies `formula` to each element of these arguments, after promotion, and converts what it
   /// gives to the result's type. Narrow floats are computed in f32.
-  Tensor pointwise(ArrayRef<size_t> indices, Formula formula) const;
+  Tensor pointwise(ArrayRef<size_t> indices, Formula formula, UnroundedFrom unrounded = {}) const;
 
  private:
   bool hasStrictShapes() const;

@@ -1,6 +1,40 @@
 #include "compiler/import/torch/conventions.h"
 
+#include "compiler/builder/elementwise.h"
+
 namespace ingot::torch_import {
+namespace {
+
+using enum ElementType;
+
+/// The processor converts to i32 or i64, and gives that type's lowest value for NaN and for what is
+/// out of its range. Narrower types keep the low bits.
+Scalar truncateToInteger(Scalar x, ElementType type) {
+  x = cast(x, computeType(x.type()));
+  // PyTorch takes u8 through i64 too, but an f32 beyond i32 has no low bits to keep.
+  const bool isWide = bitWidth(type) == 64 || type == U32 || (type == U8 && x.type() == F64);
+  const ElementType via = isWide ? I64 : I32;
+  const Scalar whole = cast(select(x < (isWide ? 0x1p63 : 0x1p31), cast(x, via),
+                                   x.builder().literalBits(via, lowestBits(via))),
+                            type);
+  return type == U64 ? select(x >= 0x1p63, select(x < 0x1p64, cast(x, U64), 0), whole) : whole;
+}
+
+}  // namespace
+
+Scalar convert(Scalar x, ElementType type) {
+  if (x.type() == type) return x;
+  if (isInteger(type) && isFloat(realType(x.type()))) return truncateToInteger(real(x), type);
+  if (!isNarrowFloat(type)) return cast(x, type);
+  x = cast(x, F32);
+  // This type has no infinity, and PyTorch saturates.
+  if (type == F8E4M3FN) x = clamp(x, -largestFinite(type), largestFinite(type));
+  return cast(x, type);
+}
+
+Tensor convert(Tensor x, ElementType type) {
+  return x.type() == type ? x : map(x, [&](Scalar element) { return convert(element, type); });
+}
 
 Tensor atLeastVector(Tensor x) { return x.rank() == 0 ? unsqueeze(x, 0) : x; }
 

@@ -1,9 +1,14 @@
-// PyTorch's conventions for ranks, channels and positions, as views.
+// PyTorch's conventions for ranks, channels, positions and conversions.
 #pragma once
 
 #include "compiler/builder/views.h"
 
 namespace ingot::torch_import {
+
+/// `cast` as eager mode does it on x86-64. A float that does not fit an integer type wraps around,
+/// and narrow floats are reached through f32.
+Scalar convert(Scalar x, ElementType type);
+Tensor convert(Tensor x, ElementType type);
 
 /// `x`, or for rank 0 its one element as a vector: PyTorch lets an op name axis 0 or -1 of a
 /// scalar.

@@ -109,7 +109,7 @@ Tensor cosineWindow(Call& call, ArrayRef<double> weights) {
   });
 }
 
-// ---- Random values. They are new on each call, but are not PyTorch's.
+// ---- Random values, with PyTorch's distributions but not its sequence
 
 Tensor uniform(Call& call, ArrayRef<Dim> shape, ElementType type) {
   return randomUniform(call.builder, shape, type, std::nullopt);

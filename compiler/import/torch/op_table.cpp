@@ -18,25 +18,27 @@ Op::Op(const char* names, Scalar (*formula)(Scalar))
         return call.pointwise({0}, [&](Inputs x) { return formula(x[0]); });
       }) {}
 
-Op::Op(const char* names, Scalar (*formula)(Scalar, Scalar))
-    : names(names), handler([formula](Call& call) {
-        return call.pointwise({0, 1}, [&](Inputs x) { return formula(x[0], x[1]); });
+Op::Op(const char* names, Scalar (*formula)(Scalar, Scalar), UnroundedFrom unrounded)
+    : names(names), handler([=](Call& call) {
+        return call.pointwise({0, 1}, [&](Inputs x) { return formula(x[0], x[1]); }, unrounded);
       }) {}
 
-Op::Op(const char* names, Scalar (*formula)(ScalarOperand, ScalarOperand))
-    : names(names), handler([formula](Call& call) {
-        return call.pointwise({0, 1}, [&](Inputs x) { return formula(x[0], x[1]); });
+Op::Op(const char* names, Scalar (*formula)(ScalarOperand, ScalarOperand), UnroundedFrom unrounded)
+    : names(names), handler([=](Call& call) {
+        return call.pointwise({0, 1}, [&](Inputs x) { return formula(x[0], x[1]); }, unrounded);
       }) {}
 
-Op::Op(const char* names, Scalar (*formula)(Scalar, Scalar, Scalar))
-    : names(names), handler([formula](Call& call) {
-        return call.pointwise({0, 1, 2}, [&](Inputs x) { return formula(x[0], x[1], x[2]); });
+Op::Op(const char* names, Scalar (*formula)(Scalar, Scalar, Scalar), UnroundedFrom unrounded)
+    : names(names), handler([=](Call& call) {
+        return call.pointwise(
+            {0, 1, 2}, [&](Inputs x) { return formula(x[0], x[1], x[2]); }, unrounded);
       }) {}
 
-Op::Op(const char* names, Scalar (*formula)(Scalar, Scalar, Scalar, Scalar))
-    : names(names), handler([formula](Call& call) {
-        return call.pointwise({0, 1, 2, 3},
-                              [&](Inputs x) { return formula(x[0], x[1], x[2], x[3]); });
+Op::Op(const char* names, Scalar (*formula)(Scalar, Scalar, Scalar, Scalar),
+       UnroundedFrom unrounded)
+    : names(names), handler([=](Call& call) {
+        return call.pointwise(
+            {0, 1, 2, 3}, [&](Inputs x) { return formula(x[0], x[1], x[2], x[3]); }, unrounded);
       }) {}
 
 mlir::Type torchType(mlir::MLIRContext* context, const llvm::Twine& name) {

@@ -18,10 +18,12 @@ struct Op {
   Op(const char* names, std::nullptr_t, mlir_import::OpSyntax syntax);
   // A formula of the first few arguments, for Call::pointwise.
   Op(const char* names, Scalar (*formula)(Scalar));
-  Op(const char* names, Scalar (*formula)(Scalar, Scalar));
-  Op(const char* names, Scalar (*formula)(ScalarOperand, ScalarOperand));
-  Op(const char* names, Scalar (*formula)(Scalar, Scalar, Scalar));
-  Op(const char* names, Scalar (*formula)(Scalar, Scalar, Scalar, Scalar));
+  Op(const char* names, Scalar (*formula)(Scalar, Scalar), UnroundedFrom unrounded = {});
+  Op(const char* names, Scalar (*formula)(ScalarOperand, ScalarOperand),
+     UnroundedFrom unrounded = {});
+  Op(const char* names, Scalar (*formula)(Scalar, Scalar, Scalar), UnroundedFrom unrounded = {});
+  Op(const char* names, Scalar (*formula)(Scalar, Scalar, Scalar, Scalar),
+     UnroundedFrom unrounded = {});
 
   const char* names;
   std::function<Values(Call&)> handler;

@@ -18,10 +18,13 @@ Scalar scaled(Scalar x, Scalar factor) { return factor.literal() == 1.0 ? x : x 
 
 Tensor divideAndRound(Call& call) {
   const size_t mode = call.choice(2, {"", "trunc", "floor"});
-  return call.pointwise({0, 1}, [&](Inputs x) {
-    if (mode == 2) return floorDivide(x[0], x[1]);
-    return mode == 1 ? trunc(x[0] / x[1]) : x[0] / x[1];
-  });
+  return call.pointwise(
+      {0, 1},
+      [&](Inputs x) {
+        if (mode == 2) return floorDivide(x[0], x[1]);
+        return mode == 1 ? trunc(x[0] / x[1]) : x[0] / x[1];
+      },
+      UnroundedFrom{1});
 }
 
 /// PyTorch has exact forms for these exponents, which differ from `pow` at infinities and -0.
@@ -139,22 +142,26 @@ Ops pointwiseOps() {
       {"sub sub.float", [](S x, S y) { return x - y; }},
       {"mul mul.Tensor mul.Scalar multiply.Tensor multiply.Scalar mul.float mul.float_int "
        "mul.int_float",
-       [](S x, S y) { return x * y; }},
+       [](S x, S y) { return x * y; }, UnroundedFrom{1}},
       {"div div.Tensor div.Scalar divide.Tensor divide.Scalar true_divide.Tensor "
        "true_divide.Scalar div.float div.int",
-       [](S x, S y) { return x / y; }},
+       [](S x, S y) { return x / y; }, UnroundedFrom{1}},
       {"div.Tensor_mode div.Scalar_mode", divideAndRound},
-      {"floor_divide floor_divide.Scalar", floorDivide},
+      {"floor_divide floor_divide.Scalar", floorDivide, UnroundedFrom{1}},
       {"remainder.Tensor remainder.Scalar remainder.Scalar_Tensor", floorModulo},
       {"fmod.Tensor fmod.Scalar", [](S x, S y) { return x % y; }},
       {"pow.Tensor_Scalar", power},
       {"pow.Tensor_Tensor pow.Scalar pow.int_float float_power.Tensor_Tensor "
        "float_power.Tensor_Scalar float_power.Scalar",
        pow},
-      {"addcmul", [](S x, S a, S b, S value) { return x + scaled(a, value) * b; }},
-      {"addcdiv", [](S x, S a, S b, S value) { return x + scaled(a, value) / b; }},
-      {"lerp.Tensor lerp.Scalar", interpolate},
-      {"neg negative neg.float", [](S x) { return -x; }},
+      {"addcmul", [](S x, S a, S b, S value) { return x + scaled(a, value) * b; },
+       UnroundedFrom{3}},
+      {"addcdiv", [](S x, S a, S b, S value) { return x + scaled(a, value) / b; },
+       UnroundedFrom{3}},
+      {"prims::fma", [](S a, S b, S c) { return mulAdd(a, b, c); }},
+      {"lerp.Tensor", interpolate},
+      {"lerp.Scalar", interpolate, UnroundedFrom{2}},
+      {"neg negative neg.float _neg_view", [](S x) { return -x; }},
       {"abs absolute prim::abs.Scalar", abs},
       {"sign sgn", [](S x) { return select(isNaN(x), 0, sign(x)); }},
       {"reciprocal", [](S x) { return 1 / x; }},

@@ -1,12 +1,57 @@
 // Resizing images, sampling them at given points, and torchvision's ops on boxes.
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/evaluate.h"
+#include "compiler/builder/indexing.h"
 #include "compiler/builder/resample.h"
 #include "compiler/import/torch/onnx_operator.h"
 #include "compiler/import/torch/op_table.h"
 
 namespace ingot::torch_import {
 namespace {
+
+/// The source pixel of each pixel along one axis. Eager mode multiplies by a rounded step, and so
+/// does this, since a product just short of a whole number picks another pixel. It has two kernels,
+/// which round differently. The one for small images ignores `scale` where a size stays or doubles.
+Tensor nearestPixels(Tensor x, const ResizedAxis& axis, double scale, bool fromCentres,
+                     const Dim& isSmall) {
+  using enum ElementType;
+  Builder& builder = x.builder();
+  const Dim length = x.dim(axis.axis);
+  return builder.generate({axis.size}, [&](ArrayRef<Dim> at) {
+    auto number = [&](const Dim& dim, ElementType type) { return cast(builder.index(dim), type); };
+    auto holds = [&](const Dim& condition) { return ne(builder.index(condition), 0); };
+    auto step = [&](ElementType type) {
+      return scale > 0 ? builder.literal(type, 1 / scale)
+                       : number(length, type) / number(axis.size, type);
+    };
+    const ElementType type = x.type() == F64 ? F64 : F32;
+    const Scalar i = number(at[0], type);
+    const Scalar general = fromCentres ? mulAdd(i + 0.5, step(type), -0.5) + 0.5 : i * step(type);
+    Scalar small = (number(at[0], F32) + (fromCentres ? 0.5 : 0)) * step(F32);
+    if (!fromCentres)
+      for (const int factor : {1, 2})
+        small = select(holds(equalTo(axis.size, length * factor)), cast(i, F32) / factor, small);
+    return cast(select(holds(isSmall), small, cast(general, F32)), I32);
+  });
+}
+
+Tensor resizeNearest(Tensor x, ArrayRef<ResizedAxis> axes, ArrayRef<double> scales,
+                     const ResizeOptions& options) {
+  // Eager mode's limit on height plus width, and a factor up to which its rounding does no harm.
+  constexpr int64_t kSmallImage = 128, kExactFactor = 32;
+  const Dim isSmall =
+      axes.size() == 2 ? lessThan(axes[0].size + axes[1].size, kSmallImage + 1) : Dim(0);
+  for (auto [axis, scale] : llvm::zip(axes, scales)) {
+    const bool repeats = llvm::any_of(llvm::seq_inclusive<int64_t>(1, kExactFactor), [&](auto n) {
+      return axis.size == x.dim(axis.axis) * n && (scale <= 0 || scale == static_cast<double>(n));
+    });
+    const bool fromCentres = options.alignment == Alignment::PixelCentre;
+    x = repeats ? resize(x, ResizedAxis{axis.axis, axis.size}, options)
+                : take(x, nearestPixels(x, axis, scale, fromCentres, isSmall), axis.axis,
+                       OutOfRange::Clamp);
+  }
+  return x;
+}
 
 /// The arguments are (x, sizes), then whether to align corners unless it is a nearest op, and then
 /// the scales: as a list for the `vec` overloads, which have either those or the sizes.
@@ -21,8 +66,10 @@ Tensor upsample(Call& call, ResizeOptions options) {
     fail("there must be one scale for each spatial axis");
 
   std::vector<ResizedAxis> axes;
+  std::vector<double> scales;
   for (size_t i = 0; i < spatial; ++i) {
-    const double scale = listed.empty() ? call.real(scalesAt + i, 0) : listed[i];
+    const double scale =
+        scales.emplace_back(listed.empty() ? call.real(scalesAt + i, 0) : listed[i]);
     ResizedAxis& resized = axes.emplace_back(static_cast<int64_t>(i) + 2);
     const Dim length = x.dim(resized.axis);
     const Tensor factor = call.builder.full({}, ElementType::F64, scale);
@@ -34,11 +81,17 @@ Tensor upsample(Call& call, ResizeOptions options) {
       const Tensor size = cast(call.builder.fromDim(length), ElementType::F64) * factor;
       resized.size = toDim(cast(size, ElementType::I64), {0, kMaxSize});
     }
-    // PyTorch ignores the scale where it leaves the size as it is.
-    if (scale > 0 && options.alignment != Alignment::Corners && resized.size != length)
-      resized.scale = factor;
+    if (scale <= 0 || options.alignment == Alignment::Corners) continue;
+    resized.scale = factor;
+    // The linear and antialiasing kernels ignore a scale that leaves the size as it is.
+    const bool isPlainCubic = options.interpolation == Interpolation::Cubic && !options.antialias;
+    if (!isPlainCubic && scale != std::floor(scale)) {
+      const Tensor stays = call.builder.fromDim(equalTo(resized.size, length));
+      resized.scale = where(cast(stays, ElementType::Bool), 1, factor);
+    }
   }
-  return resize(x, axes, options);
+  return options.interpolation == Interpolation::Nearest ? resizeNearest(x, axes, scales, options)
+                                                         : resize(x, axes, options);
 }
 
 template <Alignment kAlignment>

@@ -101,8 +101,6 @@ Tensor tileBy(Call& call) {
   return tile(x, repeats);
 }
 
-Tensor convert(Call& call) { return call.tensor(0, call.resultType()); }
-
 Tensor asReal(Tensor x) { return stack({map(x, real), map(x, imag)}, -1); }
 
 Tensor asComplex(Tensor x) {
@@ -110,10 +108,10 @@ Tensor asComplex(Tensor x) {
   return squeeze(map(slice(x, -1, 0, 1), slice(x, -1, 1, 1), makeComplex), -1);
 }
 
-/// The last axis grows or shrinks by the ratio of the types' widths.
-Tensor reinterpretBytes(Call& call) {
-  Tensor x = call.tensor(0);
-  const ElementType type = call.resultType();
+/// The last axis grows or shrinks by the ratio of the types' widths. A bool is a byte.
+Tensor reinterpretBytes(Tensor x, ElementType type) {
+  if (x.type() == ElementType::Bool) x = cast(x, ElementType::U8);
+  if (type == ElementType::Bool) return cast(reinterpretBytes(x, ElementType::U8), type);
   const auto from = static_cast<int64_t>(byteSize(x.type()));
   const auto to = static_cast<int64_t>(byteSize(type));
   if (from == to) return bitcast(x, type);
@@ -134,7 +132,7 @@ bool isRowMajor(mlir::Value root) {
     mlir::Operation* op = sources[i].getDefiningOp();
     if (!op) continue;
     const llvm::StringRef name = opName(op).split('.').second.split('.').first;
-    if (llvm::is_contained({"mm", "bmm", "addmm", "linear", "view_copy"}, name)) continue;
+    if (llvm::is_contained({"mm", "bmm", "addmm", "linear", "view_copy", "arange"}, name)) continue;
     if (!llvm::is_contained({"view", "reshape", "_unsafe_view", "unsqueeze", "squeeze", "add",
                              "sub", "mul", "div", "relu", "tanh", "sigmoid", "mean", "sum",
                              "constant_pad_nd", "convolution", "conv2d", "literal", "to_vtensor"},
@@ -207,10 +205,11 @@ Ops shapeOps() {
        [](Call& c) { return c.tensor(0); }},
       {"_to_copy to.dtype to.dtype_layout to.device to.prim_Device to.other type_as "
        "prims::convert_element_type",
-       convert},
+       [](Call& c) { return c.tensor(0, c.resultType()); }},
       {"copy",
        [](Call& c) { return c.broadcast(c.tensor(1, c.resultType()), c.tensor(0).shape()); }},
-      {"view.dtype view_copy.dtype", reinterpretBytes},
+      {"view.dtype view_copy.dtype",
+       [](Call& c) { return reinterpretBytes(c.tensor(0), c.resultType()); }},
       {"view_as_real", [](Call& c) { return asReal(c.tensor(0)); }},
       {"view_as_complex", [](Call& c) { return asComplex(c.tensor(0)); }},
   };

@@ -1,6 +1,7 @@
 """The `ingot` back end of `torch.compile`. PyTorch finds it through the package's entry point."""
 
 import functools
+import operator
 import tempfile
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -11,14 +12,18 @@ import torch
 import torch._decomp
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import default_partition
+from torch.utils.checkpoint import CheckpointPolicy
 
 import ingot
-from ingot._arrays import Array, is_in_numpy
+from ingot import _native
+from ingot._arrays import Array, as_array, as_stored, is_in_numpy
 from ingot._torch.decompositions import decompositions
 from ingot._torch.graph import GraphWriter
+from ingot._torch.interpolation import interpolating_as_eager
 from ingot._torch.symbols import bind_sizes
 from ingot._torch.text import Text, type_of
-from ingot._torch.views import split_views
+from ingot._torch.views import order_in_memory, split_views
 
 _NUMPY_TAKES = frozenset(
     (torch.float32, torch.float64, torch.float16, torch.int64, torch.int32, torch.bool)
@@ -36,6 +41,20 @@ def _to_torch(array: Array, example: Any) -> Any:
 def _from_torch(value: Any) -> Any:
     # This is quicker than DLPack, which serves for the other types.
     return value.numpy(force=True) if getattr(value, "dtype", None) in _NUMPY_TAKES else value
+
+
+def _is_random(model: ingot.Model) -> bool:
+    try:
+        model.seed(0)
+    except ingot.Error:
+        return False
+    return True
+
+
+def _fingerprint(weight: torch.Tensor) -> bytes:
+    """A hash of its elements. Version counters miss writes by `.data`, NumPy and fused kernels."""
+    elements = as_array(weight.detach().permute(order_in_memory(weight)))
+    return _native.digest(as_stored(elements)[0], 0)
 
 
 class _Compiled:
@@ -68,17 +87,22 @@ class _Compiled:
         inputs = [(nodes[index].name, value) for index, value in given.items()]
         with tempfile.TemporaryDirectory(prefix="ingot-") as folder:
             source = text.save(Path(folder), inputs, [("", text.value(x)) for x in values])
-            self._function = ingot.compile(source, **options)["main"]
+            self._model = ingot.compile(source, **options)
+        self._function = self._model["main"]
+        self._is_random = _is_random(self._model)
         self._taken = list(given)
         self._examples = [node.meta.get("val") for node in module.graph.output_node().args[0]]
 
     def __call__(self, args: Sequence[Any]) -> list[Any]:
+        if self._is_random:
+            # So whatever saves, restores or seeds PyTorch's generator governs Ingot's numbers too.
+            self._model.seed(int(torch.empty((), dtype=torch.int64, device="cpu").random_()))
         results = self._function._call(tuple([_from_torch(args[i]) for i in self._taken]), {})
         return list(map(_to_torch, results, self._examples))
 
 
 class _Frozen:
-    """Compiles the weights in, and does so again when PyTorch knows that they have changed."""
+    """Compiles the weights in, and does so again when they have changed."""
 
     def __init__(self, module: fx.GraphModule, options: Mapping[str, Any]) -> None:
         facts = torch._guards.TracingContext.get().fw_metadata
@@ -92,7 +116,7 @@ class _Frozen:
     def __call__(self, args: Sequence[Any]) -> list[Any]:
         weights = [args[index] for index in self._weights]
         key = tuple(map(id, weights))
-        stamps = [(x.data_ptr(), x.is_inference() or x._version) for x in weights]
+        stamps = list(map(_fingerprint, weights))
         entry = self._known.get(key)
         if entry is None or entry[0] != stamps:
             watchers = [weakref.ref(x, lambda _: self._known.pop(key, None)) for x in weights]
@@ -118,6 +142,15 @@ def _compile_aten(
     return call
 
 
+def _partition(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+    """Splits forward from backward. A checkpointed region keeps its random numbers."""
+    for node in joint.graph.nodes:
+        if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
+            for kept in (node, *(x for x in node.users if x.target is operator.getitem)):
+                kept.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    return default_partition(joint, *args, **kwargs)
+
+
 def compile_graph(
     module: fx.GraphModule,
     example_inputs: Sequence[Any],
@@ -129,8 +162,11 @@ def compile_graph(
     chosen = {"threads": torch.get_num_threads(), **(options or {})}
     freezing = chosen.pop("freezing", False)
     compiler = functools.partial(_compile_aten, options=chosen)
-    return aot_autograd(
+    backend = aot_autograd(
         inference_compiler=functools.partial(compiler, freezing=bool(freezing)),
         fw_compiler=functools.partial(compiler, freezing=False),
+        partition_fn=_partition,
         decompositions=decompositions(torch._decomp.core_aten_decompositions()),
-    )(module, example_inputs)
+    )
+    with interpolating_as_eager():
+        return backend(module, example_inputs)

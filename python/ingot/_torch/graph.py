@@ -91,6 +91,8 @@ class GraphWriter:
             kwargs = {name: self._look_up(value) for name, value in node.kwargs.items()}
             if op_name(target) in ("aten.as_strided", "aten.as_strided_copy"):
                 args = self._over_memory(node.all_input_nodes[0].meta["val"], *args, **kwargs)
+            if op_name(target) == "prims.as_strided_scatter":
+                return self._write_strided(node.args[0].meta["val"], *args, **kwargs)
             return self._call_op(target, args, kwargs, example)
         if target is torch.ops.higher_order.cond:
             return self._branch(example, *args)
@@ -130,6 +132,22 @@ class GraphWriter:
         if storage_offset is not None:
             storage_offset = numbers.compute(self._text, "sub", [storage_offset, start])
         return [x, size, stride, storage_offset]
+
+    def _write_strided(self, example: torch.Tensor, x: Value, source: Value, *window: Any) -> Value:
+        """`as_strided_scatter`, which is how a graph updates inputs that overlap."""
+        text, order = self._text, order_in_memory(example)
+        flat, *where = self._over_memory(example, x, *window)
+        indices = tensor_type([example.numel()], torch.int64)
+        positions = text.apply("aten.arange", indices, text.apply("aten.numel", INT, flat))
+        sizes = source.type.partition("]")[0]
+        positions = text.apply("aten.as_strided", f"{sizes}],si64>", positions, *where)
+        flat = text.apply("aten.put", flat.type, flat, positions, source, False)
+        shape = [text.apply("aten.size.int", INT, x, axis) for axis in order]
+        stored = tensor_type([example.shape[axis] for axis in order], example.dtype)
+        back = [order.index(axis) for axis in range(len(order))]
+        return text.apply(
+            "aten.permute", x.type, text.apply("aten.view", stored, flat, shape), back
+        )
 
     def _inline(self, module: fx.GraphModule, arguments: Sequence[Any]) -> list[Value]:
         return [self._text.value(x) for x in GraphWriter(self._text, module).write(arguments)]

@@ -40,6 +40,8 @@ def compute(text: Text, function: str, operands: list[Any]) -> Value:
     name = function.strip("_").removeprefix("sym_").removeprefix("bitwise_")
     if name == "sum":
         name, operands = "add", [0, *(operands[0] if isinstance(operands[0], list) else operands)]
+    if name == "round" and operands[1:] == [None]:
+        operands = operands[:1]
     values = [text.value(operand) for operand in operands]
     is_whole = all(value.type != FLOAT for value in values)
     if name == "pow" and is_whole and operands[1] in range(_MOST_FACTORS):

@@ -194,7 +194,8 @@ class Text:
     def _constant(self, tensor: torch.Tensor) -> Value:
         kind = type_of(tensor)
         if tensor.numel() > _MOST_INLINE_ELEMENTS:
-            key = (tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), tensor.is_conj())
+            signs = tensor.is_conj(), tensor.is_neg()
+            key = (tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), signs)
             if key not in self._stored:
                 self._stored[key] = self.declare(tensor)
             return self.load(self._stored[key], tensor)

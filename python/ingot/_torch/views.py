@@ -87,5 +87,6 @@ def split_views(module: fx.GraphModule) -> tuple[fx.GraphModule, Callable[..., A
             in_tail[node] = tail.call_function(_in_axis_order, (in_tail[node], order))
     core.output(results)
     tail.node_copy(output, in_tail.__getitem__)
-    core.eliminate_dead_code()
+    # Unused random ops go too, so that graphs with and without gradients draw the same numbers.
+    core.eliminate_dead_code(lambda node: node.is_impure(impure_random=False))
     return fx.GraphModule(module, core), fx.GraphModule(module, tail).forward

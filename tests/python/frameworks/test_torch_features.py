@@ -1,7 +1,9 @@
 """What `torch.export` and `torch.compile` can hand over, against eager mode."""
 
 import copy
+import functools
 import math
+import platform
 
 import ingot
 import pytest
@@ -10,6 +12,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.export import Dim, export
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 
 class Lambda(nn.Module):
@@ -182,16 +185,151 @@ def test_compile_trains():
     assert_close(ours.state_dict(), eager.state_dict(), rtol=1e-4, atol=1e-4)
 
 
+def fused_step(layer):
+    layer.weight.grad = torch.ones_like(layer.weight)
+    torch.optim.SGD([layer.weight], 0.5, fused=True).step()
+
+
 @pytest.mark.parametrize("freezing", [False, True])
 @torch.no_grad()
 def test_compile_follows_changes_of_weights(freezing):
     x = torch.randn(2, 20)
     layers = nn.Linear(20, 9), nn.Linear(20, 9)
+    shared = [layer.weight.detach().numpy() for layer in layers]
     run = compiled(lambda layer: layer(x).relu(), options={"freezing": freezing})
-    for layer in (*layers, *layers):
-        assert_close(run(layer), layer(x).relu())
-        layer.weight.mul_(2)
-        assert_close(run(layer), layer(x).relu())
+    for change in (
+        lambda layer: layer.weight.mul_(2),
+        lambda layer: layer.bias.data.add_(1),
+        lambda layer: shared[layers.index(layer)][8].fill(1),
+        fused_step,
+    ):
+        for layer in layers:
+            assert_close(run(layer), layer(x).relu())
+            change(layer)
+            assert_close(run(layer), layer(x).relu())
+
+
+@torch.inference_mode()
+def test_freezing_follows_weights_that_were_made_in_inference_mode():
+    layer = nn.Conv2d(4, 4, 3, dtype=torch.bfloat16).to(memory_format=torch.channels_last)
+    run, x = compiled(layer, options={"freezing": True}), torch.ones(1, 4, 3, 3).bfloat16()
+    for value in (1, 2):
+        layer.weight.fill_(value)
+        assert_close(run(x), layer(x))
+
+
+def test_pytorchs_generator_seeds_every_graph():
+    def noise(x):
+        first = torch.rand_like(x)
+        torch._dynamo.graph_break()
+        return torch.cat([first, torch.rand_like(x), torch.rand_like(x)])
+
+    def two_calls(seed):
+        torch.compiler.reset()
+        torch.manual_seed(seed)
+        run = torch.compile(noise, backend="ingot")
+        return torch.cat([run(torch.ones(9).double()) for _ in range(2)]).tolist()
+
+    first = two_calls(3)
+    assert first == two_calls(3)
+    assert len({*first, *two_calls(4)}) == 108
+
+
+def test_a_graph_that_draws_nothing_leaves_the_generator_alone():
+    x, state = torch.ones(1, 2, 3, 4), torch.get_rng_state()
+    compiled(lambda x: F.dropout(F.scaled_dot_product_attention(x, x, x), training=False))(x)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.parametrize("where", ["outside", "outside, reentrant", "inside"])
+def test_checkpointing_recomputes_the_same_dropout(where):
+    def block(x):
+        torch.rand_like(x)
+        return F.dropout(F.dropout(x * 3, 0.2), 0.5) * torch.rand_like(x)
+
+    x = torch.ones(500, requires_grad=True)
+    if where == "inside":
+        y = compiled(lambda x: checkpoint(block, x, use_reentrant=False))(x)
+    else:
+        y = checkpoint(compiled(block), x, use_reentrant="reentrant" in where)
+    y.sum().backward()
+    assert_close(x.grad, y.detach())
+    assert 150 < y.count_nonzero() < 250
+
+
+def assert_both_ways_match(function, *args, tolerance=0):
+    expected = function(*args)
+    close = functools.partial(assert_close, rtol=tolerance, atol=tolerance, equal_nan=True)
+    close(compiled(function)(*args), expected)
+    close(tensors(exported(function, *args)(*args)), list(expected))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_python_numbers_beside_narrow_floats(dtype):
+    def function(x):
+        rounded = x + 0.3, 0.3 - x, x % 0.3, x.fmod(0.3), torch.div(0.3, x), F.hardshrink(x, 0.3)
+        kept = x * 0.3, x / 1e5, x // 0.3, x * torch.tensor(0.3), F.leaky_relu(x, 0.3)
+        return [y.float() for y in (*rounded, *kept, x > 0.3, F.threshold(x, 0.3, 9))]
+
+    assert_both_ways_match(function, (torch.arange(-40, 40) * 0.3).to(dtype))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="eager mode differs elsewhere")
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
+def test_floats_that_do_not_fit_an_integer_type(dtype):
+    def function(x):
+        filled = torch.zeros_like(x, dtype=torch.int8)
+        filled[1:] = x[1:]
+        return x.byte(), x.char(), x.short(), x.int(), x.long(), filled
+
+    numbers = [-2.5, -0.5, 127.9, 200, 1000.1, -33000, 2**31 + 9, -3e9, 1e19, math.inf, math.nan]
+    assert_both_ways_match(function, torch.tensor(numbers, dtype=dtype))
+
+
+@pytest.mark.parametrize("shape", [(26,), (3, 4), (3, 140), (2, 3, 14)])
+def test_interpolation_picks_eager_modes_pixels(shape):
+    smooth = {1: ["linear"], 2: ["bilinear", "bicubic"], 3: ["trilinear"]}[len(shape)]
+    ways = [{"scale_factor": 1.03}, {"scale_factor": 2.03}, {"size": 22}, {"size": 46}]
+
+    def function(x):
+        modes = ["nearest", "nearest-exact", *smooth]
+        return [F.interpolate(x, mode=mode, **way) for mode in modes for way in ways]
+
+    assert_both_ways_match(function, torch.randn(1, 1, *shape), tolerance=1e-4)
+
+
+def test_interpolation_of_dynamic_sizes_and_its_gradient():
+    def function(x):
+        y = F.interpolate(x, scale_factor=1.2, mode="linear")
+        return F.interpolate(y, size=round(x.size(2) * 2.5))
+
+    run = compiled(function, dynamic=True)
+    for length in (9, 4):
+        x = torch.randn(1, 2, length, requires_grad=True)
+        ours, theirs = ((y, torch.autograd.grad(y.sin().sum(), x)) for y in (run(x), function(x)))
+        assert_close(ours, theirs)
+
+
+def test_lazy_signs_and_views_of_bools():
+    def function(z, flags):
+        return (
+            z.conj().imag * 2,
+            ~flags.view(torch.uint8).view(torch.bool),
+            flags.view(torch.int16) + 1,
+        )
+
+    args = torch.randn(4, dtype=torch.complex64).conj(), torch.arange(4) % 3 == 0
+    assert_close(compiled(function)(*args), function(*args))
+
+
+def test_inputs_that_overlap_see_each_others_changes():
+    def function(a, b):
+        a.mul_(3)
+        return b + 1
+
+    ours, theirs = (torch.arange(12.0).view(3, 4) for _ in range(2))
+    assert_close(compiled(function)(ours[:2, 1:], ours[1:]), function(theirs[:2, 1:], theirs[1:]))
+    assert_close(ours, theirs)
 
 
 def test_compile_refuses_what_it_lacks_and_does_not_run_it_eagerly():
