@@ -1,6 +1,7 @@
 // The builder's functions, globals, sizes and sources of tensors.
 #include "compiler/builder/builder.h"
 
+#include "compiler/builder/broadcasting.h"
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/ports.h"
 #include "compiler/builder/views.h"
@@ -65,7 +66,9 @@ void Builder::function(std::string name, ArrayRef<Input> inputs,
     yielded.push_back(tensor.value());
     return static_cast<uint32_t>(yielded.size() - 1);
   };
-  for (const Result& result : body(arguments)) addResult(result.port, result.tensor);
+  const std::vector<Result> results = body(arguments);
+  settleBroadcasts(*block);
+  for (const Result& result : results) addResult(result.port, result.tensor);
   for (PendingCheck& check : std::exchange(checks_, {})) {
     check.assertion.actual = addResult({}, check.actual);
     check.assertion.expected =

@@ -3,6 +3,7 @@
 
 #include <llvm/ADT/StringExtras.h>
 
+#include "compiler/builder/broadcasting.h"
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/reductions.h"
 
@@ -34,6 +35,18 @@ Axes implicitResult(ArrayRef<Axes> terms) {
   for (const auto [label, count] : uses)
     if (label < 0 || count == 1) labels.push_back(label);
   return labels;
+}
+
+/// Broadcasts the axes of two operands' ellipses, whose dynamic sizes may turn out to be 1.
+void broadcastEllipses(Tensor& a, ArrayRef<int64_t> aLabels, Tensor& b, ArrayRef<int64_t> bLabels) {
+  Shape aShape(a.shape()), bShape(b.shape());
+  for (auto [aLabel, aSize] : llvm::zip(aLabels, aShape))
+    for (auto [bLabel, bSize] : llvm::zip(bLabels, bShape)) {
+      if (aLabel < 0 && aLabel == bLabel && aSize != 1 && bSize != 1)
+        aSize = bSize = broadcastSize(a.builder(), aSize, bSize);
+    }
+  a = broadcastTo(a, aShape);
+  b = broadcastTo(b, bShape);
 }
 
 /// `x` with each of its heads repeated for the query heads that share it.
@@ -135,7 +148,9 @@ Tensor einsum(std::string_view equation, ArrayRef<Tensor> operands) {
         kept.push_back(label);
     }
     if (i + 1 == operands.size()) kept = result;
-    total = einsum(total, labels, operands[i], terms[i], kept);
+    Tensor next = operands[i];
+    broadcastEllipses(total, labels, next, terms[i]);
+    total = einsum(total, labels, next, terms[i], kept);
     labels = kept;
   }
   return total;

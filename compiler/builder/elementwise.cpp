@@ -1,6 +1,6 @@
 #include "compiler/builder/elementwise.h"
 
-#include "compiler/builder/stretching.h"
+#include "compiler/builder/broadcasting.h"
 #include "compiler/builder/views.h"
 
 namespace ingot {
@@ -21,22 +21,6 @@ Tensor binary(TensorOperand a, TensorOperand b, Scalar (*function)(ScalarOperand
 ElementType unsignedLike(ElementType type) { return integerType(bitWidth(type), false); }
 
 }  // namespace
-
-Dim broadcastSize(Builder& builder, const Dim& a, const Dim& b) {
-  if (a == b || b == 1) return a;
-  if (a == 1) return b;
-  if (a.isConstant() && b.isConstant())
-    return builder.requireEqual(a, b, "sizes that are broadcast, unless one is 1");
-  if (haveSameSymbols(a, b)) {
-    if (outgrows(a, b) || outgrows(b, a)) return outgrows(a, b) ? a : b;
-    return builder.requireEqual(a, b, "sizes that are broadcast");
-  }
-  // A size that is a constant or a formula is taken not to be the one that is stretched.
-  // `broadcastTo` checks this when the program runs.
-  if (a.isConstant() || b.isConstant()) return a.isConstant() ? a : b;
-  if (!a.asAtom() || !b.asAtom()) return a.asAtom() ? b : a;
-  return builder.define("?", a + (b - a) * equalTo(a, 1));
-}
 
 Shape broadcastShape(ArrayRef<Tensor> tensors) {
   Shape shape;

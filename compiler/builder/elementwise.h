@@ -7,8 +7,6 @@ namespace ingot {
 
 /// The shape that all of `tensors` broadcast to.
 Shape broadcastShape(ArrayRef<Tensor> tensors);
-/// The size that two sizes broadcast to.
-Dim broadcastSize(Builder& builder, const Dim& a, const Dim& b);
 
 /// Any function of scalar.h applies to tensors through these: `map(x, exp)`.
 Tensor mapAll(ArrayRef<Tensor> inputs, function_ref<Scalar(ArrayRef<Scalar>)> function);

@@ -102,7 +102,7 @@ Shape toDims(Tensor x, Interval range) {
     fail("a list of sizes or positions has {} elements; the limit is {}", count, kSmall);
   }
 
-  SymbolicElements elements;
+  SymbolicElements elements(/*areSizes=*/true);
   Shape dims(count);
   std::vector<int64_t> unknown;
   for (int64_t i = 0; i < count; ++i) {

@@ -57,6 +57,17 @@ Tensor widen(Tensor x) { return cast(x, computeType(x.type())); }
 
 Tensor lessLargest(Tensor x, int64_t axis) { return x - reduce(x, Reduction::Max, axis, true); }
 
+/// No type holds the sum, so the quotients and the remainders of the terms are summed apart.
+Tensor meanOfWideIntegers(Tensor x, const Dim& count, ArrayRef<int64_t> axes, bool keepAxes) {
+  const Tensor divisor = cast(x.builder().fromDim(count), x.type());
+  return map(reduce(x / divisor, Reduction::Sum, axes, keepAxes),
+             reduce(map(x, divisor, operator%), Reduction::Sum, axes, keepAxes), divisor,
+             [](Scalar quotients, Scalar remainders, Scalar n) {
+               const Scalar below = quotients + floorDivide(remainders, n);
+               return select((below < 0) & ne(remainders % n, 0), below + 1, below);
+             });
+}
+
 }  // namespace
 
 Tensors reduce(ArrayRef<Tensor> inputs, ArrayRef<Tensor> inits, ArrayRef<int64_t> axes,
@@ -110,7 +121,10 @@ Tensor reduce(Tensor x, Reduction kind, ArrayRef<int64_t> axes, bool keepAxes) {
 
 Tensor mean(Tensor x, ArrayRef<int64_t> axes, bool keepAxes) {
   const Dim count = product(Partition(x.shape(), axes).folded);
-  return map(reduce(widen(x), Reduction::Sum, axes, keepAxes), [&](Scalar total) {
+  if (isInteger(x.type()) && bitWidth(x.type()) == 64)
+    return meanOfWideIntegers(x, count, axes, keepAxes);
+  const Tensor wide = isInteger(x.type()) ? cast(x, ElementType::I64) : widen(x);
+  return map(reduce(wide, Reduction::Sum, axes, keepAxes), [&](Scalar total) {
     return cast(total / cast(x.builder().index(count), total.type()), x.type());
   });
 }
@@ -163,16 +177,11 @@ Tensor logSoftmax(Tensor x, int64_t axis) {
   return cast(shifted - map(excess, log1p), x.type());
 }
 
-Normalized normalize(Tensor x, ArrayRef<int64_t> axes, double epsilon, bool centre) {
-  Normalized result;
-  x = widen(x);
-  if (centre) {
-    result.mean = mean(x, axes, true);
-    x = x - result.mean;
-  }
-  result.inverseDeviation = map(mean(x * x, axes, true) + epsilon, rsqrt);
-  result.value = x * result.inverseDeviation;
-  return result;
+Tensor logSumExp(Tensor x, ArrayRef<int64_t> axes) {
+  const Tensor wide = widen(x);
+  const Tensor base = map(reduce(wide, Reduction::Max, axes, true),
+                          [](Scalar largest) { return select(isFinite(largest), largest, 0); });
+  return cast(map(reduce(map(wide - base, exp), Reduction::Sum, axes, true), log) + base, x.type());
 }
 
 }  // namespace ingot

@@ -1,4 +1,4 @@
-// Reductions over axes and windows, and the normalisations made of them.
+// Reductions over axes and windows, and softmax.
 #pragma once
 
 #include "compiler/builder/views.h"
@@ -20,6 +20,7 @@ Scalar combine(Reduction kind, Scalar a, Scalar b);
 
 /// No axes means no reduction.
 Tensor reduce(Tensor x, Reduction kind, ArrayRef<int64_t> axes, bool keepAxes = false);
+/// Of integers it rounds towards zero, and their sum never overflows.
 Tensor mean(Tensor x, ArrayRef<int64_t> axes, bool keepAxes = false);
 /// The Min or Max along an axis, and its i64 index. NaN beats everything. Among equals the first
 /// wins, or the last.
@@ -33,12 +34,7 @@ Tensor softmax(Tensor x, int64_t axis);
 /// Gives zeros for a row that is all minus infinity, where softmax gives NaNs.
 Tensor safeSoftmax(Tensor x, int64_t axis);
 Tensor logSoftmax(Tensor x, int64_t axis);
-
-struct Normalized {
-  Tensor value;  ///< Not yet scaled or shifted. All three have computeType(x.type()).
-  Tensor mean, inverseDeviation;  ///< The reduced axes are kept. `mean` is null unless centred.
-};
-/// (x - mean) / sqrt(variance + epsilon), or with no centring x / sqrt(mean(x * x) + epsilon).
-Normalized normalize(Tensor x, ArrayRef<int64_t> axes, double epsilon, bool centre = true);
+/// log(sum(exp(x))), with the axes kept.
+Tensor logSumExp(Tensor x, ArrayRef<int64_t> axes);
 
 }  // namespace ingot

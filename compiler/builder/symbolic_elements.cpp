@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/ScopeExit.h>
 
+#include "compiler/ir/size_cases.h"
 #include "reference/interpreter.h"
 
 namespace ingot {
@@ -27,11 +28,30 @@ std::optional<Dim> asDim(const Known& known, ElementType type) {
   return value < 0 && isUnsigned(type) ? std::nullopt : std::optional<Dim>(value);
 }
 
-/// As far as int64_t reaches.
+/// Within 62 bits, so that a Dim can be compared with either end.
 Interval valuesOf(ElementType type) {
-  const unsigned digits = std::min(bitWidth(type) - (isSigned(type) ? 1 : 0), 63U);
+  const unsigned digits = std::min(bitWidth(type) - (isSigned(type) ? 1 : 0), 62U);
   const auto high = static_cast<int64_t>((uint64_t{1} << digits) - 1);
   return {isSigned(type) ? -high - 1 : 0, high};
+}
+
+bool fits(Interval range, ElementType type) {
+  return range.low >= valuesOf(type).low && range.high <= valuesOf(type).high;
+}
+
+/// Whether `value` overflows its type only for sizes so large that the call may as well fail.
+/// `size` is the size of a tensor that is computed from it, or null.
+bool isUnlikelyToWrap(const Dim& value, ElementType type, const Dim* size) {
+  // As powers of two: a long axis, the axes of a large tensor together, and a short axis.
+  constexpr int kLongAxis = 26, kAllAxes = 40, kShortAxis = 6;
+  if (bitWidth(type) == 64)
+    return fits(rangeForSizesUpTo(value, kAllAxes / std::max(countLeaves(value), 2)), type);
+  int bits = kLongAxis;
+  while (bits >= kShortAxis && !fits(rangeForSizesUpTo(value, bits), type)) --bits;
+  if (bits == kLongAxis) return true;
+  // A product of sizes is itself a size, unless a remainder or a comparison makes it small again.
+  return size != nullptr && bits >= kShortAxis &&
+         rangeForSizesUpTo(*size, bits + 1).high >= int64_t{1} << (kLongAxis - 2);
 }
 
 /// Rounds towards zero. No source format gives a meaning to dividing a size by zero.
@@ -125,6 +145,12 @@ Known SymbolicElements::tryElement(mlir::Value tensor, ArrayRef<Dim> indices) {
   } catch (const Error&) {  // A Dim overflows, where the program's own arithmetic wraps.
     known = {};
   }
+  const Dim* size = areSizes_ ? std::get_if<Dim>(&known) : nullptr;
+  for (const auto& [value, type] : llvm::drop_begin(assumptions_, before))
+    if (!isUnlikelyToWrap(value, type, size)) {
+      known = {};
+      break;
+    }
   if (!std::holds_alternative<std::monostate>(known)) return known;
   // What it assumed on the way must not fail a call, nor can what rests on that be kept.
   if (assumptions_.size() > before) elements_.clear();
@@ -258,14 +284,12 @@ Known SymbolicElements::apply(ir::ApplyOp op, const Frame& frame) {
 Known SymbolicElements::fit(const Dim& value, ElementType type) {
   if (value.isConstant()) return Encoding(type).fromBits(value.offset());
   if (value.terms().size() > kMaxTerms) return {};
-  const Interval range = rangeOf(value), limits = valuesOf(type);
-  if (type == ElementType::Bool || (range.low >= limits.low && range.high <= limits.high))
-    return value;
+  if (type == ElementType::Bool || fits(rangeOf(value), type)) return value;
   // Programs mean narrow and unsigned integers to wrap.
   if (bitWidth(type) < 32 || (isUnsigned(type) && !provablyNonNegative(value))) return {};
+  if (bitWidth(type) == 64 && fitsIn64Bits(value)) return value;
   const std::pair assumption(value, type);
-  if (bitWidth(type) == 32 && !llvm::is_contained(assumptions_, assumption))
-    assumptions_.push_back(assumption);
+  if (!llvm::is_contained(assumptions_, assumption)) assumptions_.push_back(assumption);
   return value;
 }
 

@@ -10,12 +10,15 @@ namespace ingot {
 
 class SymbolicElements {
  public:
+  /// With `areSizes`, a large element is the size of a tensor, so it is not meant to wrap.
+  explicit SymbolicElements(bool areSizes = false) : areSizes_(areSizes) {}
+
   /// Of an integer or bool tensor.
   std::optional<Dim> dim(mlir::Value tensor, ArrayRef<Dim> indices);
   std::optional<reference::Cell> constant(mlir::Value tensor, ArrayRef<Dim> indices);
 
-  /// Dims never wrap, so arithmetic on sizes in 32 bits was taken not to overflow. This makes a
-  /// call fail where it does.
+  /// Dims never wrap. Arithmetic that may well wrap is left for run time, and the rest is taken not
+  /// to overflow. This makes a call fail where it does.
   void requireAssumptions(Builder& builder) const;
 
   /// Unknown, a constant of any type, or an integer or bool that depends on symbols.
@@ -49,6 +52,7 @@ class SymbolicElements {
 
   std::unordered_map<Element, Known, ElementHash> elements_;
   llvm::DenseMap<mlir::Value, std::optional<HostTensor>> wholeTensors_;
+  bool areSizes_;
   /// Values that must fit in a type.
   std::vector<std::pair<Dim, ElementType>> assumptions_;
   unsigned depth_ = 0;

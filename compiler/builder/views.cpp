@@ -1,8 +1,8 @@
 #include "compiler/builder/views.h"
 
+#include "compiler/builder/broadcasting.h"
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/evaluate.h"
-#include "compiler/builder/stretching.h"
 
 namespace ingot {
 namespace {
@@ -163,19 +163,7 @@ Tensor broadcastAlong(Tensor x, ArrayRef<Dim> shape, ArrayRef<int64_t> axes) {
   Indices indices;
   for (auto [size, axis] :
        llvm::zip(x.shape(), normalizeAxes(axes, static_cast<int64_t>(shape.size())))) {
-    const Dim& wanted = shape[axis];
-    const Dim index = Dim::axis(axis, wanted);
-    if (size == 1) {
-      indices.push_back(0);
-    } else if (size.isConstant() || size == wanted ||
-               (haveSameSymbols(size, wanted) && !outgrows(wanted, size))) {
-      builder.requireEqual(size, wanted, "sizes that are broadcast, unless one is 1");
-      indices.push_back(index);
-    } else {
-      builder.require(max(min(size - wanted, wanted - size), min(size - 1, 1 - size)),
-                      "size {} cannot be broadcast to {}", {size, wanted});
-      indices.push_back(index * lessThan(1, size));
-    }
+    indices.push_back(broadcastIndex(builder, size, shape[axis], Dim::axis(axis, shape[axis])));
   }
   return builder.view(x, shape, indices);
 }

@@ -4,65 +4,15 @@
 
 #include "compiler/builder/views.h"
 #include "compiler/ir/rewriting.h"
+#include "compiler/ir/substitution.h"
 
 namespace ingot {
 namespace {
 
-/// Rewrites copies of ops for the sizes that are fixed. What they define gets symbols of its own.
-class Substitution {
- public:
-  void set(const Dim& symbol, const Dim& value) { leaves_[symbol.asAtom()->id] = value; }
-
-  Dim of(const Dim& dim) {
-    return recombine(dim.substitute([&](const Atom& atom) -> Dim {
-      if (atom.kind == Atom::Kind::Axis) return Dim::axis(atom.id, of(atom.extent()));
-      if (const auto found = leaves_.find(atom.id); found != leaves_.end()) return found->second;
-      const Dim fresh =
-          atom.varies ? Dim::variable(of(atom.extent())) : Dim::symbol(atom.name, atom.range);
-      return leaves_[atom.id] = fresh;
-    }));
-  }
-
-  Shape of(ArrayRef<Dim> dims) {
-    return llvm::map_to_vector<4>(dims, [&](const Dim& dim) { return of(dim); });
-  }
-
-  /// A size that has become negative fails a `require` before it is used.
-  Shape sizesOf(ArrayRef<Dim> shape) {
-    Shape sizes = of(shape);
-    for (Dim& size : sizes)
-      if (size.isConstant()) size = max(size, 0);
-    return sizes;
-  }
-
-  void rewrite(mlir::Operation* op) {
-    mlir::MLIRContext* context = op->getContext();
-    for (const mlir::NamedAttribute named : llvm::to_vector(op->getAttrs())) {
-      if (auto one = mlir::dyn_cast<ir::DimAttr>(named.getValue()))
-        op->setAttr(named.getName(), ir::DimAttr::get(context, of(one.getValue())));
-      if (auto many = mlir::dyn_cast<ir::DimsAttr>(named.getValue()))
-        op->setAttr(named.getName(), ir::DimsAttr::get(context, of(many.getValue())));
-    }
-    llvm::TypeSwitch<mlir::Operation*>(op).Case<ir::ViewOp, ir::LoadOp>([](auto read) {
-      read.setGuards(llvm::filter_to_vector(read.getGuards(), std::not_fn(provablyNonNegative)));
-      if (read.getGuards().empty()) read.setFill(0);
-    });
-    auto retype = [&](mlir::Value value) {
-      if (auto type = mlir::dyn_cast<ir::TensorType>(value.getType()))
-        value.setType(ir::TensorType::get(context, type.getElement(), sizesOf(type.getShape())));
-    };
-    llvm::for_each(op->getResults(), retype);
-    for (mlir::Region& region : op->getRegions()) llvm::for_each(region.getArguments(), retype);
-  }
-
- private:
-  llvm::DenseMap<uint64_t, Dim> leaves_;
-};
-
 /// Returns the names that it has used.
 std::set<std::string> specializeFunction(Builder& builder, mlir::Block& body,
                                          const std::map<std::string, int64_t>& sizes) {
-  Substitution substitution;
+  ir::Substitution substitution;
   std::set<std::string> used;
   Dim applies = 1;
   for (const mlir::Value input : body.getArguments())
@@ -95,8 +45,7 @@ std::set<std::string> specializeFunction(Builder& builder, mlir::Block& body,
     }
     for (mlir::Operation* op : ops) {
       mlir::Operation* copy = builder.tensorOps().clone(*op, copies);
-      copy->walk<mlir::WalkOrder::PreOrder>(
-          [&](mlir::Operation* inner) { substitution.rewrite(inner); });
+      substitution.rewrite(copy);
       if (auto check = mlir::dyn_cast<ir::RequireOp>(copy);
           check && rangeOf(check.getCondition()).high < 0)
         fail("{}: the model does not accept the specialized sizes", ir::describe(op->getLoc()));

@@ -38,13 +38,6 @@ size_t countOperators(const Dim& dim) {
   return count;
 }
 
-bool haveSameSymbols(const Dim& a, const Dim& b) {
-  bool same = true;
-  a.forEachLeaf([&](const Dim& leaf) { same = same && b.dependsOn(leaf); });
-  b.forEachLeaf([&](const Dim& leaf) { same = same && a.dependsOn(leaf); });
-  return same;
-}
-
 double estimate(const Dim& size) {
   constexpr int64_t kTypical = 64;
   try {

@@ -15,8 +15,9 @@ namespace {
 constexpr size_t kMaxKernelOps = 400;
 /// A tensor made from indices alone by this few ops is computed wherever it is read.
 constexpr size_t kMaxFormulaOps = 16;
-/// How often an element may be computed to spare storing it. A norm reads its input three times.
-constexpr double kMaxRecomputation = 3;
+/// How often an element may be computed to spare storing it. A norm reads its input four times,
+/// and the first element of each row again.
+constexpr double kMaxRecomputation = 4.25;
 
 size_t countOps(mlir::Operation* op) {
   size_t count = 0;

@@ -1,5 +1,6 @@
 // Random reductions, normalisations, scans, sorts and Fourier transforms.
 #include "compiler/builder/elementwise.h"
+#include "compiler/builder/norms.h"
 #include "compiler/builder/sequences.h"
 #include "tests/fuzz/generator.h"
 

@@ -113,7 +113,7 @@ def test_shape_computations_become_formulas(ingot, tmp_path):
       tokens = Mul(batch, length)
       rows = Unsqueeze(tokens, front)
       flat = Concat<axis = 0>(rows, rest)
-      y = Reshape(x, flat)
+      y = Reshape<allowzero = 1>(x, flat)
       positions = Range(zero, length, one)
       batches = Unsqueeze(batch, front)
       wanted = Concat<axis = 0>(batches, rest)

@@ -5,6 +5,7 @@
 #include "compiler/builder/evaluate.h"
 #include "compiler/import/linalg/signless.h"
 #include "compiler/import/mlir/front_ends.h"
+#include "compiler/ir/size_cases.h"
 
 namespace ingot::mlir_import {
 namespace {
@@ -38,7 +39,8 @@ std::optional<Dim> trySymbolic(Node& node, const Symbolic& symbolic) {
   if (!operands) return std::nullopt;
   try {
     std::optional<Dim> result = symbolic(operands->first, operands->second);
-    return result && fits(*result, node.result().type) ? result : std::nullopt;
+    const bool isExact = result && fits(*result, node.result().type) && fitsIn64Bits(*result);
+    return isExact ? result : std::nullopt;
   } catch (const Error&) {
     // A Dim cannot wrap around, as the op does.
     return std::nullopt;

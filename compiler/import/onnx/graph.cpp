@@ -8,9 +8,15 @@
 #include "compiler/import/onnx/model_file.h"
 #include "compiler/import/onnx/node.h"
 #include "compiler/import/onnx/node_order.h"
+#include "compiler/import/onnx/rank_choices.h"
 
 namespace ingot::onnx {
 namespace {
+
+/// With twice the graph's own, how many nodes may be built again for the cases of a rank.
+constexpr int kSpareNodes = 1000;
+/// Each rank that depends on sizes or data takes a level of recursion.
+constexpr int kMaxRankChoices = 64;
 
 using Opsets = google::protobuf::RepeatedPtrField<proto::Opset>;
 using Attributes = decltype(Node::attributes);
@@ -65,10 +71,28 @@ std::vector<const proto::ValueInfo*> trueInputs(const proto::Graph& graph) {
   return inputs;
 }
 
+bool isProduct(llvm::StringRef op) {
+  return llvm::any_of(std::array{"MatMul", "Gemm", "Conv", "Einsum", "Attention"},
+                      [&](const char* word) { return op.contains(word); });
+}
+
+std::vector<int64_t> declaredRanks(const proto::Graph& graph) {
+  std::vector<int64_t> ranks;
+  for (const proto::ValueInfo& output : graph.outputs()) {
+    const proto::Type::TensorType& type = output.type().tensor();
+    ranks.push_back(type.has_shape() ? type.shape().dimensions_size() : -1);
+  }
+  return ranks;
+}
+
 class ModelImporter {
  public:
   ModelImporter(const Source& source, const ImportOptions& options, Builder& builder)
-      : source_(source), options_(options), builder_(builder), file_(source) {
+      : source_(source),
+        options_(options),
+        builder_(builder),
+        file_(source),
+        rankChoices_(kSpareNodes + int64_t{2} * file_.model().graph().nodes_size()) {
     for (const proto::Function& function : file_.model().functions())
       functions_[{qualifiedName(function.domain(), function.name()), function.overload()}] =
           &function;
@@ -77,7 +101,7 @@ class ModelImporter {
   void run() {
     const proto::Graph& graph = file_.model().graph();
     checkInliningLimits(graph, [&](const proto::Node& node) { return functionCalledBy(node); });
-    refuseUnsupportedOps();
+    surveyOps();
     setLocation(source_.name);
     builder_.function("main", signature(graph), [&](ArrayRef<Tensor> arguments) {
       Values values = buildGraph(graph, {.opsets = &file_.model().opsets()}, arguments);
@@ -100,7 +124,8 @@ class ModelImporter {
     return found == functions_.end() || isSupported(name) ? nullptr : found->second;
   }
 
-  void refuseUnsupportedOps() const {
+  /// Fails for those that are not supported.
+  void surveyOps() {
     std::set<std::string> unsupported;
     std::set<const proto::Function*> seen;
     std::vector<const NodeList*> lists = {&file_.model().graph().nodes()};
@@ -109,6 +134,7 @@ class ModelImporter {
         std::string name = qualifiedName(node.domain(), node.op());
         const proto::Function* function = functionCalledBy(node);
         if (function == nullptr && !isSupported(name)) unsupported.insert(name);
+        hasProducts_ = hasProducts_ || isProduct(name);
         if (function != nullptr && seen.insert(function).second)
           lists.push_back(&function->nodes());
         for (const proto::Attribute& attribute : node.attributes())
@@ -212,7 +238,7 @@ class ModelImporter {
     for (const auto& tensor : graph.initializers()) addInitializer(tensor.name(), tensor, scope);
     for (const auto& tensor : graph.sparse_initializers())
       addInitializer(tensor.values().name(), tensor, scope);
-    return buildNodes(graph.nodes(), outputNames(graph), scope);
+    return buildNodes(graph.nodes(), outputNames(graph), declaredRanks(graph), scope);
   }
 
   Values call(const proto::Function& function, Node& node, const Scope& caller) {
@@ -226,28 +252,43 @@ class ModelImporter {
     for (auto [name, value] : llvm::zip(function.inputs(), node.inputs)) scope.values[name] = value;
     for (const proto::Attribute& attribute : function.defaults())
       node.attributes.try_emplace(attribute.name(), convert(attribute, scope));
-    return buildNodes(function.nodes(), {function.outputs().begin(), function.outputs().end()},
+    return buildNodes(function.nodes(), {function.outputs().begin(), function.outputs().end()}, {},
                       scope);
   }
 
-  Values buildNodes(const NodeList& nodes, const std::vector<std::string>& results, Scope& scope) {
+  Values buildNodes(const NodeList& nodes, const std::vector<std::string>& results,
+                    ArrayRef<int64_t> ranks, Scope& scope) {
     llvm::SaveAndRestore depth(depth_, depth_ + 1);
     if (depth_ > kMaxInliningDepth) failAsTooDeep();
     mlir::Location outer = builder_.location();
-    for (const proto::Node* node : nodeOrder(nodes, results)) {
+    Values values = buildInOrder(nodeOrder(nodes, results), results, ranks, scope);
+    builder_.setLocation(outer);
+    return values;
+  }
+
+  Values buildInOrder(ArrayRef<const proto::Node*> nodes, const std::vector<std::string>& results,
+                      ArrayRef<int64_t> ranks, Scope& scope) {
+    for (; !nodes.empty(); nodes.consume_front()) {
+      const proto::Node& node = *nodes.front();
       std::string place =
           fmt::format("{}: node \"{}\" ({})", source_.name,
-                      node->name().empty() ? node->outputs(0) : node->name(), node->op());
+                      node.name().empty() ? node.outputs(0) : node.name(), node.op());
       setLocation(place);
       try {
-        buildNode(*node, scope);
+        buildNode(node, scope);
+      } catch (const Undecided& undecided) {
+        llvm::SaveAndRestore choices(choices_, choices_ + 1);
+        if (choices_ > kMaxRankChoices)
+          throw NodeError(
+              fmt::format("{}: over {} ranks depend on sizes or data", place, kMaxRankChoices));
+        return rankChoices_.explore(undecided.condition, nodes.size(), ranks,
+                                    [&] { return buildInOrder(nodes, results, ranks, scope); });
       } catch (const NodeError&) {
         throw;
       } catch (const Error& error) {
         throw NodeError(fmt::format("{}: {}", place, error.what()));
       }
     }
-    builder_.setLocation(outer);
     Values values;
     for (const std::string& name : results) values.push_back(scope[name]);
     return values;
@@ -257,6 +298,8 @@ class ModelImporter {
     // An unrolled loop builds its nodes more often than checkInliningLimits counts them.
     if (++builtNodes_ > kMaxInlinedNodes) failAsTooManyNodes();
     Node node(builder_);
+    node.rankChoices = &rankChoices_;
+    node.needsPlainSizes = hasProducts_;
     node.op = qualifiedName(source.domain(), source.op());
     node.opset = opsetOf(source.domain(), *scope.opsets);
     for (const std::string& name : source.inputs()) node.inputs.push_back(scope[name]);
@@ -283,10 +326,13 @@ class ModelImporter {
   const ImportOptions& options_;
   Builder& builder_;
   ModelFile file_;
+  RankChoices rankChoices_;
+  bool hasProducts_ = false;
   /// By name and overload.
   std::map<std::pair<std::string, std::string>, const proto::Function*> functions_;
   std::map<std::string, Dim> dims_;
   int depth_ = 0;
+  int choices_ = 0;
   int builtNodes_ = 0;
 };
 

@@ -44,6 +44,8 @@ using Subgraph = std::function<Values(const Values&)>;
 using Attribute = std::variant<std::monostate, int64_t, double, std::string, std::vector<int64_t>,
                                std::vector<double>, std::vector<std::string>, Tensor, Subgraph>;
 
+class RankChoices;
+
 class Node {
  public:
   explicit Node(Builder& target) : builder(target) {}
@@ -57,6 +59,10 @@ class Node {
   std::map<std::string, Attribute, std::less<>> attributes;
   /// One for each output: false where it is omitted.
   std::vector<bool> outputs;
+  /// Null where the rest of the graph cannot be built again.
+  RankChoices* rankChoices = nullptr;
+  /// Whether the model has matmuls or convolutions, which are only fast with plain sizes.
+  bool needsPlainSizes = true;
 
   // ---- For the ops. Each fails when what it finds is of the wrong kind.
 

@@ -4,6 +4,7 @@
 #include <llvm/ADT/StringExtras.h>
 
 #include "compiler/builder/elementwise.h"
+#include "compiler/builder/norms.h"
 #include "compiler/builder/reductions.h"
 #include "compiler/import/stablehlo/quantized.h"
 #include "compiler/import/stablehlo/rules.h"
@@ -162,9 +163,6 @@ class BatchNorm {
                      axes);
   }
   Tensor inverseDeviation(Tensor variance) const { return map(variance + epsilon, rsqrt); }
-  Tensor apply(Tensor mean, Tensor variance) const {
-    return (x - mean) * (inverseDeviation(variance) * perFeature(1)) + perFeature(2);
-  }
 
   Tensor x;
   double epsilon;
@@ -177,15 +175,16 @@ class BatchNorm {
 
 Values batchNormInference(Node& node) {
   const BatchNorm norm(node, 5);
-  return norm.apply(norm.perFeature(3), norm.perFeature(4));
+  const Tensor scale = norm.inverseDeviation(norm.perFeature(4)) * norm.perFeature(1);
+  return (norm.x - norm.perFeature(3)) * scale + norm.perFeature(2);
 }
 
 Values batchNormTraining(Node& node) {
   const BatchNorm norm(node, 3);
-  const Tensor centre = mean(norm.x, norm.axes, true);
-  const Tensor offset = norm.x - centre;
-  const Tensor variance = mean(offset * offset, norm.axes, true);
-  return {norm.apply(centre, variance), squeeze(centre, norm.axes), squeeze(variance, norm.axes)};
+  const Deviations batch = deviationsOf(norm.x, norm.axes, norm.epsilon);
+  auto narrowed = [&](Tensor x) { return cast(x, norm.x.type()); };
+  return {narrowed(batch.normalized().value) * norm.perFeature(1) + norm.perFeature(2),
+          narrowed(squeeze(batch.mean, norm.axes)), narrowed(squeeze(batch.variance(), norm.axes))};
 }
 
 Values batchNormGradient(Node& node) {

@@ -1,5 +1,6 @@
 // The `shape` dialect, with which TensorFlow and CHLO's own lowering compute dynamic sizes. A shape
 // is a tensor of indices, and a constraint is checked where it is stated.
+#include "compiler/builder/broadcasting.h"
 #include "compiler/builder/elementwise.h"
 #include "compiler/import/mlir/front_ends.h"
 

@@ -1,5 +1,6 @@
 #include "compiler/import/torch/call.h"
 
+#include "compiler/builder/broadcasting.h"
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/evaluate.h"
 #include "compiler/import/torch/conventions.h"

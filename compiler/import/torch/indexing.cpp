@@ -1,6 +1,7 @@
 // Reading and writing at positions that tensors give: subscripts, gathers, scatters and embeddings.
 #include "compiler/builder/indexing.h"
 
+#include "compiler/builder/broadcasting.h"
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/sequences.h"
 #include "compiler/import/torch/op_table.h"

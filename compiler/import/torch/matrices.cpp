@@ -2,6 +2,7 @@
 #include "compiler/builder/contractions.h"
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/indexing.h"
+#include "compiler/builder/norms.h"
 #include "compiler/builder/reductions.h"
 #include "compiler/import/torch/op_table.h"
 

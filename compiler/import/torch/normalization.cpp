@@ -1,5 +1,6 @@
 // Batch, instance, group, layer and RMS normalization, and the gradients of two of them.
 #include "compiler/builder/elementwise.h"
+#include "compiler/builder/norms.h"
 #include "compiler/builder/reductions.h"
 #include "compiler/import/torch/op_table.h"
 
@@ -39,16 +40,15 @@ Tensor channelsInput(Call& call) {
   return cast(call.tensorOfRank(0, 2, kMaxRank), call.workType());
 }
 
-/// For the arguments (x, scale, shift, mean, variance). It is one multiplication and one addition
-/// by constants, which a convolution before it can absorb.
+/// For the arguments (x, scale, shift, mean, variance). The mean is subtracted first, so that what
+/// lies close to it keeps its digits.
 Values withRunningStatistics(Call& call, double epsilon) {
   const Tensor x = channelsInput(call);
   const Tensor centre = channelValues(call, 3, x);
   const Tensor inverse = map(channelValues(call, 4, x) + epsilon, rsqrt);
   const Tensor scale = call.given(1) ? inverse * channelValues(call, 1, x) : inverse;
-  const Tensor shift =
-      call.given(2) ? channelValues(call, 2, x) - centre * scale : 0 - centre * scale;
-  return withStatistics(call, x * scale + shift,
+  const Tensor y = (x - centre) * scale;
+  return withStatistics(call, call.given(2) ? y + channelValues(call, 2, x) : y,
                         {reshape(centre, x.dim(1)), reshape(inverse, x.dim(1))});
 }
 
@@ -57,14 +57,13 @@ Values withBatchStatistics(Call& call, size_t momentumAt) {
   const Tensor x = channelsInput(call);
   Axes others = axisRange(0, x.rank());
   others.erase(others.begin() + 1);
-  const Normalized normal = normalize(x, others, call.real(momentumAt + 1));
+  const Deviations deviations = deviationsOf(x, others, call.real(momentumAt + 1));
+  const Normalized normal = deviations.normalized();
   const Tensor centre = reshape(normal.mean, x.dim(1));
   Tensors statistics{centre, reshape(normal.inverseDeviation, x.dim(1))};
   if (opName(call.node.op()).ends_with("functional")) {
     const double momentum = call.real(momentumAt);
-    const Tensor deviation = x - normal.mean;
-    const Tensor freedom = cast(call.builder.fromDim(floorDiv(x.count(), x.dim(1)) - 1), x.type());
-    const Tensor variance = reduce(deviation * deviation, Reduction::Sum, others) / freedom;
+    const Tensor variance = reshape(deviations.variance(1), x.dim(1));
     if (call.node.resultCount() == 6) statistics.push_back(centre);
     statistics.push_back(call.widened(3) * (1 - momentum) + centre * momentum);
     statistics.push_back(call.widened(4) * (1 - momentum) + variance * momentum);

@@ -54,9 +54,6 @@ Ops fourierOps();
 Ops recurrentOps();
 Ops quantizationOps();
 
-/// (sum of |x| ** order) ** (1 / order), with PyTorch's meanings for 0 and the infinities.
-Tensor vectorNorm(Tensor x, double order, ArrayRef<int64_t> axes, bool keepAxes);
-
 /// `!torch.NAME`.
 mlir::Type torchType(mlir::MLIRContext* context, const llvm::Twine& name);
 /// What follows `!torch.`, or nothing for another dialect's type.

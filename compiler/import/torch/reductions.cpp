@@ -2,6 +2,7 @@
 #include "compiler/builder/reductions.h"
 
 #include "compiler/builder/elementwise.h"
+#include "compiler/builder/norms.h"
 #include "compiler/builder/sequences.h"
 #include "compiler/import/torch/onnx_operator.h"
 #include "compiler/import/torch/op_table.h"
@@ -79,12 +80,9 @@ Tensor sumToSize(Call& call) {
   return reshape(reduce(x, Sum, axes), shape);
 }
 
-Tensor logSumExp(Call& call) {
-  const Tensor x = operand(call);
+Tensor logSumOfExp(Call& call) {
   const Axes axes = axesAt(call, 1);
-  const Tensor shift =
-      map(reduce(x, Max, axes, true), [](Scalar most) { return select(isFinite(most), most, 0); });
-  const Tensor result = map(reduce(map(x - shift, exp), Sum, axes, true), log) + shift;
+  const Tensor result = logSumExp(operand(call), axes);
   return call.flag(2) ? result : squeeze(result, axes);
 }
 
@@ -96,21 +94,21 @@ Values variance(Call& call) {
   const bool listsAxes = call.node.size() > 2;
   const Axes axes = listsAxes ? axesAt(call, 1) : allAxes(call);
   const Tensor x = cast(call.tensor(0), computeType(call.tensor(0).type()));
-  const ElementType type = realType(x.type());
-  const size_t correctionAt = listsAxes ? 2 : 1;
-  const double correction = call.real(correctionAt, 1);
-  Dim count = 1;
-  for (const int64_t axis : axes) count *= x.dim(axis);
-
-  const Tensor centre = mean(x, axes, true);
-  const Tensor squares = map(x - centre, [](Scalar d) { return real(d * conj(d)); });
-  const Tensor freedom = map(cast(call.builder.fromDim(count), type),
-                             [&](Scalar n) { return maximum(n - correction, 0); });
-  Tensor spread = correction == 0 ? mean(squares, axes, call.flag(3))
-                                  : reduce(squares, Sum, axes, call.flag(3)) / freedom;
-  if (kRoot) spread = map(spread, sqrt);
-  if (!kWithMean) return spread;
-  return {spread, call.flag(3) ? centre : squeeze(centre, axes)};
+  const double correction = call.real(listsAxes ? 2 : 1, 1);
+  auto ofReals = [&](Tensor part) {
+    const Deviations all = deviationsOf(part, axes);
+    return Tensors{kRoot ? all.standardDeviation(correction) : all.variance(correction), all.mean};
+  };
+  Tensors results = ofReals(isComplex(x.type()) ? map(x, real) : x);
+  if (isComplex(x.type())) {
+    const Tensors imaginary = ofReals(map(x, imag));
+    results = {kRoot ? map(results[0], imaginary[0], hypot) : results[0] + imaginary[0],
+               map(results[1], imaginary[1], makeComplex)};
+  }
+  for (Tensor& result : results)
+    if (!call.flag(3)) result = squeeze(result, axes);
+  if (!kWithMean) return results[0];
+  return {results[0], results[1]};
 }
 
 /// For the arguments (x, order, axes, keep).
@@ -182,16 +180,6 @@ Tensor runningLogSumExp(Call& call) {
 
 }  // namespace
 
-Tensor vectorNorm(Tensor x, double order, ArrayRef<int64_t> axes, bool keepAxes) {
-  x = map(x, abs);
-  if (std::isinf(order)) return reduce(x, order > 0 ? Max : Min, axes, keepAxes);
-  if (order == 0) return reduce(cast(cast(x, ElementType::Bool), x.type()), Sum, axes, keepAxes);
-  if (order == 1) return reduce(x, Sum, axes, keepAxes);
-  if (order == 2) return map(reduce(x * x, Sum, axes, keepAxes), sqrt);
-  return map(reduce(map(x, [&](Scalar y) { return pow(y, order); }), Sum, axes, keepAxes),
-             [&](Scalar sum) { return pow(sum, 1 / order); });
-}
-
 Ops reductionOps() {
   return {
       {"sum", reduceAll<Sum>},
@@ -218,7 +206,7 @@ Ops reductionOps() {
       {"nansum", sumWithoutNaNs},
       {"sum_to_size", sumToSize},
       {"trace", [](Call& c) { return reduce(diagonalOf(operand(c), 0), Sum, -1); }},
-      {"logsumexp special_logsumexp", logSumExp},
+      {"logsumexp special_logsumexp", logSumOfExp},
 
       {"mean", [](Call& c) { return mean(operand(c), allAxes(c)); }},
       {"mean.dim", [](Call& c) { return mean(operand(c), axesAt(c, 1), c.flag(2)); }},

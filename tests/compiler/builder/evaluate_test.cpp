@@ -68,6 +68,23 @@ TEST(KnownDims, AgreeWithWhatTheProgramComputes) {
   }
 }
 
+TEST_F(Evaluate, KeepsProductsOfSizesIn32Bits) {
+  const Tensor count = cast(size(0), ElementType::I32) * cast(size(1), ElementType::I32) * 768;
+  EXPECT_EQ(toDim(count / 12).str(), "64*batch*length");
+}
+
+TEST(KnownDims, LeaveArithmeticThatWrapsToTheProgram) {
+  auto remainder = [](Tensor x, ElementType type, int64_t factor) {
+    Builder& b = x.builder();
+    const Tensor n = cast(b.fromDim(x.dim(0)), type);
+    return b.fromDim(toDim(map(n * n * factor, [](Scalar a) { return a % 1000; })));
+  };
+  // 70000^2 is 2^32 + 605032704, and 2^31 times it is 2^64 - 7924074198509551616.
+  EXPECT_EQ(run({counting({70000})}, RESULTS(remainder(x[0], ElementType::I32, 1),
+                                             remainder(x[0], ElementType::I64, int64_t{1} << 31))),
+            (Arrays{integers({}, {704}), integers({}, {-616})}));
+}
+
 TEST(KnownDims, FailACallInWhichASizeOverflows32Bits) {
   const Array empty = counting({int64_t{1} << 31, 0});
   const ir::Program program = buildProgram(

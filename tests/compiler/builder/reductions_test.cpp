@@ -1,5 +1,6 @@
 #include "compiler/builder/reductions.h"
 
+#include "compiler/builder/norms.h"
 #include "tests/compiler/small_programs.h"
 
 namespace ingot {

@@ -3,6 +3,7 @@
 #include "compiler/builder/contractions.h"
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/indexing.h"
+#include "compiler/builder/norms.h"
 #include "compiler/builder/reductions.h"
 #include "compiler/builder/sequences.h"
 #include "compiler/lowering.h"

@@ -2,6 +2,7 @@
 // accesses are proved. The weights are constants here, so they are packed.
 #include "compiler/builder/contractions.h"
 #include "compiler/builder/elementwise.h"
+#include "compiler/builder/norms.h"
 #include "compiler/builder/reductions.h"
 #include "compiler/lowering.h"
 #include "runtime/instance.h"

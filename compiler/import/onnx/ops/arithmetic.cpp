@@ -31,7 +31,15 @@ Values variadic(Node& node) {
 
 Scalar reciprocal(Scalar x) { return 1 / x; }
 
-Values mean(Node& node) { return variadic<(operator+)>(node).front().tensor / node.inputs.size(); }
+/// In f32 for narrow floats, so that it rounds once and its partial sums do not overflow.
+Tensor wideSum(Node& node) {
+  Tensor total = widen(node.input(0));
+  for (Tensor next : node.inputsFrom(1)) total = combine(total, widen(next), operator+);
+  return total;
+}
+
+Values sum(Node& node) { return cast(wideSum(node), node.input(0).type()); }
+Values mean(Node& node) { return cast(wideSum(node) / node.inputs.size(), node.input(0).type()); }
 
 Values modulo(Node& node) {
   return node.flag("fmod") ? binary<(operator%)>(node) : binary<floorModulo>(node);
@@ -115,7 +123,7 @@ Ops arithmeticOps() {
       {"Sinh", 1, unary<sinh>},
       {"Sqrt", 1, unary<sqrt>},
       {"Sub", 2, binary<(operator-)>},
-      {"Sum", kVariadic, variadic<(operator+)>},
+      {"Sum", kVariadic, sum},
       {"Tan", 1, unary<tan>},
       {"Tanh", 1, unary<tanh>},
       {"Where", 3, choose},

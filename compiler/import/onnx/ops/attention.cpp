@@ -31,8 +31,11 @@ Tensor givenMask(Node& node, const Dim& keys) {
   std::vector<Padding> padding(mask.rank());
   padding.back().high = keys - mask.dim(-1);
   node.builder.require(padding.back().high, "the mask is longer than the {} keys", {keys});
-  return pad(mask, padding,
-             node.builder.full({}, mask.type(), mask.type() == Bool ? 0 : -kInfinity));
+  Tensor padded =
+      pad(mask, padding, node.builder.full({}, mask.type(), mask.type() == Bool ? 0 : -kInfinity));
+  const Dim isOne = equalTo(mask.dim(-1), 1);
+  if (node.opset >= 24 || isOne == 0) return padded;
+  return where(cast(node.builder.fromDim(isOne), Bool), slice(padded, -1, 0, min(keys, 1)), padded);
 }
 
 /// The keys that are not padding, from `left` before each query to `right` after it. A negative

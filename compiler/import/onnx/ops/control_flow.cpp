@@ -1,6 +1,7 @@
 // If, Loop and Scan.
 #include "compiler/import/onnx/counted_loop.h"
 #include "compiler/import/onnx/op_table.h"
+#include "compiler/import/onnx/rank_choices.h"
 
 namespace ingot::onnx {
 namespace {
@@ -50,25 +51,29 @@ void requireSameLayout(const Values& a, const Values& b) {
         "be known at run time, which is not supported");
 }
 
-/// Builds only the branch that is taken, if that is known: the other may not even fit these shapes.
-Values choose(Tensor condition, function_ref<Values()> then, function_ref<Values()> otherwise) {
-  if (std::optional<bool> known = knownTruth(condition)) return *known ? then() : otherwise();
-  Values first;
-  Tensors results = condition.builder().ifElse(
-      condition, [&] { return tensorsOf(first = then()); },
-      [&] {
-        Values second = otherwise();
-        requireSameLayout(first, second);
-        return tensorsOf(second);
-      });
-  return valuesOf(results, first);
+bool haveEqualRanks(ArrayRef<Tensor> a, ArrayRef<Tensor> b) {
+  return std::ranges::equal(a, b, {}, &Tensor::rank, &Tensor::rank);
 }
 
+/// Builds only the branch that is taken, if that is known: the other may not even fit these shapes.
 Values branch(Node& node) {
   Subgraph then = node.graph("then_branch");
   Subgraph otherwise = node.graph("else_branch");
-  return choose(
-      asCondition(node.input(0)), [&] { return then({}); }, [&] { return otherwise({}); });
+  Tensor condition = asCondition(node.input(0));
+  std::optional<bool> known = knownTruth(condition);
+  if (!known && node.rankChoices != nullptr) known = node.rankChoices->assumed(node.input(0));
+  if (known) return *known ? then({}) : otherwise({});
+  Values first;
+  Tensors results = node.builder.ifElse(
+      condition, [&] { return tensorsOf(first = then({})); },
+      [&] {
+        Values second = otherwise({});
+        requireSameLayout(first, second);
+        if (node.rankChoices != nullptr && !haveEqualRanks(tensorsOf(first), tensorsOf(second)))
+          throw Undecided{node.input(0)};
+        return tensorsOf(second);
+      });
+  return valuesOf(results, first);
 }
 
 struct RowType {

@@ -1,5 +1,6 @@
 // The attention ops that ONNX Runtime's optimizer and model builder write into models.
 #include "compiler/builder/indexing.h"
+#include "compiler/builder/norms.h"
 #include "compiler/builder/quantize.h"
 #include "compiler/builder/reductions.h"
 #include "compiler/import/onnx/heads.h"

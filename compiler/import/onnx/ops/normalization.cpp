@@ -1,5 +1,6 @@
 // Normalizations, and the fused ops that end in one.
 #include "compiler/builder/indexing.h"
+#include "compiler/builder/norms.h"
 #include "compiler/builder/reductions.h"
 #include "compiler/import/onnx/op_table.h"
 
@@ -23,20 +24,20 @@ Values batchNormalization(Node& node) {
   Tensor centre = inputAs(node, 3, x);
   Tensor variance = inputAs(node, 4, x);
   Values results = {Tensor()};
+  Tensor y;
   if (node.flag("training_mode")) {
     Axes others = axisRange(2, x.rank());
     others.insert(others.begin(), 0);
-    Tensor batchMean = mean(x, others);
-    Tensor deviation = x - perChannel(batchMean, x);
-    Tensor batchVariance = mean(deviation * deviation, others);
-    for (auto [running, current] : {std::pair(&centre, batchMean), {&variance, batchVariance}})
-      results.emplace_back(
-          cast(std::exchange(*running, current) * momentum + current * (1 - momentum),
-               node.input(3).type()));
+    Deviations batch = deviationsOf(x, others, epsilon);
+    for (auto [running, current] : {std::pair(centre, batch.mean), {variance, batch.variance()}})
+      results.emplace_back(cast(running * momentum + squeeze(current, others) * (1 - momentum),
+                                node.input(3).type()));
+    y = batch.normalized().value * perChannel(inputAs(node, 1, x), x);
+  } else {
+    Tensor scale = inputAs(node, 1, x) / map(variance + epsilon, sqrt);
+    y = (x - perChannel(centre, x)) * perChannel(scale, x);
   }
-  Tensor scale = inputAs(node, 1, x) / map(variance + epsilon, sqrt);
-  Tensor shift = inputAs(node, 2, x) - centre * scale;
-  Tensor y = x * perChannel(scale, x) + perChannel(shift, x);
+  y = y + perChannel(inputAs(node, 2, x), x);
   results[0] = cast(reshape(y, node.input(0).shape()), node.input(0).type());
   return results;
 }
@@ -131,17 +132,19 @@ Values meanVarianceNormalization(Node& node) {
   Tensor x = widen(floats(node.input(0)));
   Axes axes = node.has("axes") ? Axes(ArrayRef(node.integers("axes"))) : Axes{0, 2, 3};
   if (axes.empty()) axes = axisRange(0, x.rank());
-  Tensor deviation = x - mean(x, axes, true);
-  Tensor spread = map(mean(deviation * deviation, axes, true), sqrt);
-  return cast(deviation / (spread + node.real("epsilon", 1e-9F)), node.input(0).type());
+  double epsilon = node.real("epsilon", 1e-9F);
+  Deviations spread = deviationsOf(x, axes, epsilon * epsilon);
+  Tensor divisor = map(spread.scaledVariance(), sqrt) + spread.scale * epsilon;
+  return cast(spread.scaled / divisor, node.input(0).type());
 }
 
 Values lpNormalization(Node& node) {
   Tensor x = widen(floats(node.input(0)));
   int64_t power = node.integer("p", 2);
   if (power != 1 && power != 2) fail("the attribute `p` must be 1 or 2, but is {}", power);
-  Tensor norm =
-      reduce(power == 1 ? map(x, abs) : x * x, Reduction::Sum, {node.integer("axis", -1)}, true);
+  Axes axes = {node.integer("axis", -1)};
+  x = x * scaleFor(x, axes);
+  Tensor norm = reduce(power == 1 ? map(x, abs) : x * x, Reduction::Sum, axes, true);
   if (power == 2) norm = map(norm, sqrt);
   return cast(
       map(x, norm, [](Scalar value, Scalar by) { return select(eq(by, 0), 0, value / by); }),

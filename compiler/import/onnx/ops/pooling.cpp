@@ -1,5 +1,6 @@
 // Pools over windows and over whole images, and their inverses.
 #include "compiler/builder/indexing.h"
+#include "compiler/builder/norms.h"
 #include "compiler/builder/reductions.h"
 #include "compiler/import/onnx/op_table.h"
 #include "compiler/import/onnx/sliding_window.h"
@@ -88,21 +89,21 @@ Values maxPool(Node& node) {
                           {zero, none}, axisRange(x.rank(), 2 * x.rank()), keepFirstLargest)[1]};
 }
 
-Tensor lpNorm(Node& node, function_ref<Tensor(Tensor)> sum) {
-  Tensor x = floats(node.input(0));
-  auto power = static_cast<double>(node.integer("p", 2));
-  Tensor sums = sum(map(widen(x), [&](Scalar value) { return pow(abs(value), power); }));
-  return cast(map(sums, [&](Scalar value) { return pow(value, 1 / power); }), x.type());
+Tensor lpNorm(Node& node, Tensor x, ArrayRef<int64_t> axes, bool keep) {
+  auto order = static_cast<double>(node.integer("p", 2));
+  return cast(vectorNorm(widen(floats(x)), order, axes, keep), x.type());
 }
 
 Values lpPool(Node& node) {
-  return lpNorm(node, [&](Tensor x) { return pool(x, Sum, poolWindows(node, x).windows); });
+  Tensor x = node.input(0);
+  Tensor all = windows(x, poolWindows(node, x).windows, node.builder.full({}, x.type(), 0));
+  return lpNorm(node, all, axisRange(x.rank(), all.rank()), false);
 }
 
 Axes spatialAxes(Tensor x) { return axisRange(2, 2 + std::ssize(spatialShape(x))); }
 
 Values globalLpPool(Node& node) {
-  return lpNorm(node, [](Tensor x) { return reduce(x, Sum, spatialAxes(x), true); });
+  return lpNorm(node, node.input(0), spatialAxes(node.input(0)), true);
 }
 
 Values globalAveragePool(Node& node) {

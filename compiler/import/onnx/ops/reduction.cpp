@@ -1,4 +1,5 @@
 // Reductions, running totals and rankings along axes.
+#include "compiler/builder/norms.h"
 #include "compiler/builder/sequences.h"
 #include "compiler/import/onnx/axis_list.h"
 #include "compiler/import/onnx/op_table.h"
@@ -28,18 +29,15 @@ Tensor sumSquare(Tensor x, ArrayRef<int64_t> axes, bool keep) {
 }
 
 Tensor l2(Tensor x, ArrayRef<int64_t> axes, bool keep) {
-  return map(sumSquare(asFloat(x), axes, keep), sqrt);
+  return vectorNorm(asFloat(x), 2, axes, keep);
 }
 
 Tensor logSum(Tensor x, ArrayRef<int64_t> axes, bool keep) {
   return map(reduce(asFloat(x), Sum, axes, keep), log);
 }
 
-Tensor logSumExp(Tensor x, ArrayRef<int64_t> axes, bool keep) {
-  x = asFloat(x);
-  Tensor peak = map(reduce(x, Max, axes, true),
-                    [](Scalar value) { return select(isFinite(value), value, 0); });
-  Tensor y = logSum(map(x - peak, exp), axes, true) + peak;
+Tensor logSumOfExp(Tensor x, ArrayRef<int64_t> axes, bool keep) {
+  Tensor y = logSumExp(asFloat(x), axes);
   return keep ? y : squeeze(y, axes);
 }
 
@@ -121,7 +119,7 @@ Ops reductionOps() {
       {"ReduceL1", 2, reduceAxes<l1>},
       {"ReduceL2", 2, reduceAxes<l2>},
       {"ReduceLogSum", 2, reduceAxes<logSum>},
-      {"ReduceLogSumExp", 2, reduceAxes<logSumExp>},
+      {"ReduceLogSumExp", 2, reduceAxes<logSumOfExp>},
       {"ReduceMax", 2, reduceAxes<fold<Max>>},
       {"ReduceMean", 2, reduceAxes<mean>},
       {"ReduceMin", 2, reduceAxes<fold<Min>>},

@@ -1,6 +1,9 @@
 // Ops that rearrange or repeat all the elements of a tensor.
+#include "compiler/builder/broadcasting.h"
 #include "compiler/import/onnx/axis_list.h"
 #include "compiler/import/onnx/op_table.h"
+#include "compiler/import/onnx/rank_choices.h"
+#include "compiler/ir/size_cases.h"
 
 namespace ingot::onnx {
 namespace {
@@ -10,23 +13,47 @@ Values identity(Node& node) {
   return node.inputs;
 }
 
+/// `sizes` with the input's size in the place of each that is 0, now or at run time.
+Shape copyZeros(Node& node, Tensor x, Shape sizes) {
+  Shape exact = sizes;
+  Dim ignored;
+  for (auto [size, own, copy] : llvm::zip(sizes, x.shape(), exact)) {
+    if (!mayEqualAlone(size, 0, own)) continue;
+    const Dim copied = equalTo(size, 0) * own;
+    copy += copied;
+    // A formula such as batch * length is 0 only if the tensor is empty. To choose at run time for
+    // that case would hide from every later op how its sizes are related.
+    if (node.needsPlainSizes && size != 0 && !mayEqualAlone(size, 0, x.count()))
+      ignored += copied;
+    else
+      size = copy = size == 0 ? own : abbreviate(node.builder, copy, {rangeOf(size).low, kMaxSize});
+  }
+  if (ignored == 0) return sizes;
+  // Where the copies leave no size that is 0 or -1, the specification gives the op no result.
+  const Dim smallest = std::accumulate(exact.begin(), exact.end(), Dim(1), ingot::min);
+  node.builder.require(max(-ignored, smallest - 1),
+                       "a computed size of 0 would copy another size of an empty tensor; set "
+                       "`allowzero`, or compile for these sizes with --dim");
+  return sizes;
+}
+
 /// A size of 0 copies the input's, and one of -1 is whatever is left.
 Values reshapeTo(Node& node) {
   Builder& builder = node.builder;
   Tensor x = node.input(0);
-  Tensor sizes = node.input(1, 1);
-  bool zeroCopies = !node.flag("allowzero");
-  if (std::optional<Shape> known = knownDims(sizes)) {
-    for (auto [axis, size] : llvm::enumerate(*known))
-      if (zeroCopies && size == 0) size = x.dim(axis);
-    return reshape(x, *known);
-  }
+  Shape given = toDims(node.input(1, 1), {-1, kMaxSize});
+  auto mayBeOpen = [&](const Dim& size) {
+    const bool isFormula = size.asAtom() == nullptr;
+    return !size.isConstant() && !provablyNonNegative(size) && !(isFormula && node.needsPlainSizes);
+  };
+  const bool isOpenAtRunTime = llvm::any_of(given, mayBeOpen);
+  if (!node.flag("allowzero")) given = copyZeros(node, x, given);
+  if (!isOpenAtRunTime) return reshape(x, given);
 
-  Shape given = toDims(sizes, {-1, kMaxSize});
   Shape shape;
-  for (auto [axis, size] : llvm::enumerate(given)) {
-    Dim copied = zeroCopies && axis < x.rank() ? equalTo(size, 0) * x.dim(axis) : 0;
-    shape.push_back(abbreviate(builder, size + 2 * lessThan(size, 0) + copied));
+  for (const Dim& size : given) {
+    builder.require(size + 1, "a size must be -1 or more, but is {}", size);
+    shape.push_back(abbreviate(builder, size + 2 * lessThan(size, 0)));
   }
   Dim rest = abbreviate(builder, floorDiv(x.count(), product(shape)));
   for (auto [size, mark] : llvm::zip(shape, given))
@@ -50,13 +77,9 @@ Values squeezeAxes(Node& node) {
   }
   Axes ones;
   for (auto [axis, size] : llvm::enumerate(x.shape())) {
-    if (size == 1)
+    const Dim isOne = equalTo(size, 1);
+    if (isOne.isConstant() ? isOne == 1 : decideRank(node, cast(node.builder.fromDim(isOne), Bool)))
       ones.push_back(axis);
-    else
-      node.builder.require(
-          -equalTo(size, 1),
-          "with no axes given, a dynamic size of 1 would change the result's rank; "
-          "list the axes, or fix the size with --dim");
   }
   return squeeze(x, ones);
 }
