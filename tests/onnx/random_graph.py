@@ -13,6 +13,11 @@ FLOATS = [np.float32]
 NUMBERS = [np.float32, np.float32, np.float32, np.float64, np.int32, np.int64]
 TYPES = [*NUMBERS, np.float16, np.int8, np.uint8, np.bool_]
 MOST_ELEMENTS = 20_000
+# No product of two finite floats overflows, so the order of a sum cannot decide whether it does.
+LARGEST_FLOAT = 1e16
+# The ops whose rounding depends on the order in which they add or multiply.
+SUMS = {"Sum", "ReduceSum", "ReduceSumSquare", "ReduceL1", "CumSum", "MatMul", "Gemm", "Einsum"}
+SUMS |= {"Conv", "ConvTranspose", "ScatterND", "ScatterElements"}
 
 
 class UnsuitableError(Exception):
@@ -30,6 +35,8 @@ class Value:
     array: np.ndarray
     # Whether every engine gives just these numbers, so that they may be rounded or compared.
     exact: bool = True
+    # Whether engines may differ in it even when its node has the same inputs.
+    rounded: bool = False
 
     @property
     def shape(self):
@@ -50,11 +57,18 @@ def port(value, shape):
     )
 
 
+def is_small_and_round(array):
+    numbers = array.astype(np.float64)
+    return bool(np.all(np.abs(numbers) <= 256) and np.all(numbers * 64 % 1 == 0))
+
+
 class Graph:
     def __init__(self, seed):
         self.random = np.random.default_rng(seed)
         self.opset = self.pick([9, 11, 12, 13, 14, 17, 18, 19, 21, 22])
-        self.dynamic = self.pick([0, 0, 0.3, 0.7])
+        self.dynamic = self.pick([0, 0, 0.3, 0.7, 1])
+        self.hard = self.chance(0.6)
+        self.sizes = self.pick([SIZES, SIZES, [0, 1, 1, 1, 2, 3]])
         self.nodes, self.constants, self.inputs, self.ports, self.results = [], [], [], [], []
         self.names = 0
 
@@ -72,7 +86,7 @@ class Graph:
         return [self.between(low, high) for _ in range(count)]
 
     def size(self):
-        return self.pick(SIZES)
+        return self.pick(self.sizes)
 
     def signed(self, index, count):
         """Half of the time counted from the end, where the opset allows."""
@@ -93,13 +107,17 @@ class Graph:
         self.names += 1
         return f"v{self.names}"
 
+    def size_name(self, size):
+        """Mostly one that equal sizes share."""
+        return f"n{size}" if self.chance(0.7) else self.name()
+
     def given(self, array, dtype=np.int64, fed=0.2, dynamic=0):
         """A constant, or with the chance `fed` an input."""
         if array is None:
             return None
         value = Value(self.name(), np.asarray(array, dtype))
         if self.chance(fed):
-            shape = [f"n{size}" if self.chance(dynamic) else size for size in value.shape]
+            shape = [self.size_name(size) if self.chance(dynamic) else size for size in value.shape]
             self.inputs.append(value)
             self.ports.append(port(value, shape))
         else:
@@ -107,10 +125,35 @@ class Graph:
         return value
 
     def data(self, shape, dtype=np.float32, fed=0.4):
-        """Small whole numbers, or halves."""
+        """Small whole numbers, or halves, which in a hard graph are mostly spoiled."""
         kind = np.dtype(dtype).kind
         array = self.random.integers(0 if kind in "ub" else -4, 2 if kind == "b" else 5, shape)
-        return self.given(array / 2 if kind == "f" else array, dtype, fed, self.dynamic)
+        if kind == "f":
+            array = array / 2
+            if self.hard and dtype != np.float16 and array.size > 0 and self.chance(0.7):
+                array = self.spoiled(array)
+        return self.given(array, dtype, fed, self.dynamic)
+
+    def spoiled(self, array):
+        flat = array.ravel() + self.pick([0, 1]) * self.random.standard_normal(array.size)
+        few = self.random.integers(flat.size, size=self.between(1, 2))
+        match self.pick(["special", "outlier", "offset", "constant", "zeros", "cancel", "scale"]):
+            case "special":
+                flat[few] = self.random.choice([np.nan, np.inf, -np.inf], len(few))
+            case "outlier":
+                flat[few] = self.pick([1e4, -1e6, 1e12])
+            case "offset":
+                flat += self.pick([100, -1e4, 1e6])
+            case "constant":
+                flat[:] = self.pick([7.3, -1000.1, 1e-7])
+            case "zeros":
+                flat[few.min() : few.max() + flat.size // 2] = 0
+            case "cancel":
+                flat[::2] += 1e5
+                flat[1::2] -= 1e5
+            case "scale":
+                flat *= self.pick([1e-12, 1e-4, 30, 1e7])
+        return flat.reshape(array.shape)
 
     def operand(self, types=TYPES, ranks=range(1, 5), exact=False):
         """Mostly the latest result that fits."""
@@ -138,12 +181,18 @@ class Graph:
         arrays = self.evaluate(node, used)
         for array in arrays:
             need(array.size <= MOST_ELEMENTS and array.ndim <= 6)
-            need(array.size > 0 or self.chance(0.3))
-            # Beyond this, sums are no longer exact. It also rules out NaN.
-            need(np.all(np.abs(array.astype(np.float64)) <= 256))
+            need(array.size > 0 or 0 in self.sizes or self.chance(0.3))
+            sizes = np.abs(array.astype(np.float64))
+            if self.hard and array.dtype.kind == "f":
+                need(np.all(sizes[np.isfinite(sizes)] <= LARGEST_FLOAT))
+            else:
+                need(np.all(sizes <= 256))
+        if op in SUMS:
+            rounds |= not all(map(is_small_and_round, [*arrays, *(x.array for x in used)]))
         exact = all(x.exact for x in used) and not rounds
-        exact = exact and all(np.all(array.astype(np.float64) * 64 % 1 == 0) for array in arrays)
-        values = [Value(name, array, exact) for name, array in zip(names, arrays, strict=True)]
+        values = [
+            Value(name, array, exact, rounds) for name, array in zip(names, arrays, strict=True)
+        ]
         self.nodes.append(node)
         self.results += values
         return values[0]
@@ -178,5 +227,8 @@ class Graph:
         return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
 
     def model(self):
-        """Every value that a node makes is a result."""
-        return self.model_of(self.nodes, self.ports, self.constants)
+        """Every value that a node makes is a result, whose rank is declared."""
+        model = self.model_of(self.nodes, self.ports, self.constants)
+        for output, value in zip(model.graph.output, self.results, strict=True):
+            output.CopyFrom(port(value, [None] * value.rank))
+        return model

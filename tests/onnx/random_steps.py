@@ -22,6 +22,11 @@ def add_with_list(g, op, x, name, values, since, **attributes):
     return g.add(op, x, **{name: values}, **attributes)
 
 
+def is_ordered(x):
+    """The specification does not say where a NaN ranks."""
+    return not np.isnan(x.array).any()
+
+
 @step
 def smooth(g):
     ops = "Exp Tanh Sigmoid Erf Softplus Softsign Sin Atan HardSwish Mish Gelu Elu Selu Celu"
@@ -44,6 +49,38 @@ def arithmetic(g):
     if op in ("Min", "Max", "Sum", "Mean") and g.chance():
         operands.append(g.partner(x))
     g.add(op, *operands[:: 1 if op == "PRelu" else g.pick([1, -1])], rounds=op == "Mean")
+
+
+def with_formula_size(g):
+    """A value whose size along one axis is computed from dynamic sizes, and is often 0 or 1."""
+    x = g.operand(FLOATS)
+    axis, shape = g.between(0, x.rank - 1), x.shape
+    if g.chance():
+        shape[axis] = g.between(0, 1)
+        return g.add("Concat", x, g.data(shape, fed=1), axis=axis)
+    start, end = g.pick([(0, 1), (-1, INT64_MAX), (1, INT64_MAX), (0, -1), (1, 2), (0, 2)])
+    return g.add("Slice", x, *(g.given([number], fed=0) for number in (start, end, axis)))
+
+
+@step
+def stretching(g):
+    x = with_formula_size(g)
+    wider = g.data([g.size() if size == 1 else size for size in x.shape], fed=1)
+    other = g.pick([wider, wider, g.operand(FLOATS)])
+    if g.chance(0.3):
+        g.add("Expand", x, g.add("Shape", other))
+    else:
+        g.add(g.pick(["Add", "Mul"]), *[x, other][:: g.pick([1, -1])])
+
+
+@step
+def computed_rank_or_shape(g):
+    x = with_formula_size(g)
+    if g.chance():
+        g.add("Squeeze", x)
+        return
+    sizes = g.add("Shape", g.data([g.pick([0, size]) for size in x.shape[:-1]], fed=1))
+    g.add("Reshape", x, g.add("Concat", sizes, g.given([g.pick([-1, x.shape[-1]])]), axis=0))
 
 
 @step
@@ -102,7 +139,7 @@ def reduction(g):
 @step
 def position(g):
     x = g.operand(NUMBERS, exact=True)
-    need(x.array.size > 0)
+    need(x.array.size > 0 and is_ordered(x))
     axis = g.axis(x.rank)
     if g.chance():
         last = g.maybe(1, since=12)
@@ -432,6 +469,7 @@ def creation(g):
 @step
 def quantization(g):
     x, dtype = g.operand(FLOATS, exact=True), g.pick([np.int8, np.uint8])
+    need(np.all(np.abs(x.array) < 1e6))  # ONNX Runtime converts to i32 before it saturates.
     axis = g.maybe(g.axis(x.rank), since=13)
     shape = [] if axis is None else [x.shape[axis]]
     scale = g.given(2.0 ** g.random.integers(-6, 2, shape), np.float32)
