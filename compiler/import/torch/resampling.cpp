@@ -53,6 +53,15 @@ Tensor resizeNearest(Tensor x, ArrayRef<ResizedAxis> axes, ArrayRef<double> scal
   return x;
 }
 
+/// Eager mode resizes 8-bit images from the last axis to the first, and rounds to 8 bits after
+/// each.
+Tensor resizeBytes(Tensor x, ArrayRef<ResizedAxis> axes, const ResizeOptions& options) {
+  for (const ResizedAxis& axis : llvm::reverse(axes))
+    x = map(resize(cast(x, ElementType::F32), axis, options),
+            [](Scalar pixel) { return cast(pixel + 0.5, ElementType::U8); });
+  return x;
+}
+
 /// The arguments are (x, sizes), then whether to align corners unless it is a nearest op, and then
 /// the scales: as a list for the `vec` overloads, which have either those or the sizes.
 Tensor upsample(Call& call, ResizeOptions options) {
@@ -83,15 +92,17 @@ Tensor upsample(Call& call, ResizeOptions options) {
     }
     if (scale <= 0 || options.alignment == Alignment::Corners) continue;
     resized.scale = factor;
-    // The linear and antialiasing kernels ignore a scale that leaves the size as it is.
-    const bool isPlainCubic = options.interpolation == Interpolation::Cubic && !options.antialias;
-    if (!isPlainCubic && scale != std::floor(scale)) {
+    // Most kernels ignore a scale that leaves the size as it is.
+    const bool heedsScale = options.interpolation == Interpolation::Cubic && !options.antialias &&
+                            x.type() != ElementType::U8;
+    if (!heedsScale && scale != std::floor(scale)) {
       const Tensor stays = call.builder.fromDim(equalTo(resized.size, length));
       resized.scale = where(cast(stays, ElementType::Bool), 1, factor);
     }
   }
-  return options.interpolation == Interpolation::Nearest ? resizeNearest(x, axes, scales, options)
-                                                         : resize(x, axes, options);
+  if (options.interpolation == Interpolation::Nearest)
+    return resizeNearest(x, axes, scales, options);
+  return x.type() == ElementType::U8 ? resizeBytes(x, axes, options) : resize(x, axes, options);
 }
 
 template <Alignment kAlignment>

@@ -151,6 +151,12 @@ def _partition(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
     return default_partition(joint, *args, **kwargs)
 
 
+@functools.cache
+def _core_decompositions() -> Mapping[Any, Callable[..., Any]]:
+    """Listing them takes longer than compiling a small graph."""
+    return dict(torch._decomp.core_aten_decompositions().items())
+
+
 def compile_graph(
     module: fx.GraphModule,
     example_inputs: Sequence[Any],
@@ -166,7 +172,7 @@ def compile_graph(
         inference_compiler=functools.partial(compiler, freezing=bool(freezing)),
         fw_compiler=functools.partial(compiler, freezing=False),
         partition_fn=_partition,
-        decompositions=decompositions(torch._decomp.core_aten_decompositions()),
+        decompositions=decompositions(_core_decompositions()),
     )
     with interpolating_as_eager():
         return backend(module, example_inputs)

@@ -11,6 +11,7 @@ from torch.utils._pytree import TreeSpec
 
 from ingot._native import Error
 from ingot._sources import Source
+from ingot._torch import interpolation
 from ingot._torch.decompositions import decompositions
 from ingot._torch.graph import GraphWriter
 from ingot._torch.guards import write_guards
@@ -58,7 +59,8 @@ def _functional(program: ExportedProgram) -> ExportedProgram:
     with warnings.catch_warnings():
         # PyTorch warns of its own use of what it has deprecated.
         warnings.simplefilter("ignore", FutureWarning)
-        return program.run_decompositions(decompositions(torch.export.default_decompositions()))
+        table = decompositions(torch.export.default_decompositions())
+        return program.run_decompositions(table | interpolation.FOR_EXPORT)
 
 
 def write_program(original: ExportedProgram, folder: Path) -> Source:

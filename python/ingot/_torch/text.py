@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._python_dispatch import _disable_current_modes
 
 from ingot._arrays import Array, as_array, as_stored
@@ -71,6 +72,9 @@ def _element(dtype: torch.dtype) -> tuple[str, int]:
 def static_size(size: Any) -> int | None:
     if isinstance(size, int):
         return size
+    # PyTorch broadcasts a formula such as `s0 // 2` where it is 1, and guards that it stays so.
+    if size.node.hint == 1 and statically_known_true(size == 1):
+        return 1
     return int(size.node.expr) if size.node.expr.is_number else None
 
 

@@ -298,6 +298,20 @@ def test_interpolation_picks_eager_modes_pixels(shape):
     assert_both_ways_match(function, torch.randn(1, 1, *shape), tolerance=1e-4)
 
 
+def test_interpolation_of_channels_last_images():
+    x = torch.randn(1, 4, 70, 70).contiguous(memory_format=torch.channels_last)
+    assert_both_ways_match(lambda x: [F.interpolate(x, scale_factor=s) for s in (1.01, 2.01)], x)
+
+
+def test_interpolation_of_bytes():
+    def function(x):
+        ways = [(mode, scale) for mode in ("bilinear", "bicubic") for scale in (1.1, 2)]
+        return [F.interpolate(x, scale_factor=scale, mode=mode) for mode, scale in ways]
+
+    # Weights at twice the size are exact in eager mode's fixed point too.
+    assert_both_ways_match(function, torch.randint(256, (1, 3, 6, 7), dtype=torch.uint8))
+
+
 def test_interpolation_of_dynamic_sizes_and_its_gradient():
     def function(x):
         y = F.interpolate(x, scale_factor=1.2, mode="linear")
