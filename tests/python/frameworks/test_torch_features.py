@@ -324,6 +324,14 @@ def test_interpolation_of_dynamic_sizes_and_its_gradient():
         assert_close(ours, theirs)
 
 
+def test_a_formula_of_sizes_that_is_one_broadcasts():
+    def function(x):
+        return x + x[:, 1::2].exp().sum(0)
+
+    x = torch.randn(5, 3)
+    assert_close(compiled(function, dynamic=True)(x), function(x))
+
+
 def test_lazy_signs_and_views_of_bools():
     def function(z, flags):
         return (
