@@ -1,12 +1,13 @@
 #   make wheels               both wheels, in build/wheels
 #   make package-tests        the Python package as installed from its wheels; part of `make test`
 #   make test-torch-package   torch.export and torch.compile against eager PyTorch
+#   make fuzz-torch           the same on COUNT random programs, from SEED
 #   make test-jax-package     functions from JAX against JAX
 #   make test-ray             batch inference on a local Ray cluster
 #   make test-page            the page of `ingot inspect --html`, in Chromium
 #   make examples             runs every example. It downloads their models.
 
-.PHONY: wheels package-tests test-torch-package test-jax-package test-ray test-page examples
+.PHONY: wheels package-tests test-torch-package fuzz-torch test-jax-package test-ray test-page examples
 test-models: test-torch-package test-jax-package
 
 # $(call wheel,PYTHON,NAME,FOLDER,FLAGS) builds the project in FOLDER into build/wheels/NAME, and
@@ -31,6 +32,11 @@ package-tests: wheels
 test-torch-package: build torch-python
 	$(call wheel,$(TORCH_PYTHON),torch,.)
 	$(call with_wheel,torch) $(TORCH_PYTHON) -m pytest -q tests/python/frameworks/test_torch*.py
+	$(call with_wheel,torch) $(TORCH_PYTHON) tests/fuzz_torch/main.py --seed=0 --count=60
+
+fuzz-torch: build torch-python
+	$(call wheel,$(TORCH_PYTHON),torch,.)
+	$(call with_wheel,torch) $(TORCH_PYTHON) tests/fuzz_torch/main.py --seed=$(SEED) --count=$(COUNT) $(FLAGS)
 
 test-jax-package: build jax-python
 	$(call wheel,$(JAX_PYTHON),jax,.)
