@@ -16,6 +16,10 @@ namespace ingot::format {
 using CpuKernel = int32_t (*)(void* const* bindings, const int64_t* scalars, void* scratch,
                               int64_t begin, int64_t end);
 
+/// An import, `int32_t (void)`, that a kernel calls now and then while one task runs for long. If
+/// it gives other than 0, the call is being interrupted, and the kernel returns that status.
+inline constexpr const char* kPollImport = "ingot_poll";
+
 // clang-format off
 /// The features that generated code may use, by LLVM's names, beyond the baselines: SSE2, NEON,
 /// RV64GC, and WebAssembly 2.0 with its SIMD.

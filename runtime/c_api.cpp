@@ -1,4 +1,5 @@
 // The public C API, on top of Module, Parameters and Instance. No exception leaves it.
+#include <cmath>
 #include <deque>
 #include <optional>
 
@@ -6,7 +7,9 @@
 
 #include "format/signature.h"
 #include "runtime/instance.h"
+#include "runtime/interrupt.h"
 #include "runtime/parameters/parameters.h"
+#include "runtime/recycled.h"
 #include "runtime/system.h"
 
 using namespace ingot;
@@ -15,6 +18,7 @@ static_assert(INGOT_U2 == static_cast<int>(ElementType::MAX));
 
 struct ingot_error {
   std::string message;
+  ingot_code code = INGOT_FAILED;
 };
 
 struct ingot_module {
@@ -86,6 +90,9 @@ ingot_error* guarded(Work work) noexcept {
       return nullptr;
     } catch (const std::bad_alloc&) {
       throw;
+    } catch (const runtime::Interrupted& error) {
+      const bool isLate = error.cause == runtime::Interrupted::Cause::Deadline;
+      return new ingot_error{error.what(), isLate ? INGOT_DEADLINE_EXCEEDED : INGOT_CANCELLED};
     } catch (const std::exception& error) {
       return new ingot_error{error.what()};
     }
@@ -130,8 +137,8 @@ std::span<HostTensor> atLeast(std::vector<HostTensor>& tensors, size_t count) {
 void call(runtime::Instance& instance, size_t function, std::span<const ingot_tensor> given,
           std::span<ingot_result*> handles) {
   const format::SignatureT& signature = instance.module().signature(function);
-  thread_local std::vector<HostTensor> storage;
-  const std::span<HostTensor> tensors = atLeast(storage, given.size() + signature.results.size());
+  runtime::Recycled<std::vector<HostTensor>> storage;
+  const std::span<HostTensor> tensors = atLeast(*storage, given.size() + signature.results.size());
   const std::span<HostTensor> inputs = tensors.first(given.size());
   const std::span<HostTensor> results = tensors.subspan(given.size());
   for (size_t i = 0; i < given.size(); ++i) borrow(given[i], i, inputs[i]);
@@ -158,12 +165,30 @@ void call(runtime::Instance& instance, size_t function,
   for (size_t i = 0; i < handles.size(); ++i) handles[i]->adopt(std::move(results[i]));
 }
 
+runtime::Interrupt interruptFor(const ingot_call_options* options) {
+  using Clock = runtime::Interrupt::Clock;
+  // Thirty years, which the clock can still add.
+  constexpr double kMaxSeconds = 1e9;
+  if (!options) return runtime::Interrupt();
+  if (std::isnan(options->timeout)) fail("the timeout is not a number");
+  std::optional<Clock::time_point> deadline;
+  if (options->timeout != 0) {
+    const std::chrono::duration<double> seconds(std::clamp(options->timeout, 0.0, kMaxSeconds));
+    deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(seconds);
+  }
+  if (!options->cancelled) return runtime::Interrupt(deadline);
+  return runtime::Interrupt(deadline,
+                            [options] { return options->cancelled(options->context) != 0; });
+}
+
 template <typename Input, typename Result>
 ingot_error* guardedCall(ingot_instance* instance, size_t function, const Input* inputs,
-                         size_t inputCount, Result** results, size_t resultCount) noexcept {
+                         size_t inputCount, Result** results, size_t resultCount,
+                         const ingot_call_options* options) noexcept {
   const std::span<Result*> handles(results, results ? resultCount : 0);
   std::ranges::fill(handles, nullptr);
   ingot_error* error = guarded([&] {
+    const runtime::Interrupt interrupt = interruptFor(options);
     if (inputCount > 0) required(inputs, "inputs");
     if (resultCount > 0) required(results, "results");
     const format::SignatureT& signature =
@@ -190,6 +215,8 @@ const char* ingot_error_message(const ingot_error* error) {
   return error ? error->message.c_str() : "";
 }
 
+ingot_code ingot_error_code(const ingot_error* error) { return error ? error->code : INGOT_OK; }
+
 void ingot_error_free(ingot_error* error) {
   if (error != &outOfMemory) delete error;
 }
@@ -205,7 +232,7 @@ size_t ingot_type_size(ingot_type type) {
 
 ingot_error* ingot_module_load(const char* path, ingot_module** module) {
   return create(module, "module", [&] {
-    const Bytes file = runtime::mapFile(required(path, "path"));
+    const Bytes file = runtime::readFile(required(path, "path"));
     return std::make_unique<ingot_module>(runtime::Module::load(file, path));
   });
 }
@@ -222,6 +249,12 @@ void ingot_module_free(ingot_module* module) { delete module; }
 
 const char* ingot_module_name(const ingot_module* module) {
   return module ? module->module->metadata().name.c_str() : "";
+}
+
+const void* ingot_module_bytes(const ingot_module* module, size_t* size) {
+  const Bytes file = module ? module->module->file() : Bytes();
+  if (size) *size = file.size();
+  return file.data();
 }
 
 size_t ingot_module_function_count(const ingot_module* module) {
@@ -249,8 +282,7 @@ ingot_error* ingot_parameters_create(ingot_parameters** parameters) {
 ingot_error* ingot_parameters_add_file(ingot_parameters* parameters, const char* scope,
                                        const char* path) {
   return guarded([&] {
-    const Bytes file = runtime::mapFile(required(path, "path"));
-    required(parameters, "parameters")->add(scope ? scope : "", file, path);
+    required(parameters, "parameters")->addFile(scope ? scope : "", required(path, "path"));
   });
 }
 
@@ -272,6 +304,7 @@ ingot_error* ingot_device_check(const char* device) {
 ingot_error* ingot_instance_create(const ingot_module* module, const char* device, uint32_t threads,
                                    const ingot_parameters* parameters, ingot_instance** instance) {
   return create(instance, "instance", [&] {
+    const runtime::Interrupt none;
     runtime::InstanceOptions options{.threads = threads};
     if (device) options.device = device;
     if (parameters && !parameters->allowsUnused)
@@ -288,12 +321,20 @@ const char* ingot_instance_device(const ingot_instance* instance) {
 }
 
 ingot_error* ingot_instance_seed(ingot_instance* instance, uint64_t seed) {
+  const runtime::Interrupt none;
   return guarded([&] { required(instance, "instance")->seed(seed); });
 }
 
 ingot_error* ingot_call(ingot_instance* instance, size_t function, const ingot_tensor* inputs,
                         size_t inputCount, ingot_result** results, size_t resultCount) {
-  return guardedCall(instance, function, inputs, inputCount, results, resultCount);
+  return guardedCall(instance, function, inputs, inputCount, results, resultCount, nullptr);
+}
+
+ingot_error* ingot_call_with_options(ingot_instance* instance, size_t function,
+                                     const ingot_tensor* inputs, size_t inputCount,
+                                     ingot_result** results, size_t resultCount,
+                                     const ingot_call_options* options) {
+  return guardedCall(instance, function, inputs, inputCount, results, resultCount, options);
 }
 
 const ingot_tensor* ingot_result_tensor(const ingot_result* result) {
@@ -316,7 +357,15 @@ ingot_error* ingot_device_tensor_create(ingot_instance* instance, const ingot_te
 ingot_error* ingot_call_on_device(ingot_instance* instance, size_t function,
                                   const ingot_device_tensor* const* inputs, size_t inputCount,
                                   ingot_device_tensor** results, size_t resultCount) {
-  return guardedCall(instance, function, inputs, inputCount, results, resultCount);
+  return guardedCall(instance, function, inputs, inputCount, results, resultCount, nullptr);
+}
+
+ingot_error* ingot_call_on_device_with_options(ingot_instance* instance, size_t function,
+                                               const ingot_device_tensor* const* inputs,
+                                               size_t inputCount, ingot_device_tensor** results,
+                                               size_t resultCount,
+                                               const ingot_call_options* options) {
+  return guardedCall(instance, function, inputs, inputCount, results, resultCount, options);
 }
 
 const ingot_tensor* ingot_device_tensor_layout(const ingot_device_tensor* tensor) {

@@ -59,6 +59,8 @@ struct Command {
   int64_t tasks = 0;
   /// Bytes for each thread.
   size_t scratch = 0;
+  /// A rough measure of its time: its arithmetic operations and the bytes that it touches.
+  double work = 0;
 
   bool operator==(const Command&) const = default;
 };
@@ -104,7 +106,8 @@ class Device {
   /// Returns at once. The commands start after `wait` and after earlier submissions; `signal` is
   /// reached, or its fence fails, when they are over. Until then the list must stay as it is.
   virtual void submit(const CommandList& commands, FencePoint wait, FencePoint signal) = 0;
-  /// Returns when the commands are over. A driver may lend them the calling thread.
+  /// Returns when the commands are over. A driver may lend them the calling thread, and may end
+  /// them early for that thread's Interrupt.
   virtual void run(const CommandList& commands);
 };
 

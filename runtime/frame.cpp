@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ranges>
 #include <utility>
 
 #include "format/signature.h"
+#include "runtime/interrupt.h"
 #include "runtime/system.h"
 
 namespace ingot::runtime {
@@ -44,16 +46,28 @@ int64_t arithmetic(Opcode opcode, int64_t x, int64_t y) {
 
 }  // namespace
 
+std::vector<Fit> fitsOfSlots(const format::FunctionT& function) {
+  std::vector<Fit> fits(function.slots, Fit::Loose);
+  for (const auto& result : function.results) fits[result->slot] = Fit::Tight;
+  // The second pass follows buffers around the back edges of loops.
+  for (int pass = 0; pass < 2; ++pass)
+    for (const format::Instruction& instruction : std::views::reverse(function.instructions))
+      if (instruction.opcode() == Opcode::Share && fits[instruction.a()] == Fit::Tight)
+        fits[instruction.b()] = Fit::Tight;
+  return fits;
+}
+
 Frame::Frame(Environment& environment)
     : environment_(environment),
       recorder_(*environment.device, *environment.executable, *environment.pool),
       journal_(*environment.device, *environment.pool, recorder_),
       staged_(environment.globals.size()) {}
 
-void Frame::run(const format::FunctionT& function, const format::SignatureT& signature,
-                std::span<const HostTensor> inputs, std::span<HostTensor> results,
-                Residence residence, Profile* profile) {
+void Frame::run(const format::FunctionT& function, std::span<const Fit> fits,
+                const format::SignatureT& signature, std::span<const HostTensor> inputs,
+                std::span<HostTensor> results, Residence residence, Profile* profile) {
   residence_ = residence;
+  fits_ = fits;
   if (profile) profile->resize(function.dispatches.size());
   try {
     enter(function, inputs);
@@ -117,7 +131,7 @@ void Frame::interpret(const format::FunctionT& function, Profile* profile) {
         if (registers_[a] < 0) failWith(*function.messages[b]);
         break;
       case Opcode::Allocate:
-        recorder_.allocate(slots_[a], sizeIn(b));
+        recorder_.allocate(slots_[a], sizeIn(b), fitOf(a));
         break;
       case Opcode::Release:
         recorder_.hold(slots_[a], nullptr);
@@ -129,7 +143,7 @@ void Frame::interpret(const format::FunctionT& function, Profile* profile) {
         recorder_.hold(slots_[a], &environment_.constants[b]);
         break;
       case Opcode::Own:
-        own(slots_[a], sizeIn(b));
+        own(slots_[a], sizeIn(b), fitOf(a));
         break;
       case Opcode::Extend:
         extend(slots_[a], sizeIn(b), sizeIn(c));
@@ -156,9 +170,11 @@ void Frame::interpret(const format::FunctionT& function, Profile* profile) {
         registers_[a] = read(slots_[b], registers_[c], 1);
         break;
       case Opcode::Jump:
+        Interrupt::check(0);
         next = a;
         break;
       case Opcode::JumpIfZero:
+        if (a < next) Interrupt::check(0);
         if (registers_[b] == 0) next = a;
         break;
     }
@@ -175,16 +191,21 @@ void Frame::leave(const format::FunctionT& function, const format::SignatureT& s
     for (size_t axis = 0; axis < place.shape.size(); ++axis)
       results[i].shape[axis] = registers_[place.shape[axis]];
   }
-  // With the slots empty, a result is copied only if something that outlasts the call holds it.
+  // With the slots empty, a result is copied only if something that outlasts the call holds it, or
+  // if the caller would otherwise keep a much larger buffer alive.
   for (Block*& slot : slots_) recorder_.hold(slot, nullptr);
-  for (size_t i = 0; i < results.size(); ++i)
-    own(results_[i], denseByteSize(results[i].type, results[i].shape));
+  for (size_t i = 0; i < results.size(); ++i) {
+    const size_t size = denseByteSize(results[i].type, results[i].shape);
+    own(results_[i], size, lendsResults() ? Fit::Tight : Fit::Loose);
+    if (lendsResults() && !environment_.pool->fits(*results_[i], size, Fit::Tight))
+      recorder_.replaceWithCopy(results_[i], size, size, Fit::Tight);
+  }
   recorder_.flush();
 
   Device& device = *environment_.device;
   for (size_t i = 0; i < results.size(); ++i) {
     const size_t size = denseByteSize(results[i].type, results[i].shape);
-    if (residence_ == Residence::Device || device.sharesHostMemory()) {
+    if (lendsResults()) {
       results[i].bytes = environment_.pool->lend(std::exchange(results_[i], nullptr), size);
     } else {
       Memory memory(size);
@@ -194,7 +215,18 @@ void Frame::leave(const format::FunctionT& function, const format::SignatureT& s
   }
 }
 
+bool Frame::lendsResults() const {
+  return residence_ == Residence::Device || environment_.device->sharesHostMemory();
+}
+
+Fit Frame::fitOf(uint32_t slot) const {
+  return fits_[slot] == Fit::Tight && lendsResults() ? Fit::Tight : Fit::Loose;
+}
+
 void Frame::commitGlobals() noexcept {
+  if (!std::exchange(changesGlobals_, false)) return;
+  const std::scoped_lock lock(environment_.commitMutex);
+  environment_.isOverwriting = false;
   for (size_t i = 0; i < staged_.size(); ++i)
     if (staged_[i].block) std::swap(staged_[i], environment_.globals[i]);
 }
@@ -206,6 +238,7 @@ void Frame::restoreGlobals() noexcept {
     // The device is failing too. Globals that may be wrong must not be read again.
     for (GlobalValue& global : environment_.globals) recorder_.hold(global.block, nullptr);
   }
+  if (std::exchange(changesGlobals_, false)) environment_.isOverwriting = false;
 }
 
 void Frame::reset() noexcept {
@@ -229,7 +262,8 @@ void Frame::dispatch(const format::DispatchT& dispatch) {
                    binding.access());
   }
   for (uint32_t scalar : dispatch.scalars) recorder_.pass(registers_[scalar]);
-  recorder_.dispatch(dispatch.kernel, tasks, sizeIn(dispatch.scratch));
+  recorder_.dispatch(dispatch.kernel, tasks, sizeIn(dispatch.scratch),
+                     static_cast<double>(std::max<int64_t>(registers_[dispatch.operations], 0)));
 }
 
 void Frame::timeDispatch(const format::DispatchT& timed, DispatchProfile& profile) {
@@ -246,10 +280,10 @@ void Frame::timeDispatch(const format::DispatchT& timed, DispatchProfile& profil
                      (binding.access() == format::Access::ReadWrite ? 2 : 1);
 }
 
-void Frame::own(Block*& holder, size_t size) {
+void Frame::own(Block*& holder, size_t size, Fit fit) {
   checkWithin(holder, 0, static_cast<int64_t>(size));
   if (!holder || holder->kind != Block::Kind::Pooled || holder->holders > 1)
-    recorder_.replaceWithCopy(holder, size, size);
+    recorder_.replaceWithCopy(holder, size, size, fit);
 }
 
 void Frame::extend(Block*& holder, size_t kept, size_t size) {
@@ -273,7 +307,9 @@ void Frame::update(const format::Instruction& instruction) {
                        target->holders == 1U + isOld + isStaged && !(isOld && journal_.isFull());
   if (!inPlace) recorder_.replaceWithCopy(target, size, size);
   journal_.allocate(slots[1], slots[2], sizeIn(instruction.b() + 2), elementSize);
-  if (inPlace && isOld) journal_.keep(target, slots[1], slots[2], elementSize);
+  if (!inPlace || !isOld) return;
+  journal_.keep(target, slots[1], slots[2], elementSize);
+  changesGlobals_ = environment_.isOverwriting = true;
 }
 
 void Frame::getGlobal(const format::Instruction& instruction) {
@@ -287,6 +323,7 @@ void Frame::getGlobal(const format::Instruction& instruction) {
 }
 
 void Frame::setGlobal(const format::Instruction& instruction) {
+  changesGlobals_ = true;
   GlobalValue& global = staged_[instruction.b()];
   const auto shape = registers_.begin() + instruction.c();
   global.shape.assign(shape, shape + environment_.variant->globals[instruction.b()]->rank);

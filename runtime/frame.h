@@ -26,7 +26,14 @@ struct Environment {
   /// Those that a function uses are filled in before its first call.
   std::vector<Block> constants;
   std::vector<GlobalValue> globals;
+  /// Whether the running call has written into a global's own buffer.
+  std::atomic<bool> isOverwriting = false;
+  /// Held while globals are replaced, so that a forked child has all the old ones or all the new.
+  ForkSafeMutex commitMutex;
 };
+
+/// For each of a function's slots, how closely its buffers should fit: tightly for results.
+std::vector<Fit> fitsOfSlots(const format::FunctionT& function);
 
 /// Totals over every time that one of a function's dispatches ran.
 struct DispatchProfile {
@@ -49,22 +56,25 @@ class Frame {
   explicit Frame(Environment& environment);
 
   /// The inputs fit the signature, and the caller has the right to use the globals.
-  void run(const format::FunctionT& function, const format::SignatureT& signature,
-           std::span<const HostTensor> inputs, std::span<HostTensor> results, Residence residence,
-           Profile* profile);
+  void run(const format::FunctionT& function, std::span<const Fit> fits,
+           const format::SignatureT& signature, std::span<const HostTensor> inputs,
+           std::span<HostTensor> results, Residence residence, Profile* profile);
 
  private:
   void enter(const format::FunctionT& function, std::span<const HostTensor> inputs);
   void interpret(const format::FunctionT& function, Profile* profile);
   void leave(const format::FunctionT& function, const format::SignatureT& signature,
              std::span<HostTensor> results);
+  /// Whether the caller gets the device's buffers themselves, and not copies.
+  bool lendsResults() const;
+  Fit fitOf(uint32_t slot) const;
   void commitGlobals() noexcept;
   void restoreGlobals() noexcept;
   void reset() noexcept;
 
   void dispatch(const format::DispatchT& dispatch);
   void timeDispatch(const format::DispatchT& dispatch, DispatchProfile& profile);
-  void own(Block*& holder, size_t size);
+  void own(Block*& holder, size_t size, Fit fit);
   void extend(Block*& holder, size_t kept, size_t size);
   void update(const format::Instruction& instruction);
   void getGlobal(const format::Instruction& instruction);
@@ -76,6 +86,7 @@ class Frame {
   Environment& environment_;
   Recorder recorder_;
   Residence residence_ = Residence::Host;
+  std::span<const Fit> fits_;
   Journal journal_;
   std::vector<int64_t> registers_;
   std::vector<Block*> slots_;
@@ -83,6 +94,7 @@ class Frame {
   std::deque<Block> inputs_;
   /// New values of globals, which take effect when the call succeeds.
   std::vector<GlobalValue> staged_;
+  bool changesGlobals_ = false;
 };
 
 }  // namespace ingot::runtime

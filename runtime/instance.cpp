@@ -3,9 +3,29 @@
 #include "format/file_header.h"
 #include "format/random_state.h"
 #include "format/signature.h"
+#include "runtime/interrupt.h"
 #include "runtime/system.h"
 
 namespace ingot::runtime {
+namespace {
+
+void forEachConstant(const format::FunctionT& function, auto visit) {
+  for (const format::Instruction& instruction : function.instructions)
+    if (instruction.opcode() == format::Opcode::Constant) visit(instruction.b());
+  for (const auto& dispatch : function.dispatches)
+    for (const format::Binding& binding : dispatch->bindings)
+      if (binding.space() == format::Space::Constant) visit(binding.index());
+}
+
+void awaitTurn(auto& lock) {
+  if (lock.try_lock()) return;
+  // The lock's holder may be the call that this one interrupts.
+  if (Interrupt::isNested()) fail("the model's state is in use by a call that has not returned");
+  if (!Interrupt::isArmed()) return lock.lock();
+  while (!lock.try_lock_for(Interrupt::kWaitPerPoll)) Interrupt::check();
+}
+
+}  // namespace
 
 Instance::Instance(std::shared_ptr<const Module> module, const InstanceOptions& options)
     : Instance(std::move(module), openDevice(options.device, options.threads), options.parameters) {
@@ -22,10 +42,39 @@ Instance::Instance(std::shared_ptr<const Module> module, std::shared_ptr<Device>
   environment_.device = std::move(device);
   environment_.constants = std::vector<Block>(constantOwners_.size());
   environment_.globals.resize(variant().globals.size());
-  if (variant().initializer) {
-    Preparation preparation;
-    run(*variant().initializer, preparation, {}, {}, {}, Residence::Host, nullptr);
+  initialize();
+}
+
+void Instance::initialize() {
+  std::vector<bool> isNeeded(constantOwners_.size());
+  for (const auto& function : variant().functions)
+    forEachConstant(*function, [&](size_t index) { isNeeded[index] = true; });
+  // Parameters are fetched now, because their files may be overwritten before the first call.
+  for (size_t i = 0; parameters_ && i < isNeeded.size(); ++i) {
+    try {
+      if (isNeeded[i] && !module_->metadata().constants[i]->key.empty()) prepareConstant(i);
+    } catch (const Error&) {
+      continue;  // Only the functions that need this parameter fail, when they are called.
+    }
   }
+  if (!variant().initializer) return;
+
+  Preparation preparation;
+  run(*variant().initializer, preparation, {}, {}, {}, Residence::Host, nullptr);
+  // Weights that the initializer has repacked are not held twice.
+  for (const GlobalValue& global : environment_.globals)
+    if (global.block && global.block->kind == Block::Kind::Constant)
+      isNeeded[global.block - environment_.constants.data()] = true;
+  for (size_t i = 0; i < isNeeded.size(); ++i)
+    if (!isNeeded[i]) constantOwners_[i].reset();
+}
+
+/// The calls of other threads never end in the child, and their frames and buffers are lost.
+void Instance::recoverFromFork() {
+  std::construct_at(&globalsMutex_);
+  std::construct_at(&preparationMutex_);
+  areGlobalsTorn_ = environment_.isOverwriting;
+  runningCalls_ = 0;
 }
 
 Instance::~Instance() {
@@ -69,15 +118,20 @@ void Instance::call(size_t function, std::span<const HostTensor> inputs,
 
 void Instance::seed(uint64_t seed) {
   const format::RandomState state{seed};
-  const std::scoped_lock lock(globalsMutex_);
+  std::unique_lock writing(globalsMutex_, std::defer_lock);
+  awaitTurn(writing);
   Recorder recorder(*environment_.device, *environment_.executable, *environment_.pool);
   bool found = false;
   for (size_t i = 0; i < environment_.globals.size(); ++i) {
     if (!format::isRandomState(variant().globals[i]->name)) continue;
     found = true;
-    Block*& block = environment_.globals[i].block;
+    Block* block = nullptr;
     recorder.allocate(block, sizeof(state));
+    const auto release = [&](Block** holder) { recorder.hold(*holder, nullptr); };
+    const std::unique_ptr<Block*, decltype(release)> held(&block, release);
     environment_.device->write(block->buffer, std::as_bytes(std::span(&state, 1)));
+    const std::scoped_lock lock(environment_.commitMutex);
+    std::swap(block, environment_.globals[i].block);
   }
   if (!found) fail("{}", format::kNothingToSeed);
 }
@@ -90,7 +144,7 @@ DeviceTensor Instance::upload(const HostTensor& tensor) {
   DeviceTensor result;
   result.device_ = environment_.device;
   result.tensor_ = {tensor.type, tensor.shape};
-  Block* block = environment_.pool->take(size);
+  Block* block = environment_.pool->take(size, Fit::Tight);
   result.tensor_.bytes = environment_.pool->lend(block, size);
   environment_.device->write(block->buffer, {tensor.bytes.data(), size});
   return result;
@@ -121,38 +175,58 @@ std::vector<DeviceTensor> Instance::callOnDevice(size_t function,
 void Instance::run(const format::FunctionT& function, Preparation& preparation,
                    const format::SignatureT& signature, std::span<const HostTensor> inputs,
                    std::span<HostTensor> results, Residence residence, Profile* profile) {
+  Interrupt::check(0);
   if (!preparation.done) prepare(function, preparation);
+  if (areGlobalsTorn_ && (preparation.readsGlobals || preparation.writesGlobals))
+    fail("this process was forked while a call was changing the model's state; load it again");
   std::unique_lock writing(globalsMutex_, std::defer_lock);
   std::shared_lock reading(globalsMutex_, std::defer_lock);
   if (preparation.writesGlobals)
-    writing.lock();
+    awaitTurn(writing);
   else if (preparation.readsGlobals)
-    reading.lock();
+    awaitTurn(reading);
 
-  std::unique_ptr<Frame> frame;
-  if (const std::scoped_lock lock(framesMutex_); !idleFrames_.empty()) {
-    frame = std::move(idleFrames_.back());
-    idleFrames_.pop_back();
+  std::unique_ptr<Frame> frame = takeFrame();
+  try {
+    frame->run(function, preparation.fits, signature, inputs, results, residence, profile);
+  } catch (...) {
+    returnFrame(std::move(frame));
+    throw;
   }
-  if (!frame) frame = std::make_unique<Frame>(environment_);
-  frame->run(function, signature, inputs, results, residence, profile);
+  returnFrame(std::move(frame));
+}
+
+std::unique_ptr<Frame> Instance::takeFrame() {
   const std::scoped_lock lock(framesMutex_);
+  if (idleFrames_.empty()) {
+    idleFrames_.reserve(runningCalls_ + 1);
+    idleFrames_.push_back(std::make_unique<Frame>(environment_));
+  }
+  std::unique_ptr<Frame> frame = std::move(idleFrames_.back());
+  idleFrames_.pop_back();
+  ++runningCalls_;
+  return frame;
+}
+
+void Instance::returnFrame(std::unique_ptr<Frame> frame) noexcept {
+  std::unique_lock lock(framesMutex_);
   idleFrames_.push_back(std::move(frame));
+  const bool isLast = --runningCalls_ == 0;
+  lock.unlock();
+  environment_.pool->endCall(isLast);
 }
 
 void Instance::prepare(const format::FunctionT& function, Preparation& preparation) {
   const std::scoped_lock lock(preparationMutex_);
   if (preparation.done) return;
   for (const format::Instruction& instruction : function.instructions) {
-    if (instruction.opcode() == format::Opcode::Constant) prepareConstant(instruction.b());
     preparation.readsGlobals |= instruction.opcode() == format::Opcode::GetGlobal;
     preparation.writesGlobals |= instruction.opcode() == format::Opcode::SetGlobal ||
                                  instruction.opcode() == format::Opcode::Extend ||
                                  instruction.opcode() == format::Opcode::Update;
   }
-  for (const auto& dispatch : function.dispatches)
-    for (const format::Binding& binding : dispatch->bindings)
-      if (binding.space() == format::Space::Constant) prepareConstant(binding.index());
+  forEachConstant(function, [&](size_t index) { prepareConstant(index); });
+  preparation.fits = fitsOfSlots(function);
   preparation.done = true;
 }
 

@@ -21,7 +21,8 @@ struct InstanceOptions {
   std::string device = "cpu";
   /// Zero for every usable core.
   unsigned threads = 0;
-  /// Supplies the bytes of a named parameter, or throws. Asked before the parameter's first use.
+  /// Supplies the bytes of a named parameter, or throws. Asked when the instance is made and, if
+  /// that failed, again by each call that needs it.
   std::function<Bytes(const format::ConstantT& parameter)> parameters;
 };
 
@@ -39,7 +40,7 @@ class Instance {
   const Device& device() const { return *environment_.device; }
 
   /// Inputs are read in place where the device allows. Results own their memory, and may outlive
-  /// the instance. A call that fails changes nothing.
+  /// the instance. A call that fails changes nothing. This thread's Interrupt may end it.
   std::vector<HostTensor> call(size_t function, std::span<const HostTensor> inputs);
 
   /// The same, into one tensor for each result. With a profile, each dispatch runs by itself and
@@ -60,9 +61,14 @@ class Instance {
     std::atomic<bool> done = false;
     bool readsGlobals = false;
     bool writesGlobals = false;
+    std::vector<Fit> fits;
   };
 
   void loadVariant(Device& device);
+  void initialize();
+  void recoverFromFork();
+  std::unique_ptr<Frame> takeFrame();
+  void returnFrame(std::unique_ptr<Frame> frame) noexcept;
   void run(const format::FunctionT& function, Preparation& preparation,
            const format::SignatureT& signature, std::span<const HostTensor> inputs,
            std::span<HostTensor> results, Residence residence, Profile* profile);
@@ -73,15 +79,21 @@ class Instance {
   std::shared_ptr<const Module> module_;
   decltype(InstanceOptions::parameters) parameters_;
   Environment environment_;
-  std::shared_mutex globalsMutex_;
+  std::shared_timed_mutex globalsMutex_;
+  /// This process was forked while a call was writing into a global's own buffer.
+  bool areGlobalsTorn_ = false;
 
   std::mutex preparationMutex_;
   std::vector<Preparation> preparations_;
   /// Keeps each prepared constant's buffer alive.
   std::vector<std::shared_ptr<void>> constantOwners_;
 
-  std::mutex framesMutex_;
+  /// Has room for every frame, so that returning one does not allocate.
   std::vector<std::unique_ptr<Frame>> idleFrames_;
+  size_t runningCalls_ = 0;
+  ForkSafeMutex framesMutex_;
+
+  ForkHandler onFork_{[this] { recoverFromFork(); }};
 };
 
 }  // namespace ingot::runtime

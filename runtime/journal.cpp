@@ -1,21 +1,41 @@
 #include "runtime/journal.h"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 
 #include "format/error.h"
+#include "runtime/system.h"
 
 namespace ingot::runtime {
 namespace {
 
 constexpr size_t kMaxPages = 4096;
+/// Of the positions that are kept ready from one call to the next.
+constexpr size_t kMaxSparePositions = 1 << 17;
 
-template <typename T>
-std::vector<T> contentsOf(Device& device, const Block& block) {
-  std::vector<T> contents(block.size / sizeof(T));
-  if (!contents.empty()) device.read(block.buffer, 0, std::as_writable_bytes(std::span(contents)));
-  return contents;
-}
+/// The bytes of blocks on the host. It copies only those of a device with memory of its own, since
+/// the call may have failed for lack of memory.
+class HostViews {
+ public:
+  explicit HostViews(Device& device) : device_(device) {}
+
+  std::byte* of(const Block* block) {
+    if (device_.sharesHostMemory()) return static_cast<std::byte*>(block->buffer.handle);
+    const auto [copy, isNew] = copies_.try_emplace(block, block->size);
+    if (isNew) device_.read(block->buffer, 0, {copy->second.data(), block->size});
+    return copy->second.data();
+  }
+
+  void writeBack() {
+    for (const auto& [block, copy] : copies_)
+      device_.write(block->buffer, {copy.data(), copy.size()});
+  }
+
+ private:
+  Device& device_;
+  std::map<const Block*, Memory> copies_;
+};
 
 }  // namespace
 
@@ -28,9 +48,12 @@ void Journal::allocate(Block*& positions, Block*& elements, size_t count, size_t
   // Straight from the pool, because the recorder's spare blocks may be in use by queued commands.
   recorder_.hold(positions, pool_.take(positionBytes));
   positions->size = positionBytes;
-  if (unwritten_.size() < count) unwritten_.resize(count, -1);
-  if (count > 0)
+  if (device_.sharesHostMemory()) {
+    std::fill_n(static_cast<int64_t*>(positions->buffer.handle), count, -1);
+  } else if (count > 0) {
+    if (unwritten_.size() < count) unwritten_.resize(count, -1);
     device_.write(positions->buffer, std::as_bytes(std::span(unwritten_).first(count)));
+  }
 }
 
 void Journal::keep(Block* target, Block* positions, Block* elements, size_t elementSize) {
@@ -42,17 +65,18 @@ void Journal::keep(Block* target, Block* positions, Block* elements, size_t elem
 bool Journal::isFull() const { return pages_.size() >= kMaxPages; }
 
 void Journal::undo() {
+  HostViews targets(device_);
   for (const Page& page : std::views::reverse(pages_)) {
     const size_t size = page.elementSize;
-    const auto positions = contentsOf<int64_t>(device_, *page.positions);
-    if (size == 0 || std::ranges::all_of(positions, [](int64_t at) { return at < 0; })) continue;
-    const auto elements = contentsOf<std::byte>(device_, *page.elements);
-    auto target = contentsOf<std::byte>(device_, *page.target);
-    for (size_t i = positions.size(); i-- > 0;)
-      if (positions[i] >= 0 && positions[i] < target.size() / size)
-        std::copy_n(&elements[i * size], size, &target[positions[i] * size]);
-    device_.write(page.target->buffer, target);
+    if (size == 0) continue;
+    HostViews notes(device_);
+    const auto* positions = reinterpret_cast<const int64_t*>(notes.of(page.positions));
+    for (size_t i = page.positions->size / sizeof(int64_t); i-- > 0;)
+      if (positions[i] >= 0 && positions[i] < page.target->size / size)
+        std::copy_n(notes.of(page.elements) + i * size, size,
+                    targets.of(page.target) + positions[i] * size);
   }
+  targets.writeBack();
 }
 
 void Journal::clear() noexcept {
@@ -61,6 +85,7 @@ void Journal::clear() noexcept {
     recorder_.hold(page.elements, nullptr);
   }
   pages_.clear();
+  if (unwritten_.size() > kMaxSparePositions) unwritten_ = std::vector<int64_t>();
 }
 
 }  // namespace ingot::runtime

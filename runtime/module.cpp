@@ -98,6 +98,7 @@ std::shared_ptr<const Module> Module::load(Bytes file, std::string name) {
     fail("'{}' is damaged: {}; recompile the model", name, error.what());
   }
   module->name_ = std::move(name);
+  module->file_ = file;
   module->data_ = file.slice(header.dataOffset, header.dataSize);
   module->checked_ = std::vector<std::atomic<bool>>(module->metadata_.constants.size());
   return module;

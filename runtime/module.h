@@ -22,6 +22,7 @@ class Module {
 
   const std::string& name() const { return name_; }
   const format::ModuleT& metadata() const { return metadata_; }
+  const Bytes& file() const { return file_; }
   size_t functionCount() const { return metadata_.signatures.size(); }
   const format::SignatureT& signature(size_t function) const;
 
@@ -33,6 +34,7 @@ class Module {
 
   std::string name_;
   format::ModuleT metadata_;
+  Bytes file_;
   Bytes data_;
   mutable std::vector<std::atomic<bool>> checked_;
 };

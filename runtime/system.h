@@ -1,10 +1,14 @@
 // Everything that the runtime asks of the operating system and the processor.
 #pragma once
 
+#include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "format/bytes.h"
@@ -15,11 +19,39 @@ namespace ingot::runtime {
 
 inline constexpr size_t kHugePage = size_t{2} << 20;
 
-/// Maps a regular file. Anything else, such as a pipe, is read to its end, up to 2 GiB.
+/// A file that is held open, so that it may be replaced or removed meanwhile. Anything but a
+/// regular file, such as a pipe, is read to its end, up to 2 GiB.
+class OpenFile {
+ public:
+  explicit OpenFile(const std::filesystem::path& path);
+
+  /// Writing to the file changes these bytes, and shortening it makes reading them a crash.
+  const Bytes& mapping() const { return mapping_; }
+  /// A part of the mapping in memory of its own. Fails if the file was written since it was opened.
+  Bytes copy(const Bytes& part) const;
+
+ private:
+  /// The size, and the seconds and nanoseconds of the last write.
+  using Stamp = std::array<int64_t, 3>;
+  Stamp currentStamp() const;
+
+  std::string name_;
+  std::shared_ptr<const int> descriptor_;
+  Stamp stamp_;
+  Bytes mapping_;
+  bool isMapped_ = false;
+};
+
+/// For a file that is used briefly. See OpenFile::mapping.
 Bytes mapFile(const std::filesystem::path& path);
+/// For a file that a loaded model depends on. Nothing that happens to it later reaches the bytes.
+Bytes readFile(const std::filesystem::path& path);
 Bytes readStandardInput();
 
-/// Memory aligned to kBufferAlignment, in huge pages if it is large. Throws Error if there is none.
+/// The size to ask for where speed matters more than a partly used huge page.
+size_t roundToHugePages(size_t size);
+/// Memory aligned to kBufferAlignment, in as many huge pages as it fills. Throws Error if it would
+/// exceed what the machine, the process's cgroup or its resource limits have left.
 std::byte* allocateMemory(size_t size);
 void freeMemory(std::byte* memory, size_t size) noexcept;
 
@@ -58,10 +90,15 @@ unsigned usableCores();
 unsigned cgroupCoreLimit(const std::filesystem::path& membership,
                          const std::filesystem::path& root);
 
+/// Linux only, and with the same arguments. The bytes that the process's cgroups have left,
+/// counting cached files as free. SIZE_MAX if there is no limit.
+size_t cgroupMemoryLeft(const std::filesystem::path& membership, const std::filesystem::path& root);
+
 // ---- Waiting
 
-/// Sleeps while `word` holds `value`. May return early.
-void sleepWhile(const std::atomic<uint32_t>& word, uint32_t value);
+/// Sleeps while `word` holds `value`, or until the timeout. May return early.
+void sleepWhile(const std::atomic<uint32_t>& word, uint32_t value,
+                std::optional<std::chrono::milliseconds> timeout = {});
 void wakeAll(std::atomic<uint32_t>& word);
 /// Tells the core that this thread is in a spin loop.
 void spinPause();

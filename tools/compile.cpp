@@ -12,7 +12,7 @@ int compileCommand(const ProgramOptions& options, const std::string& output) {
   std::vector<format::ConstantT> embedded;
   if (!options.parameters.empty())
     compile.embedded = [&](const format::ConstantT& parameter) {
-      return parameters.find(embedded.emplace_back(parameter));
+      return parameters.findMapped(embedded.emplace_back(parameter));
     };
   const std::vector<Bytes> module = compileModel(source, compile);
   parameters.refuseUnusedFiles(embedded);

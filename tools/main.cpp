@@ -83,6 +83,20 @@ void handleSignals() {
   std::signal(SIGXFSZ, SIG_IGN);
 }
 
+/// A program that runs this one and waits for it names itself in INGOT_PARENT_PID, so that no
+/// compiler is left running if it is killed.
+void endWithParent() {
+  constexpr const char* kVariable = "INGOT_PARENT_PID";
+  const char* text = std::getenv(kVariable);
+  if (!text) return;
+  const long parent = std::strtol(text, nullptr, 10);
+  unsetenv(kVariable);
+  std::thread([parent] {
+    while (getppid() == parent) std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    exitOnSignal(SIGHUP);
+  }).detach();
+}
+
 int dispatch(const std::string& name, const std::vector<std::string>& given) {
   runtime::protectInputFiles();
   const std::vector<std::string> arguments = expandFlagfiles(given);
@@ -106,6 +120,7 @@ int main(int argc, char** argv) {
   handleSignals();
   try {
     if (argc == 0) return kWrongUsage;
+    endWithParent();
     return dispatch(std::filesystem::path(argv[0]).filename(), {argv + 1, argv + argc});
   } catch (const std::bad_alloc&) {
     return report("out of memory");

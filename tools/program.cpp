@@ -44,7 +44,7 @@ runtime::Parameters openParameters(const std::vector<std::string>& texts) {
     const size_t equals = access(text.c_str(), F_OK) == 0 ? text.npos : text.find('=');
     const std::string scope = equals == text.npos ? "" : text.substr(0, equals);
     const std::string path = equals == text.npos ? text : text.substr(equals + 1);
-    parameters.add(scope, runtime::mapFile(path), path);
+    parameters.addFile(scope, path);
   }
   return parameters;
 }
@@ -53,7 +53,7 @@ ParameterLookup parametersFor(const Source& source, const ProgramOptions& option
   runtime::Parameters parameters = openParameters(options.parameters);
   if (!options.parameters.empty() && !options.sharesParameters)
     parameters.refuseUnusedFiles(namedWeightsOf(source, options.compile.import));
-  return std::bind_front(&runtime::Parameters::find, std::move(parameters));
+  return std::bind_front(&runtime::Parameters::findMapped, std::move(parameters));
 }
 
 bool hasInputDimension(const format::ModuleT& module, const std::string& name) {
@@ -102,7 +102,7 @@ std::shared_ptr<const runtime::Module> loadModule(const Source& source,
 }
 
 Program::Program(const ProgramOptions& options) {
-  const Source source = readSource(options.path);
+  Source source = readSource(options.path);
   if (options.device == kReferenceDevice) {
     if (runtime::Module::isCompiled(source.bytes))
       fail("'{}' is compiled, and the reference device needs the source model", source.name);
@@ -112,6 +112,9 @@ Program::Program(const ProgramOptions& options) {
     if (options.seed) interpreted_->seed(*options.seed);
     return;
   }
+  // A module that is only mapped would change with its file.
+  if (!source.folder.empty() && runtime::Module::isCompiled(source.bytes))
+    source.bytes = runtime::readFile(options.path);
   runtime::Parameters parameters = openParameters(options.parameters);
   std::shared_ptr<runtime::Device> device = runtime::openDevice(options.device, options.threads);
   CompileOptions compile = options.compile;

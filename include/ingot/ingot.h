@@ -30,6 +30,13 @@ typedef struct ingot_error ingot_error;
 const char* ingot_error_message(const ingot_error* error);
 void ingot_error_free(ingot_error* error);
 
+/// One of the values below. Later versions may add to them.
+typedef int32_t ingot_code;
+enum { INGOT_OK = 0, INGOT_FAILED = 1, INGOT_CANCELLED = 2, INGOT_DEADLINE_EXCEEDED = 3 };
+
+/// INGOT_OK for NULL.
+ingot_code ingot_error_code(const ingot_error* error);
+
 // ---- Tensors
 
 /// One of the values below. Every element takes a whole number of bytes. A type of fewer than 8
@@ -102,7 +109,7 @@ typedef struct ingot_signature {
   const ingot_port* results;
 } ingot_signature;
 
-/// Maps the file. It may be replaced or removed while it is in use, but not written to.
+/// Reads the file into memory. Nothing that happens to the file afterwards affects the module.
 ingot_error* ingot_module_load(const char* path, ingot_module** module);
 /// Copies the bytes.
 ingot_error* ingot_module_load_memory(const void* data, size_t size, ingot_module** module);
@@ -110,6 +117,8 @@ void ingot_module_free(ingot_module* module);
 
 /// The name in the source model, which may be empty. Valid until `module` is freed.
 const char* ingot_module_name(const ingot_module* module);
+/// The bytes of the module's file, and their number in `size`. Valid until `module` is freed.
+const void* ingot_module_bytes(const ingot_module* module, size_t* size);
 size_t ingot_module_function_count(const ingot_module* module);
 /// With NULL or an empty name, finds the only function, or else `main`.
 ingot_error* ingot_module_find_function(const ingot_module* module, const char* name,
@@ -122,8 +131,8 @@ const ingot_signature* ingot_module_signature(const ingot_module* module, size_t
 typedef struct ingot_parameters ingot_parameters;
 
 ingot_error* ingot_parameters_create(ingot_parameters** parameters);
-/// Maps a safetensors, GGUF or IRPA file, or the shards of a safetensors index.
-/// `scope` may be NULL.
+/// Opens a safetensors, GGUF or IRPA file, or the shards of a safetensors index. `scope` may be
+/// NULL. An instance copies the weights that it needs when it is created.
 ingot_error* ingot_parameters_add_file(ingot_parameters* parameters, const char* scope,
                                        const char* path);
 /// Creating an instance fails if one of the files holds none of the module's parameters. This
@@ -162,6 +171,23 @@ ingot_error* ingot_instance_seed(ingot_instance* instance, uint64_t seed);
 ingot_error* ingot_call(ingot_instance* instance, size_t function, const ingot_tensor* inputs,
                         size_t input_count, ingot_result** results, size_t result_count);
 
+/// What may end a call early. With all fields zero, nothing does.
+typedef struct ingot_call_options {
+  /// The seconds after which the call fails with INGOT_DEADLINE_EXCEEDED, or 0 for no deadline.
+  /// A negative number is a deadline that has passed.
+  double timeout;
+  /// Asked on the calling thread as the call starts, and then at most once in a millisecond. Once
+  /// it returns other than 0, the call fails with INGOT_CANCELLED. May be NULL.
+  int (*cancelled)(void* context);
+  void* context;
+} ingot_call_options;
+
+/// As `ingot_call`. `options` may be NULL.
+ingot_error* ingot_call_with_options(ingot_instance* instance, size_t function,
+                                     const ingot_tensor* inputs, size_t input_count,
+                                     ingot_result** results, size_t result_count,
+                                     const ingot_call_options* options);
+
 /// Valid until the result is freed, and usable as an input. The data is aligned to 64 bytes and
 /// shared with nothing, so the caller may write to it.
 const ingot_tensor* ingot_result_tensor(const ingot_result* result);
@@ -180,6 +206,11 @@ ingot_error* ingot_device_tensor_create(ingot_instance* instance, const ingot_te
 ingot_error* ingot_call_on_device(ingot_instance* instance, size_t function,
                                   const ingot_device_tensor* const* inputs, size_t input_count,
                                   ingot_device_tensor** results, size_t result_count);
+ingot_error* ingot_call_on_device_with_options(ingot_instance* instance, size_t function,
+                                               const ingot_device_tensor* const* inputs,
+                                               size_t input_count, ingot_device_tensor** results,
+                                               size_t result_count,
+                                               const ingot_call_options* options);
 /// Its type, shape and size, with NULL for `data`. Valid until the tensor is freed.
 const ingot_tensor* ingot_device_tensor_layout(const ingot_device_tensor* tensor);
 /// Copies the elements to the host. `size` must be that of the layout.

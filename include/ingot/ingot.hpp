@@ -1,9 +1,11 @@
 // The C API of ingot.h for C++20: handles free themselves, and failures throw ingot::Error.
 #pragma once
 
+#include <chrono>
 #include <complex>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <ranges>
 #include <span>
 #include <stdexcept>
@@ -20,6 +22,17 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A call was ended by its CallOptions.
+class Cancelled : public Error {
+ public:
+  using Error::Error;
+};
+
+class DeadlineExceeded : public Cancelled {
+ public:
+  using Cancelled::Cancelled;
+};
+
 namespace detail {
 
 template <auto Free>
@@ -31,8 +44,18 @@ template <typename Type, auto Free>
 using Handle = std::unique_ptr<Type, Deleter<Free>>;
 
 inline void check(ingot_error* error) {
-  if (const Handle<ingot_error, ingot_error_free> owned(error); owned)
-    throw Error(ingot_error_message(error));
+  if (!error) return;
+  const Handle<ingot_error, ingot_error_free> owned(error);
+  const char* message = ingot_error_message(error);
+  if (ingot_error_code(error) == INGOT_DEADLINE_EXCEEDED) throw DeadlineExceeded(message);
+  if (ingot_error_code(error) == INGOT_CANCELLED) throw Cancelled(message);
+  throw Error(message);
+}
+
+/// For ingot_call_options, where 0 would mean no deadline.
+inline double secondsUntil(std::chrono::steady_clock::time_point deadline) {
+  const auto now = std::chrono::steady_clock::now();
+  return deadline > now ? std::chrono::duration<double>(deadline - now).count() : -1;
 }
 
 /// Calls a function of the C API whose last argument receives a handle.
@@ -168,6 +191,13 @@ struct InstanceOptions {
   const Parameters* parameters = nullptr;
 };
 
+/// What may end a call early.
+struct CallOptions {
+  std::optional<std::chrono::steady_clock::time_point> deadline = {};
+  /// Asked on the calling thread, at most once in a millisecond. It must not throw.
+  std::function<bool()> cancelled = {};
+};
+
 class Instance {
  public:
   explicit Instance(const Module& module, const InstanceOptions& options = {})
@@ -181,11 +211,13 @@ class Instance {
   std::string device() const { return ingot_instance_device(handle_.get()); }
   void seed(uint64_t value) { detail::check(ingot_instance_seed(handle_.get(), value)); }
 
-  std::vector<Result> call(size_t function, std::span<const ingot_tensor> inputs) {
-    return callThrough<Result, ingot_result>(ingot_call, function, inputs);
+  std::vector<Result> call(size_t function, std::span<const ingot_tensor> inputs,
+                           const CallOptions& options = {}) {
+    return callThrough<Result, ingot_result>(ingot_call_with_options, function, inputs, options);
   }
-  std::vector<Result> call(size_t function, std::initializer_list<ingot_tensor> inputs) {
-    return call(function, std::span(inputs));
+  std::vector<Result> call(size_t function, std::initializer_list<ingot_tensor> inputs,
+                           const CallOptions& options = {}) {
+    return call(function, std::span(inputs), options);
   }
 
   DeviceTensor upload(const ingot_tensor& source) {
@@ -193,21 +225,30 @@ class Instance {
         detail::create<ingot_device_tensor>(ingot_device_tensor_create, handle_.get(), &source));
   }
   std::vector<DeviceTensor> callOnDevice(
-      size_t function, const std::vector<std::reference_wrapper<const DeviceTensor>>& inputs) {
+      size_t function, const std::vector<std::reference_wrapper<const DeviceTensor>>& inputs,
+      const CallOptions& options = {}) {
     std::vector<const ingot_device_tensor*> handles;
     for (const DeviceTensor& input : inputs) handles.push_back(input.get());
-    return callThrough<DeviceTensor, ingot_device_tensor>(ingot_call_on_device, function, handles);
+    return callThrough<DeviceTensor, ingot_device_tensor>(ingot_call_on_device_with_options,
+                                                          function, handles, options);
   }
 
  private:
   template <typename Owner, typename Type>
-  std::vector<Owner> callThrough(auto entry, size_t function, const auto& inputs) {
+  std::vector<Owner> callThrough(auto entry, size_t function, const auto& inputs,
+                                 const CallOptions& options) {
+    ingot_call_options limits = {0, nullptr, const_cast<CallOptions*>(&options)};
+    if (options.deadline) limits.timeout = detail::secondsUntil(*options.deadline);
+    if (options.cancelled)
+      limits.cancelled = [](void* context) noexcept {
+        return static_cast<const CallOptions*>(context)->cancelled() ? 1 : 0;
+      };
     std::vector<Type*> handles(function < resultCounts_.size() ? resultCounts_[function] : 0);
     // Nothing may throw between the call and the adoption of its handles.
     std::vector<Owner> results;
     results.reserve(handles.size());
     detail::check(entry(handle_.get(), function, inputs.data(), inputs.size(), handles.data(),
-                        handles.size()));
+                        handles.size(), &limits));
     for (Type* handle : handles) results.emplace_back(handle);
     return results;
   }

@@ -11,6 +11,8 @@
 
 namespace ingot::runtime {
 
+class OpenFile;
+
 struct ParameterEntry {
   std::string key;
   /// A part of the file: the whole value, or a pattern to repeat until there are `size` bytes.
@@ -23,6 +25,8 @@ struct ParameterEntry {
   std::string foreignType;
   /// Why it cannot be read, if so. That is an error only for a model that needs it.
   std::string problem;
+  /// The file that `bytes` are mapped from, if any.
+  std::shared_ptr<const OpenFile> file;
 };
 
 std::vector<ParameterEntry> readSafetensors(const Bytes& file);

@@ -54,15 +54,16 @@ bool fits(const ParameterEntry& entry, const format::PortT& port) {
   return sameType && fitsShape(entry.shape, port);
 }
 
-Bytes expand(const ParameterEntry& entry) {
-  if (entry.bytes.size() == entry.size) return entry.bytes;
+Bytes expand(const ParameterEntry& entry, bool copies) {
+  const Bytes bytes = copies && entry.file ? entry.file->copy(entry.bytes) : entry.bytes;
+  if (bytes.size() == entry.size) return bytes;
   Memory memory(entry.size);
-  for (size_t i = 0; i < entry.size; i += entry.bytes.size())
-    std::copy_n(entry.bytes.data(), entry.bytes.size(), memory.data() + i);
+  for (size_t i = 0; i < entry.size; i += bytes.size())
+    std::copy_n(bytes.data(), bytes.size(), memory.data() + i);
   return std::move(memory).freeze();
 }
 
-Bytes valueOf(const ParameterEntry& entry, const format::ConstantT& parameter) {
+Bytes valueOf(const ParameterEntry& entry, const format::ConstantT& parameter, bool copies) {
   const std::string& key = parameter.key;
   if (!entry.problem.empty()) fail("the parameter '{}' {}", key, entry.problem);
   const ElementType type = parameter.port ? parameter.port->type : ElementType::U8;
@@ -70,9 +71,9 @@ Bytes valueOf(const ParameterEntry& entry, const format::ConstantT& parameter) {
     fail("the parameter '{}' is {} in its file, but the model expects {}", key,
          entry.type ? typeText(*entry.type, entry.shape) : entry.foreignType,
          typeText(*parameter.port));
-  if (entry.size == parameter.size) return normalizeElements(type, expand(entry));
+  if (entry.size == parameter.size) return normalizeElements(type, expand(entry, copies));
   if (isPackedInFiles(type) && entry.size == packedSize(type, parameter.size))
-    return unpackElements(type, expand(entry), parameter.size);
+    return unpackElements(type, expand(entry, copies), parameter.size);
   fail("the parameter '{}' has {} bytes in its file, but the model expects {}", key, entry.size,
        parameter.size);
 }
@@ -94,14 +95,28 @@ void Parameters::add(const std::string& scope, const Bytes& file, const std::str
   }
 }
 
-Bytes Parameters::find(const format::ConstantT& parameter) const {
+void Parameters::addFile(const std::string& scope, const std::string& path) {
+  const auto file = std::make_shared<const OpenFile>(path);
+  add(scope, file->mapping(), path);
+  // Those of shards have their own.
+  for (auto& [key, entry] : files_.back().entries)
+    if (!entry.file) entry.file = file;
+}
+
+Bytes Parameters::find(const format::ConstantT& parameter) const { return lookUp(parameter, true); }
+
+Bytes Parameters::findMapped(const format::ConstantT& parameter) const {
+  return lookUp(parameter, false);
+}
+
+Bytes Parameters::lookUp(const format::ConstantT& parameter, bool copies) const {
   const std::string& key = parameter.key;
   const File* source = nullptr;
   Bytes value;
   for (const File& file : files_) {
     if (file.scope != parameter.scope) continue;
     for (auto [next, end] = file.entries.equal_range(key); next != end; ++next) {
-      Bytes found = valueOf(next->second, parameter);
+      Bytes found = valueOf(next->second, parameter, copies);
       if (source && found.text() != value.text())
         fail("the parameter '{}' has one value in '{}' and another in '{}'; give only one", key,
              source->path, file.path);

@@ -69,10 +69,12 @@ std::vector<ParameterEntry> readShard(const std::filesystem::path& folder,
   // An index may come from anyone, so it must not name the user's other files.
   if (name.is_absolute() || std::ranges::count(name, "..") > 0)
     fail("it must lie inside the folder of the index");
-  const Bytes file = mapFile(folder / name);
-  const FileKind kind = kindOf(file.text());
+  const auto file = std::make_shared<const OpenFile>(folder / name);
+  const FileKind kind = kindOf(file->mapping().text());
   if (kind != FileKind::Safetensors) fail("it is not safetensors, but {}", describe(kind));
-  return readSafetensors(file);
+  std::vector<ParameterEntry> entries = readSafetensors(file->mapping());
+  for (ParameterEntry& entry : entries) entry.file = file;
+  return entries;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // macOS 11 and later.
 #include <algorithm>
 #include <cstring>
+#include <thread>
 
 #include <libkern/OSCacheControl.h>
 #include <pthread.h>
@@ -22,10 +23,13 @@ uint64_t setting(const char* name) {
 
 }  // namespace
 
-size_t usableMemory() {
+/// macOS swaps rather than kills, so only a request beyond all memory is refused.
+size_t availableMemory() {
   const uint64_t bytes = setting("hw.memsize");
   return bytes > 0 ? bytes : SIZE_MAX / 2;
 }
+
+size_t absentBytes(void*, size_t) { return 0; }
 
 /// An application with the hardened runtime needs the entitlement com.apple.security.cs.allow-jit.
 Bytes mapExecutable(std::span<const uint8_t> code) {
@@ -47,7 +51,15 @@ unsigned usableCores() {
   return std::max<uint64_t>(fast > 0 ? fast : setting("hw.physicalcpu"), 1);
 }
 
-void sleepWhile(const std::atomic<uint32_t>& word, uint32_t value) { word.wait(value); }
+/// No wait on an address has a timeout before macOS 14.4, so a timed one is a short nap.
+void sleepWhile(const std::atomic<uint32_t>& word, uint32_t value,
+                std::optional<std::chrono::milliseconds> timeout) {
+  if (timeout)
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  else
+    word.wait(value);
+}
+
 void wakeAll(std::atomic<uint32_t>& word) { word.notify_all(); }
 
 std::set<std::string_view> featuresByTheSystem() {

@@ -4,13 +4,13 @@
 #include <climits>
 #include <cstring>
 #include <fstream>
+#include <vector>
 
 #include <linux/futex.h>
 #include <sched.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "format/error.h"
@@ -39,18 +39,49 @@ void visitCgroups(const fs::path& membership, const fs::path& root, const std::s
   }
 }
 
+/// Adds up the named numbers of a file whose lines each start with a name and a number.
+std::optional<size_t> sumOfFields(const fs::path& path,
+                                  std::initializer_list<std::string_view> names) {
+  std::ifstream lines(path);
+  std::optional<size_t> sum;
+  std::string name;
+  for (size_t value = 0; lines >> name >> value; lines.ignore(INT_MAX, '\n'))
+    if (std::ranges::count(names, name) > 0) sum = sum.value_or(0) + value;
+  return sum;
+}
+
 }  // namespace
 
-/// Linux grants more than it has, and kills the process that then touches it.
-size_t usableMemory() {
-  struct sysinfo machine{};
-  size_t limit = SIZE_MAX / 2;
-  if (sysinfo(&machine) == 0) limit = (machine.totalram + machine.totalswap) * machine.mem_unit;
-  visitCgroups("/proc/self/cgroup", "/sys/fs/cgroup", "memory", [&](const fs::path& folder) {
-    for (const char* file : {"memory.max", "memory.limit_in_bytes"})
-      if (size_t bytes = 0; std::ifstream(folder / file) >> bytes) limit = std::min(limit, bytes);
+size_t cgroupMemoryLeft(const fs::path& membership, const fs::path& root) {
+  size_t left = SIZE_MAX;
+  visitCgroups(membership, root, "memory", [&](const fs::path& folder) {
+    const auto bound = [&](const char* limitFile, const char* usageFile,
+                           std::initializer_list<std::string_view> reclaimable) {
+      size_t limit = 0, used = 0;
+      // Version 1 writes "no limit" as a huge number.
+      if (!(std::ifstream(folder / limitFile) >> limit) || limit > SIZE_MAX / 4) return;
+      std::ifstream(folder / usageFile) >> used;
+      used -= std::min(used, sumOfFields(folder / "memory.stat", reclaimable).value_or(0));
+      left = std::min(left, limit - std::min(limit, used));
+    };
+    bound("memory.max", "memory.current", {"active_file", "inactive_file", "slab_reclaimable"});
+    bound("memory.limit_in_bytes", "memory.usage_in_bytes",
+          {"total_active_file", "total_inactive_file"});
   });
-  return limit;
+  return left;
+}
+
+size_t availableMemory() {
+  const auto kibibytes = sumOfFields("/proc/meminfo", {"MemAvailable:", "SwapFree:"});
+  return std::min(kibibytes ? *kibibytes << 10 : SIZE_MAX / 2,
+                  cgroupMemoryLeft("/proc/self/cgroup", "/sys/fs/cgroup"));
+}
+
+size_t absentBytes(void* mapping, size_t size) {
+  const size_t page = sysconf(_SC_PAGESIZE);
+  std::vector<unsigned char> pages((size + page - 1) / page);
+  if (mincore(mapping, size, pages.data()) != 0) return 0;
+  return page * std::ranges::count_if(pages, [](unsigned char state) { return state % 2 == 0; });
 }
 
 Bytes mapExecutable(std::span<const uint8_t> code) {
@@ -96,8 +127,11 @@ unsigned usableCores() {
   return quota == 0 ? cores.size() : std::min<size_t>(quota, cores.size());
 }
 
-void sleepWhile(const std::atomic<uint32_t>& word, uint32_t value) {
-  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, nullptr, nullptr, 0);
+void sleepWhile(const std::atomic<uint32_t>& word, uint32_t value,
+                std::optional<std::chrono::milliseconds> timeout) {
+  const int64_t milliseconds = timeout ? timeout->count() : 0;
+  const timespec limit = {milliseconds / 1000, milliseconds % 1000 * 1'000'000};
+  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, timeout ? &limit : nullptr, nullptr, 0);
 }
 
 void wakeAll(std::atomic<uint32_t>& word) {

@@ -1,6 +1,5 @@
-// Files and memory, which are alike on all the systems that the runtime knows.
+// Files, which are alike on all the systems that the runtime knows.
 #include <algorithm>
-#include <cstdlib>
 #include <system_error>
 #include <vector>
 
@@ -9,7 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "format/file_header.h"
 #include "runtime/input_files.h"
 #include "runtime/system/host.h"
 
@@ -18,17 +16,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// From this size on, memory is worth rounding up to whole huge pages. WebAssembly has none.
-constexpr size_t kLargeAllocation = sizeof(size_t) < 8 ? SIZE_MAX / 2 : kHugePage / 4;
 constexpr size_t kMaxStreamBytes = size_t{2} << 30;
+/// macOS refuses to read 2 GiB at once.
+constexpr size_t kMaxBytesPerRead = 1 << 30;
 
-size_t roundUp(size_t size, size_t step) { return (size + step - 1) / step * step; }
-
-/// They take fewer page faults and address translations.
-void preferHugePages([[maybe_unused]] void* address, [[maybe_unused]] size_t size) {
-#ifdef MADV_HUGEPAGE
-  madvise(address, size, MADV_HUGEPAGE);
-#endif
+struct stat statusOf(int descriptor, const std::string& name) {
+  struct stat status{};
+  if (fstat(descriptor, &status) != 0) fail("cannot read {}: {}", name, lastError());
+  return status;
 }
 
 Bytes readToEnd(int descriptor, const std::string& name) {
@@ -59,71 +54,64 @@ Bytes ownMapping(void* address, size_t size) {
           size};
 }
 
-Bytes mapFile(const fs::path& path) {
-  const std::string name = fmt::format("'{}'", path.string());
+OpenFile::OpenFile(const fs::path& path) : name_(fmt::format("'{}'", path.string())) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) fail("cannot open {}: {}", name, lastError());
-  const auto closeFile = [](const int* file) { close(*file); };
-  const std::unique_ptr<const int, decltype(closeFile)> closer(&descriptor, closeFile);
+  if (descriptor < 0) fail("cannot open {}: {}", name_, lastError());
+  descriptor_.reset(new int(descriptor), [](const int* file) {
+    close(*file);
+    delete file;
+  });
 
-  struct stat status{};
-  if (fstat(descriptor, &status) != 0) fail("cannot read {}: {}", name, lastError());
-  noteInputFile(descriptor, name);
-  if (S_ISDIR(status.st_mode)) fail("{} is a folder, not a file", name);
-  if (!S_ISREG(status.st_mode) || status.st_size == 0) return readToEnd(descriptor, name);
-  void* address = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (address == MAP_FAILED) return readToEnd(descriptor, name);
-  preferHugePages(address, status.st_size);
-  return ownMapping(address, status.st_size);
+  noteInputFile(descriptor, name_);
+  const mode_t mode = statusOf(descriptor, name_).st_mode;
+  if (S_ISDIR(mode)) fail("{} is a folder, not a file", name_);
+  stamp_ = currentStamp();
+  const size_t size = stamp_[0];
+  void* address = S_ISREG(mode) && size > 0
+                      ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0)
+                      : MAP_FAILED;
+  isMapped_ = address != MAP_FAILED;
+  if (isMapped_) preferHugePages(address, size);
+  mapping_ = isMapped_ ? ownMapping(address, size) : readToEnd(descriptor, name_);
+}
+
+OpenFile::Stamp OpenFile::currentStamp() const {
+  const struct stat status = statusOf(*descriptor_, name_);
+#ifdef __APPLE__
+  const timespec written = status.st_mtimespec;
+#else
+  const timespec written = status.st_mtim;
+#endif
+  return {status.st_size, written.tv_sec, written.tv_nsec};
+}
+
+Bytes OpenFile::copy(const Bytes& part) const {
+  if (!isMapped_ || part.size() == 0) return part;
+  Memory memory(part.size());
+  const ptrdiff_t offset = part.data() - mapping_.data();
+  size_t done = 0;
+  while (done < part.size()) {
+    const ssize_t count = pread(*descriptor_, memory.data() + done,
+                                std::min(part.size() - done, kMaxBytesPerRead), offset + done);
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) fail("cannot read {}: {}", name_, lastError());
+    if (count > 0) done += count;
+  }
+  if (done < part.size() || currentStamp() != stamp_)
+    fail("{} has been written to since it was opened; load it again", name_);
+  return std::move(memory).freeze();
+}
+
+Bytes mapFile(const fs::path& path) { return OpenFile(path).mapping(); }
+
+Bytes readFile(const fs::path& path) {
+  const OpenFile file(path);
+  return file.copy(file.mapping());
 }
 
 Bytes readStandardInput() {
   noteInputFile(STDIN_FILENO, "standard input");
   return readToEnd(STDIN_FILENO, "standard input");
-}
-
-std::byte* allocateMemory(size_t size) {
-  if (size < kLargeAllocation) {
-    void* memory = std::aligned_alloc(format::kBufferAlignment,
-                                      roundUp(std::max<size_t>(size, 1), format::kBufferAlignment));
-    if (!memory) fail("out of memory: cannot allocate {} bytes", size);
-    return static_cast<std::byte*>(memory);
-  }
-  static const size_t kLimit = usableMemory();
-  if (size > kLimit) fail("out of memory: {} bytes are needed, of {} in all", size, kLimit);
-
-  // Only an aligned range gets huge pages, so map one more and trim both ends.
-  const size_t length = roundUp(size, kHugePage);
-  void* mapping =
-      mmap(nullptr, length + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) fail("out of memory: cannot allocate {} bytes", size);
-  const size_t lead = -reinterpret_cast<uintptr_t>(mapping) % kHugePage;
-  std::byte* memory = static_cast<std::byte*>(mapping) + lead;
-  if (lead != 0) munmap(mapping, lead);
-  munmap(memory + length, kHugePage - lead);
-  preferHugePages(memory, length);
-  return memory;
-}
-
-void freeMemory(std::byte* memory, size_t size) noexcept {
-  if (size < kLargeAllocation)
-    std::free(memory);
-  else
-    munmap(memory, roundUp(size, kHugePage));
-}
-
-Bytes Memory::freeze() && {
-  auto owner = std::make_shared<const Memory>(std::move(*this));
-  return {owner, owner->data(), owner->size()};
-}
-
-Bytes join(std::span<const Bytes> pieces) {
-  size_t size = 0;
-  for (const Bytes& piece : pieces) size += piece.size();
-  Memory memory(size);
-  std::byte* next = memory.data();
-  for (const Bytes& piece : pieces) next = std::copy_n(piece.data(), piece.size(), next);
-  return std::move(memory).freeze();
 }
 
 }  // namespace ingot::runtime

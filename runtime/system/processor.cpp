@@ -145,7 +145,7 @@ bool cpuHasFeature(std::string_view llvmName) {
       if (fmt::format(",{},", given).find(fmt::format(",{}{},", sign, llvmName)) !=
           std::string::npos)
         return sign == '+';
-  static const std::set<std::string_view> kPresent = detectFeatures();
+  [[clang::no_destroy]] static const std::set<std::string_view> kPresent = detectFeatures();
   return kPresent.contains(llvmName);
 }
 

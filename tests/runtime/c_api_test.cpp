@@ -169,6 +169,21 @@ TEST(CApi, LeavesHandlesNullAfterAFailure) {
   ingot_instance_free(instance);
 }
 
+TEST(CApi, EndsACallAsItsOptionsSay) {
+  ingot::runtime::ModuleWriter writer;
+  writer.function("endless").emit(ingot::format::Opcode::Jump, 0);
+  ingot::Instance instance(load(writer));
+  const auto now = std::chrono::steady_clock::now();
+  for (const auto deadline : {now, now + std::chrono::milliseconds(5)}) {
+    EXPECT_THROW(instance.call(0, {}, {.deadline = deadline}), ingot::DeadlineExceeded);
+    EXPECT_THROW(instance.callOnDevice(0, {}, {.deadline = deadline}), ingot::DeadlineExceeded);
+  }
+  int queries = 0;
+  EXPECT_THROW(instance.call(0, {}, {.cancelled = [&] { return ++queries == 3; }}),
+               ingot::Cancelled);
+  EXPECT_EQ(queries, 3);
+}
+
 TEST(CApi, TakesParametersFromAFile) {
   ingot::runtime::ModuleWriter writer;
   ingot::runtime::FunctionWriter main = writer.function("main");

@@ -153,17 +153,17 @@ TEST_P(Call, NeverLetsAKernelPastItsBufferOrIntoAnInput) {
                "writes to an input or a constant");
 }
 
-TEST_P(Call, AsksOnceForEachParameter) {
+TEST_P(Call, AsksForAParameterUntilItHasIt) {
   ModuleWriter module(GetParam());
   FunctionWriter main = module.function("main");
   main.result(main.constant(module.parameter("weight", 2), 2));
   int requests = 0;
   Instance instance = start(module, [&](const format::ConstantT&) {
-    return tensorOf(++requests == 1 ? Numbers{4} : Numbers{4, 5}).bytes;
+    return tensorOf(++requests <= 2 ? Numbers{4} : Numbers{4, 5}).bytes;
   });
   EXPECT_ERROR(instance.call(0, {}), "'weight' has 8 bytes, but the model expects 16");
   for (int i = 0; i < 2; ++i) EXPECT_EQ(numbersOf(instance.call(0, {})[0]), Numbers({4, 5}));
-  EXPECT_EQ(requests, 2);
+  EXPECT_EQ(requests, 3);
   EXPECT_ERROR(start(module).call(0, {}), "needs the parameter 'weight'");
 }
 

@@ -26,10 +26,14 @@ export class Runtime {
     const code = await compiled;
     const runtime = new Runtime();
     const { heap, gpu } = runtime;
-    // The runtime needs no system: it gets no files, no clock and an empty environment.
+    // The runtime needs no system: it gets no files, an empty environment, and one clock.
     const system = {
       environ_sizes_get: (count, size) => (heap.words(count, 1)[0] = heap.words(size, 1)[0] = 0),
       environ_get: () => 0,
+      clock_time_get(clock, precision, time) {
+        heap.sizes(time, 1)[0] = BigInt(Math.round(performance.now() * 1e6));
+        return 0;
+      },
     };
     const imports = {
       gpu: gpu.imports(),

@@ -1,11 +1,13 @@
 #include "runtime/drivers/cpu/cpu_device.h"
 
 #include <algorithm>
-#include <map>
 
 #include "runtime/drivers/cpu/cpu_executable.h"
 #include "runtime/drivers/cpu/task_trace.h"
 #include "runtime/drivers/cpu/thread_team.h"
+#include "runtime/drivers/open_devices.h"
+#include "runtime/interrupt.h"
+#include "runtime/recycled.h"
 #include "runtime/system.h"
 
 namespace ingot::runtime {
@@ -49,15 +51,19 @@ struct Jobs {
     void* destination = addresses[command.firstBinding + 1];
     addresses.insert(addresses.end(),
                      {source, destination, static_cast<std::byte*>(source) + size});
-    return {copyKernel, &addresses.back() - 2, nullptr,
-            static_cast<int64_t>((size + kCopyTaskBytes - 1) / kCopyTaskBytes), command.barrier};
+    return {copyKernel,      &addresses.back() - 2,
+            nullptr,         static_cast<int64_t>((size + kCopyTaskBytes - 1) / kCopyTaskBytes),
+            command.barrier, kCopyTaskBytes};
   }
 
   Job dispatch(const CommandList& list, const Command& command) {
     scratch = std::max(scratch, command.scratch);
     return {static_cast<const CpuExecutable*>(list.executable)->kernel(command.kernel),
-            addresses.data() + command.firstBinding, list.scalars.data() + command.firstScalar,
-            command.tasks, command.barrier};
+            addresses.data() + command.firstBinding,
+            list.scalars.data() + command.firstScalar,
+            command.tasks,
+            command.barrier,
+            command.work / static_cast<double>(std::max<int64_t>(command.tasks, 1))};
   }
 };
 
@@ -95,12 +101,14 @@ class CpuDevice final : public Device {
   }
 
   void run(const CommandList& commands) override {
-    thread_local Jobs jobs;
-    jobs.assign(commands);
-    TaskTrace::attach(jobs.all);
-    if (const std::optional<JobFailure> failure = team_.run(jobs.all, jobs.scratch))
-      static_cast<const CpuExecutable*>(commands.executable)
-          ->failWith(commands.commands[failure->job].kernel, failure->status);
+    Recycled<Jobs> jobs;
+    jobs->assign(commands);
+    TaskTrace::attach(jobs->all);
+    const std::optional<JobFailure> failure = team_.run(jobs->all, jobs->scratch);
+    if (!failure) return;
+    Interrupt::check(0);
+    static_cast<const CpuExecutable*>(commands.executable)
+        ->failWith(commands.commands[failure->job].kernel, failure->status);
   }
 
  private:
@@ -115,11 +123,10 @@ class CpuDevice final : public Device {
 std::shared_ptr<Device> openCpuDevice(unsigned threads) {
   if (threads > kMaxThreads) fail("{} threads are too many; the limit is {}", threads, kMaxThreads);
   if (threads == 0) threads = std::min(usableCores(), kMaxThreads);
-  static std::mutex mutex;
-  static std::map<unsigned, std::weak_ptr<Device>> devices;
-  const std::scoped_lock lock(mutex);
-  std::shared_ptr<Device> device = devices[threads].lock();
-  if (!device) devices[threads] = device = std::make_shared<CpuDevice>(threads);
+  [[clang::no_destroy]] static OpenDevices<unsigned, Device> devices;
+  const std::scoped_lock lock(devices.mutex);
+  std::shared_ptr<Device> device = devices.byKey[threads].lock();
+  if (!device) devices.byKey[threads] = device = std::make_shared<CpuDevice>(threads);
   return device;
 }
 

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 
+#include "runtime/drivers/cpu/thread_team.h"
 #include "runtime/system.h"
 
 #ifdef __wasm32__
@@ -25,13 +26,14 @@ void* addressOf(Type* function) {
 
 void* importNamed(const std::string& name) {
   // clang-format off
-  static const std::map<std::string_view, void*> kImports = {
+  [[clang::no_destroy]] static const std::map<std::string_view, void*> kImports = {
 #define INGOT_UNARY(name) \
       {#name, addressOf<double(double)>(::name)}, {#name "f", addressOf(::name##f)},
 #define INGOT_BINARY(name) \
       {#name, addressOf<double(double, double)>(::name)}, {#name "f", addressOf(::name##f)},
       INGOT_UNARY_IMPORTS(INGOT_UNARY)
       INGOT_BINARY_IMPORTS(INGOT_BINARY)
+      {format::kPollImport, addressOf(ThreadTeam::pollFromKernel)},
       {"memcpy", addressOf(::memcpy)},
       {"memmove", addressOf(::memmove)},
       {"memset", addressOf(::memset)},

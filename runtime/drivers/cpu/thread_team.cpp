@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <chrono>
 #include <system_error>
+#include <utility>
 
-#include <pthread.h>
+#include "runtime/interrupt.h"
+#include "runtime/recycled.h"
 
 namespace ingot::runtime {
 namespace {
@@ -21,6 +23,15 @@ constexpr auto kSpinTime = 30us;
 constexpr auto kAwakeTime = 1ms;
 constexpr int kPausesPerClockRead = 32;
 
+/// The most work, in the unit of Job::work, that one call of a kernel gets: 0.1 ms of a matmul, or
+/// 0.3 s of the slowest math functions. An interruption is noticed between two calls.
+constexpr double kWorkPerSlice = 1 << 24;
+/// A thread keeps no more scratch memory than this from one list to the next.
+constexpr size_t kMaxKeptScratch = 16 << 20;
+
+/// The team whose jobs this thread is working on, if any.
+thread_local ThreadTeam* joinedTeam = nullptr;
+
 int64_t tasksPerUnit(const Job& job) { return (job.tasks + kMaxUnits - 1) / kMaxUnits; }
 
 /// The first unit of a member's share. It depends only on the number of tasks, so consecutive jobs
@@ -35,27 +46,21 @@ bool anyParallel(std::span<const Job> jobs) {
   return std::ranges::any_of(jobs, [](const Job& job) { return job.tasks > 1; });
 }
 
-int32_t runWhole(const Job& job, void* scratch) {
-  return job.tasks > 0 ? job.kernel(job.bindings, job.scalars, scratch, 0, job.tasks) : 0;
-}
-
 void reserve(Memory& memory, size_t size) {
-  if (memory.size() < size) memory = Memory(size);
+  if (memory.size() >= size) return;
+  memory = {};
+  memory = Memory(roundToHugePages(size));
 }
 
-/// How many times this process and its ancestors have forked since the first call.
-unsigned forkCount() {
-  static std::atomic<unsigned> count = 0;
-  [[maybe_unused]] static const int kWatched = pthread_atfork(nullptr, nullptr, [] { ++count; });
-  return count.load(std::memory_order_relaxed);
+void releaseIfLarge(Memory& memory) {
+  if (memory.size() > kMaxKeptScratch) memory = {};
 }
 
 }  // namespace
 
-ThreadTeam::ThreadTeam(unsigned size) : members_(size), forks_(forkCount()) {}
+ThreadTeam::ThreadTeam(unsigned size) : members_(size) {}
 
 ThreadTeam::~ThreadTeam() {
-  forgetWorkersOfParent();
   stopping_ = true;
   announce();
   for (Member& member : members_)
@@ -64,20 +69,61 @@ ThreadTeam::~ThreadTeam() {
 
 std::optional<JobFailure> ThreadTeam::run(std::span<const Job> jobs, size_t scratch) {
   const DefaultFloatMode floatMode;
-  thread_local Memory callerScratch;
-  reserve(callerScratch, scratch);
+  Recycled<Memory> ownScratch;
+  const bool together =
+      size() > 1 && anyParallel(jobs) && !busy_.exchange(true, std::memory_order_acquire);
+  const auto leave = [&, outer = joinedTeam](ThreadTeam*) {
+    joinedTeam = outer;
+    releaseIfLarge(*ownScratch);
+    if (!together) return;
+    if (scratch > kMaxKeptScratch)
+      for (Member& member : members_) releaseIfLarge(member.scratch);
+    busy_.store(false, std::memory_order_release);
+  };
+  const std::unique_ptr<ThreadTeam, decltype(leave)> atEnd(this, leave);
+  joinedTeam = together ? this : nullptr;
 
-  std::unique_lock lock(busy_, std::defer_lock);
-  if (size() == 1 || !anyParallel(jobs) || !lock.try_lock()) {
-    for (uint32_t i = 0; i < jobs.size(); ++i)
-      if (int32_t status = runWhole(jobs[i], callerScratch.data())) return JobFailure{i, status};
-    return std::nullopt;
-  }
-
+  reserve(*ownScratch, scratch);
+  if (!together) return runAlone(jobs, ownScratch->data());
   prepareWorkers(scratch);
+  return runTogether(jobs, ownScratch->data());
+}
+
+int32_t ThreadTeam::pollFromKernel() { return poll(Interrupt::kWorkPerPoll); }
+
+/// Only the caller has an Interrupt, so it tells the other threads.
+int32_t ThreadTeam::poll(double work) {
+  if (Interrupt::poll(work)) {
+    if (joinedTeam) joinedTeam->interrupted_.store(true, std::memory_order_relaxed);
+    return kInterrupted;
+  }
+  return joinedTeam && joinedTeam->interrupted_.load(std::memory_order_relaxed) ? kInterrupted : 0;
+}
+
+int32_t ThreadTeam::runTasks(const Job& job, void* scratch, int64_t begin, int64_t end) {
+  int64_t slice = end - begin;
+  if (job.work * static_cast<double>(slice) > kWorkPerSlice)
+    slice = std::max<int64_t>(static_cast<int64_t>(kWorkPerSlice / job.work), 1);
+  int32_t status = 0;
+  for (; begin < end && status == 0; begin += slice) {
+    status = poll(job.work * static_cast<double>(slice));
+    if (status == 0)
+      status = job.kernel(job.bindings, job.scalars, scratch, begin, std::min(begin + slice, end));
+  }
+  return status;
+}
+
+std::optional<JobFailure> ThreadTeam::runAlone(std::span<const Job> jobs, void* scratch) {
+  for (uint32_t i = 0; i < jobs.size(); ++i)
+    if (int32_t status = runTasks(jobs[i], scratch, 0, jobs[i].tasks)) return JobFailure{i, status};
+  return std::nullopt;
+}
+
+std::optional<JobFailure> ThreadTeam::runTogether(std::span<const Job> jobs, void* scratch) {
   jobs_ = jobs;
   stageEnd_ = 0;
-  callerScratch_ = callerScratch.data();
+  callerScratch_ = scratch;
+  interrupted_.store(false, std::memory_order_relaxed);
   failure_.store({}, std::memory_order_relaxed);
   finished_.store(false, std::memory_order_relaxed);
   if (dealNextStage(0)) {
@@ -85,6 +131,7 @@ std::optional<JobFailure> ThreadTeam::run(std::span<const Job> jobs, size_t scra
       const uint32_t seen = news_.load(std::memory_order_acquire);
       work(0);
       if (finished_.load(std::memory_order_acquire)) break;
+      poll(0);
       awaitNews(seen);
     }
   }
@@ -94,14 +141,16 @@ std::optional<JobFailure> ThreadTeam::run(std::span<const Job> jobs, size_t scra
 
 /// A forked child has none of the threads, so it can neither join nor detach them.
 void ThreadTeam::forgetWorkersOfParent() {
-  if (forks_ == forkCount()) return;
-  forks_ = forkCount();
+  for (Member& member : members_) {
+    // A running list may have left anything half changed.
+    if (busy_) std::construct_at(&member);
+    std::construct_at(&member.thread);
+  }
   sleepers_ = 0;
-  for (Member& member : members_) std::construct_at(&member.thread);
+  busy_ = false;
 }
 
 void ThreadTeam::prepareWorkers(size_t scratch) {
-  forgetWorkersOfParent();
   for (unsigned i = 1; i < size(); ++i) {
     reserve(members_[i].scratch, scratch);
     if (members_[i].thread.joinable()) continue;
@@ -115,6 +164,7 @@ void ThreadTeam::prepareWorkers(size_t scratch) {
 
 void ThreadTeam::serve(unsigned self) {
   const DefaultFloatMode floatMode;
+  joinedTeam = this;
   while (true) {
     const uint32_t seen = news_.load(std::memory_order_acquire);
     if (stopping_) return;
@@ -179,9 +229,8 @@ void ThreadTeam::execute(unsigned owner, Range range, unsigned self) {
     const uint32_t end = std::min(range.end, position + count);
     if (begin < end) {
       const int64_t grain = tasksPerUnit(job);
-      record(i, job.kernel(job.bindings, job.scalars, scratchOf(self),
-                           (first + begin - position) * grain,
-                           std::min((first + end - position) * grain, job.tasks)));
+      record(i, runTasks(job, scratchOf(self), (first + begin - position) * grain,
+                         std::min((first + end - position) * grain, job.tasks)));
     }
     position += count;
   }
@@ -199,7 +248,7 @@ bool ThreadTeam::dealNextStage(unsigned self) {
   std::span<const Job> stage;
   while (!anyParallel(stage)) {
     for (size_t i = 0; i < stage.size(); ++i)
-      record(stageBegin_ + i, runWhole(stage[i], scratchOf(self)));
+      record(stageBegin_ + i, runTasks(stage[i], scratchOf(self), 0, stage[i].tasks));
     if (stageEnd_ == jobs_.size() || failure_.load(std::memory_order_relaxed).status != 0)
       return false;
     stageBegin_ = stageEnd_++;
@@ -256,7 +305,11 @@ void ThreadTeam::awaitNews(uint32_t seen) {
     if (now - *start > kSpinTime) std::this_thread::yield();
   }
   sleepers_.fetch_add(1);
-  while (news_.load() == seen) sleepWhile(news_, seen);
+  const auto timeout = Interrupt::isArmed() ? std::optional(Interrupt::kWaitPerPoll) : std::nullopt;
+  while (news_.load() == seen) {
+    sleepWhile(news_, seen, timeout);
+    poll(Interrupt::kWorkPerPoll);
+  }
   sleepers_.fetch_sub(1);
 }
 

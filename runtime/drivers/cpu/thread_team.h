@@ -9,13 +9,13 @@
 
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <thread>
 #include <vector>
 
 #include "format/cpu_abi.h"
+#include "runtime/fork.h"
 #include "runtime/system.h"
 
 namespace ingot::runtime {
@@ -27,6 +27,8 @@ struct Job {
   int64_t tasks;
   /// All earlier jobs must finish first.
   bool barrier;
+  /// Of one task, in the unit of Command::work.
+  double work = 0;
 };
 
 struct alignas(8) JobFailure {
@@ -43,8 +45,13 @@ class ThreadTeam {
   unsigned size() const { return members_.size(); }
 
   /// Gives each thread `scratch` bytes, and stops at the barrier after a failure. While the team is
-  /// busy with another caller's jobs, this one runs its own alone.
+  /// busy with another caller's jobs, this one runs its own alone. The caller's Interrupt makes
+  /// jobs fail with kInterrupted.
   std::optional<JobFailure> run(std::span<const Job> jobs, size_t scratch);
+
+  static constexpr int32_t kInterrupted = -1;
+  /// format::kPollImport.
+  static int32_t pollFromKernel();
 
  private:
   /// Two lines, because processors fetch them in pairs.
@@ -63,6 +70,11 @@ class ThreadTeam {
     std::thread thread;
   };
 
+  static int32_t poll(double work);
+  static int32_t runTasks(const Job& job, void* scratch, int64_t begin, int64_t end);
+
+  static std::optional<JobFailure> runAlone(std::span<const Job> jobs, void* scratch);
+  std::optional<JobFailure> runTogether(std::span<const Job> jobs, void* scratch);
   void forgetWorkersOfParent();
   void prepareWorkers(size_t scratch);
   void serve(unsigned self);
@@ -78,8 +90,7 @@ class ThreadTeam {
   void awaitNews(uint32_t seen);
 
   std::vector<Member> members_;
-  std::mutex busy_;
-  unsigned forks_;
+  std::atomic<bool> busy_ = false;
 
   // Written by the dealer while nobody holds a task.
   alignas(kLine) std::span<const Job> jobs_;
@@ -91,9 +102,13 @@ class ThreadTeam {
   std::atomic<uint32_t> sleepers_ = 0;
   std::atomic<bool> finished_ = false;
   std::atomic<bool> stopping_ = false;
+  /// The caller's Interrupt, as the other threads see it.
+  std::atomic<bool> interrupted_ = false;
   std::atomic<JobFailure> failure_;
 
   alignas(kLine) std::atomic<uint32_t> unfinished_ = 0;
+
+  alignas(kLine) ForkHandler onFork_{[this] { forgetWorkersOfParent(); }};
 };
 
 }  // namespace ingot::runtime

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <fstream>
 #include <list>
-#include <map>
+#include <tuple>
 #include <utility>
 
 #include <xxhash.h>
@@ -13,6 +13,7 @@
 #include "format/error.h"
 #include "runtime/drivers/gpu/batch.h"
 #include "runtime/drivers/gpu/library.h"
+#include "runtime/drivers/open_devices.h"
 
 namespace ingot::runtime::gpu {
 namespace {
@@ -77,7 +78,7 @@ class GpuDevice final : public Device, public std::enable_shared_from_this<GpuDe
   std::string_view target() const override { return backend_->properties().target; }
   std::string description() const override { return backend_->properties().description; }
   bool sharesHostMemory() const override { return false; }
-  bool isLost() const { return lost_; }
+  bool isLost() const { return lost_ || isForked_; }
 
   Buffer allocate(size_t size) override {
     const auto lock = enter();
@@ -85,6 +86,7 @@ class GpuDevice final : public Device, public std::enable_shared_from_this<GpuDe
   }
 
   void free(Buffer buffer) noexcept override {
+    if (isForked_) return;
     const std::scoped_lock lock(mutex_);
     settle();
     recorded_.remove_if([&](const Recorded& each) {
@@ -123,6 +125,10 @@ class GpuDevice final : public Device, public std::enable_shared_from_this<GpuDe
   }
 
   void unload(GpuExecutable& executable) noexcept {
+    if (isForked_) {
+      std::ignore = executable.kernels.release();
+      return;
+    }
     const std::scoped_lock lock(mutex_);
     recorded_.remove_if([&](const Recorded& each) { return each.list.executable == &executable; });
     executable.kernels.reset();
@@ -157,7 +163,16 @@ class GpuDevice final : public Device, public std::enable_shared_from_this<GpuDe
     std::unique_ptr<Recording> recording;
   };
 
+  /// The API's threads and handles stay with the parent, so a child must not even free anything.
+  void abandonAfterFork() {
+    isForked_ = true;
+    keptForever_ = weak_from_this().lock();
+  }
+
   std::unique_lock<std::mutex> enter() {
+    if (isForked_)
+      fail("a forked process cannot use its parent's GPU ({}); spawn the process instead",
+           description());
     std::unique_lock lock(mutex_);
     if (lost_) throw Error(loss_);
     return lock;
@@ -250,6 +265,9 @@ class GpuDevice final : public Device, public std::enable_shared_from_this<GpuDe
   std::atomic<bool> lost_ = false;
   std::string loss_;
   std::optional<WorkQueue> queue_{std::in_place};
+  bool isForked_ = false;
+  std::shared_ptr<GpuDevice> keptForever_;
+  ForkHandler onFork_{[this] { abandonAfterFork(); }};
 };
 
 GpuExecutable::~GpuExecutable() { device->unload(*this); }
@@ -261,10 +279,9 @@ std::shared_ptr<Device> deviceOn(std::unique_ptr<Backend> backend) {
 }
 
 std::shared_ptr<Device> sharedDevice(OpenBackend open, unsigned index) {
-  static std::mutex mutex;
-  static std::map<std::pair<OpenBackend, unsigned>, std::weak_ptr<GpuDevice>> devices;
-  const std::scoped_lock lock(mutex);
-  std::weak_ptr<GpuDevice>& known = devices[{open, index}];
+  [[clang::no_destroy]] static OpenDevices<std::pair<OpenBackend, unsigned>, GpuDevice> devices;
+  const std::scoped_lock lock(devices.mutex);
+  std::weak_ptr<GpuDevice>& known = devices.byKey[{open, index}];
   std::shared_ptr<GpuDevice> device = known.lock();
   if (!device || device->isLost()) known = device = std::make_shared<GpuDevice>(open(index));
   return device;
