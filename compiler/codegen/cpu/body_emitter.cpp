@@ -69,7 +69,8 @@ BodyEmitter::BodyEmitter(llvm::IRBuilder<>& ir, Indexing& indexing, const codege
       isa_(*target.isa),
       arithmetic_(ir, target),
       memory_(ir, indexing, arithmetic_, kernel, bindings, target.checked),
-      words_(findWords(kernel)) {}
+      words_(findWords(kernel)),
+      poller_(ir, indexing, kernel, schedule) {}
 
 Strip BodyEmitter::strip(const Dim& first, int64_t lanes, const Dim& inUse) {
   if (lanes == 1 || inUse == 1) return {first, {}};
@@ -238,6 +239,7 @@ void BodyEmitter::emitLet(const Statement& s, Point& point) {
 }
 
 void BodyEmitter::step(const codegen::Block& block, Tile& tile, Values& carried) {
+  poller_.enterBody(block);
   scatter(tile, block.arguments, carried);
   emit(block, tile);
   const Values next = gather(tile, block.yields);
@@ -258,6 +260,7 @@ Values BodyEmitter::startOf(const Statement& loop, const Tile& tile) {
 }
 
 void BodyEmitter::emitLoop(const Statement& s, Tile& tile) {
+  poller_.enterLoop(s, s.dim.at(tile[0].axes));
   const auto chosen = schedule_.vectorLoops.find(s.axis);
   if (chosen != schedule_.vectorLoops.end() && tile[0].lanes.count == 0) {
     for (Point& point : tile) emitVectorLoop(s, point, chosen->second);
@@ -417,6 +420,7 @@ void BodyEmitter::emitVectorLoop(const Statement& s, Point& point, int64_t lanes
 void BodyEmitter::emitBranches(const Statement& s, Tile& tile) {
   Values carried = gather(tile, s.inputs);
   auto run = [&](const codegen::Block& block) {
+    poller_.enterBody(block);
     scatter(tile, block.arguments, carried);
     emit(block, tile);
     return gather(tile, block.yields);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "compiler/codegen/cpu/memory_access.h"
+#include "compiler/codegen/cpu/poller.h"
 #include "compiler/codegen/cpu/schedule.h"
 #include "compiler/codegen/cpu/words.h"
 
@@ -76,6 +77,7 @@ class BodyEmitter {
   Arithmetic arithmetic_;
   MemoryAccess memory_;
   Words words_;
+  Poller poller_;
   /// Of the split loop that is being written.
   size_t parts_ = 1;
   /// Of the hot loop.
