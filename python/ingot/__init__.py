@@ -6,14 +6,18 @@ y = model(x)
 
 from ingot._arrays import DeviceTensor
 from ingot._cache import clear_cache
+from ingot._cancel import CancelScope
 from ingot._compiler import compile, verify
 from ingot._model import Function, Model, Results, devices, load
-from ingot._native import Error
+from ingot._native import Cancelled, DeadlineExceeded, Error
 from ingot._native import version as __version__
 from ingot._ports import Port
 from ingot.compat.onnxruntime import InferenceSession
 
 __all__ = [
+    "CancelScope",
+    "Cancelled",
+    "DeadlineExceeded",
     "DeviceTensor",
     "Error",
     "Function",

@@ -49,12 +49,24 @@ def is_in_numpy(dtype: np.dtype[Any]) -> bool:
     return dtype.name in _IN_NUMPY.values()
 
 
+def _capsule_of(tensor: Any) -> Any:
+    # The extension could ask for it, but a daemon thread that an exiting interpreter ends inside
+    # `__dlpack__` would then abort the process.
+    try:
+        try:
+            return tensor.__dlpack__(max_version=(1, 0))
+        except TypeError:
+            return tensor.__dlpack__()
+    except (BufferError, RuntimeError) as error:
+        raise TypeError(f"it cannot be shared through DLPack: {error}") from None
+
+
 def _from_dlpack(tensor: Any) -> Array:
     # PyTorch refuses to share a tensor that autograd follows, or that it has yet to conjugate.
     for step in ("detach", "resolve_conj", "resolve_neg"):
         if hasattr(tensor, step):
             tensor = getattr(tensor, step)()
-    view, code = _native.view_of_dlpack(tensor)
+    view, code = _native.view_of_dlpack(_capsule_of(tensor))
     return view.view(dtype_of(code))
 
 

@@ -13,7 +13,6 @@ import platform
 import re
 import secrets
 import shutil
-import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -103,29 +102,30 @@ class Cache:
             if any(self._digest_of_file(beside / file) != files[file] for file in files):
                 return None
             path = self.folder / f"{name}.ingot"
-            contents = contents_of(path)
-            if self._digest(contents) != name:
+            module = ModuleFile.read(path)
+            if self._digest(module.contents) != name:
                 return None
-            os.utime(path)
-            os.utime(record)
-            return ModuleFile(contents, path)
+            with contextlib.suppress(OSError):
+                os.utime(path)
+                os.utime(record)
+            return module
         except (OSError, ValueError, Error):
             return None
 
-    def _add(self, key: str, files: dict[str, str | None], path: Path, module: ModuleFile) -> None:
+    def _add(self, key: str, files: dict[str, str | None], module: ModuleFile) -> None:
         if len(module.contents) > self.limit:
             return
         name = self._digest(module.contents)
-        path.replace(self.folder / f"{name}.ingot")
+        write_whole(self.folder / f"{name}.ingot", module.contents)
         text = json.dumps([name, files]).encode()
         checksum = self._digest(key.encode() + text).encode()
         write_whole(self.folder / f"{key}.json", checksum + b"\n" + text)
         trim(self.folder, self.limit)
 
     def fetch(
-        self, inputs: Sequence[Path], settings: object, build: Callable[[Path], None]
+        self, inputs: Sequence[Path], settings: object, build: Callable[[], ModuleFile]
     ) -> ModuleFile:
-        """`inputs` are the model and then its weights. `build` writes the module to a path."""
+        """`inputs` are the model and then its weights. `build` compiles it."""
         model = inputs[0]
         stamps = {path: _stamp(path) for path in inputs}
         contents = contents_of(model)
@@ -138,14 +138,17 @@ class Cache:
         paths = {location: model.parent / location for location in external_data(contents)}
         stamps |= {path: _stamp(path) for path in paths.values() if os.path.isfile(path)}
         files = {location: self._digest_of_file(path) for location, path in paths.items()}
-        with tempfile.TemporaryDirectory(prefix=_UNFINISHED, dir=self.folder) as scratch:
-            output = Path(scratch) / "module"
-            build(output)
-            module = ModuleFile.read(output)
-            with contextlib.suppress(OSError, Error):
-                if all(_stamp(path) == stamp for path, stamp in stamps.items()):
-                    self._add(key, files, output, module)
-            return module
+        module = build()
+        try:
+            if all(os.path.isfile(path) and _stamp(path) == was for path, was in stamps.items()):
+                self._add(key, files, module)
+        except (OSError, Error) as error:
+            _warn(error)
+        return module
+
+
+def _warn(error: Exception) -> None:
+    warnings.warn(f"Ingot cannot use its cache ({error}); set INGOT_CACHE_DIR", stacklevel=2)
 
 
 def _entries(folder: Path) -> Iterator[tuple[float, int, Path]]:
@@ -177,7 +180,7 @@ def open_cache() -> Cache | None:
     try:
         return Cache(_folder(), limit)
     except (OSError, Error) as error:
-        warnings.warn(f"Ingot cannot use its cache ({error}); set INGOT_CACHE_DIR", stacklevel=2)
+        _warn(error)
         return None
 
 

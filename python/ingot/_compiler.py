@@ -71,17 +71,18 @@ def compile(
         written = write_source(source, folder)
         weights = written.weights + parameter_files(parameters)
 
-        def build(output: Path) -> None:
+        def build() -> ModuleFile:
+            output = folder / "module"
             command = ["compile", written.name, "-o", str(output), *flags]
             _program.run(command + parameter_flags(weights), folder=written.folder)
+            return ModuleFile.read(output)
 
         inputs = [written.path, *(Path(path) for _, path in weights)]
         is_cacheable = cache and not options.get("dump_to") and all(map(os.path.isfile, inputs))
         if is_cacheable and (opened := open_cache()):
             scopes = [scope for scope, _ in weights]
             return Model(opened.fetch(inputs, (flags, scopes), build), placement)
-        build(folder / "module")
-        return Model(ModuleFile.read(folder / "module"), placement)
+        return Model(build(), placement)
 
 
 def verify(

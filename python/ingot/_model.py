@@ -15,10 +15,11 @@ from typing import Any, ClassVar, SupportsIndex
 
 from ingot import _arrays, _native, _program
 from ingot._arrays import Array, DeviceTensor
-from ingot._files import Contents, PathLike, contents_of, write_whole
+from ingot._cancel import SubmittedCall, scopes
+from ingot._files import Contents, PathLike, write_whole
 from ingot._native import Error
 from ingot._parameters import ParameterFiles, Parameters, parameter_files, parameter_flags
-from ingot._ports import Port, bind, is_nested
+from ingot._ports import Binder, Port, is_nested
 
 
 @dataclass(frozen=True)
@@ -37,20 +38,19 @@ class Placement:
 
 
 class ModuleFile:
-    """A verified module, and its bytes."""
+    """A verified module. Its bytes are in memory of its own, which no file backs."""
 
-    def __init__(self, contents: Contents, path: PathLike | None = None) -> None:
-        self.contents = contents
-        # From its path, the runtime maps the weights and does not copy them.
-        self.module = (
-            _native.Module.from_memory(contents)
-            if path is None
-            else _native.Module.from_file(os.fsencode(path))
-        )
+    def __init__(self, module: _native.Module) -> None:
+        self.module = module
+        self.contents = module.contents().data.toreadonly()
 
     @classmethod
     def read(cls, path: PathLike) -> "ModuleFile":
-        return cls(contents_of(path), path if os.path.isfile(path) else None)
+        return cls(_native.Module.from_file(os.fsencode(path)))
+
+    @classmethod
+    def copy_of(cls, contents: Contents) -> "ModuleFile":
+        return cls(_native.Module.from_memory(contents))
 
 
 class _Instance:
@@ -60,11 +60,12 @@ class _Instance:
         self.file = file
         self.placement = placement
         self.native: _native.Instance | None = None
-        self._lock = threading.Lock()
+        # Each process has its own of these, because other threads do not outlive a fork.
+        self._locks: dict[int, threading.Lock] = {}
         self._queues: dict[int, ThreadPoolExecutor] = {}
 
     def open(self) -> _native.Instance:
-        with self._lock:
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
             if self.native is None:
                 where = self.placement
                 files = [(scope, os.fsencode(path)) for scope, path in where.parameters]
@@ -72,7 +73,6 @@ class _Instance:
             return self.native
 
     def queue(self) -> ThreadPoolExecutor:
-        # A thread does not outlive a fork, so each process has its own.
         return self._queues.setdefault(os.getpid(), ThreadPoolExecutor(1, "ingot"))
 
     def upload(self, stored: tuple[Array, int]) -> _native.DeviceTensor:
@@ -83,13 +83,14 @@ class Results(tuple[Any, ...]):
     """The results of a call: a tuple that also takes a result's name as an index."""
 
     names: ClassVar[tuple[str, ...]] = ()
+    _positions: ClassVar[dict[str, int]] = {}
 
     def __getitem__(self, key: str | SupportsIndex | slice) -> Any:
         if not isinstance(key, str):
             return super().__getitem__(key)
-        if key not in self.names:
+        if key not in self._positions:
             raise KeyError(f"there is no result '{key}'; there are: {', '.join(self.names)}")
-        return super().__getitem__(self.names.index(key))
+        return super().__getitem__(self._positions[key])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _make_results, (self.names, tuple(self))
@@ -97,7 +98,8 @@ class Results(tuple[Any, ...]):
 
 @functools.cache
 def _results_type(names: tuple[str, ...]) -> type[Results]:
-    return type("Results", (Results,), {"names": names})
+    positions = {name: index for index, name in reversed(list(enumerate(names)))}
+    return type("Results", (Results,), {"names": names, "_positions": positions})
 
 
 def _make_results(names: tuple[str, ...], values: tuple[Any, ...]) -> Results:
@@ -122,6 +124,7 @@ class Function:
         self.results: tuple[Port, ...] = results
         self._instance = instance
         self._index = index
+        self._binder = Binder(name, inputs)
         self._tuple = _results_type(tuple(port.name for port in results))
         self._retyped = [i for i, port in enumerate(results) if not _arrays.is_in_numpy(port.dtype)]
 
@@ -132,7 +135,7 @@ class Function:
 
     def submit(self, /, *args: Any, **kwargs: Any) -> Future[Any]:
         """Starts a call, after those submitted earlier. Leave its inputs alone until it ends."""
-        return self._instance.queue().submit(self, *args, **kwargs)
+        return SubmittedCall(self._instance.queue(), functools.partial(self, *args, **kwargs))
 
     def profile(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """What `ingot bench --profile --json` reports, from a copy of the model in a new state."""
@@ -153,21 +156,21 @@ class Function:
         return operator.getitem, (Model(self._instance.file, self._instance.placement), self.name)
 
     def _bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
-        return bind(self.name, self.inputs, args, kwargs)
+        return self._binder.bind(args, kwargs)
 
     def _call(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> list[Any]:
         native = self._instance.native or self._instance.open()
         if kwargs or len(args) != len(self.inputs):
             args = self._bind(args, kwargs)
         try:
-            results = native.call(self._index, args, self._stored_if_plain)
+            results = native.call(self._index, args, self._stored_if_plain, scopes.get())
         except _NotOnTheHost:
             results = None
         if results is None:
             args = self._bind(args, {})
             if any(isinstance(value, DeviceTensor) for value in args):
                 return self._call_on_device(native, args)
-            results = native.call(self._index, args, self._stored)
+            results = native.call(self._index, args, self._stored, scopes.get())
         for index in self._retyped:
             results[index] = _arrays.from_stored(results[index], self.results[index].dtype)
         return results
@@ -177,7 +180,8 @@ class Function:
             x._handle if isinstance(x, DeviceTensor) else native.upload(*self._stored(index, x))
             for index, x in enumerate(values)
         ]
-        return [DeviceTensor(each) for each in native.call_on_device(self._index, handles)]
+        results = native.call_on_device(self._index, handles, scopes.get())
+        return [DeviceTensor(each) for each in results]
 
     def _unusable(self, index: int, error: Exception) -> Error:
         name = self.inputs[index].name
@@ -274,7 +278,7 @@ class Model:
 
 
 def _unpickle(contents: Any, device: str, threads: int, parameters: ParameterFiles) -> Model:
-    return Model(ModuleFile(memoryview(contents)), Placement(device, threads, parameters))
+    return Model(ModuleFile.copy_of(memoryview(contents)), Placement(device, threads, parameters))
 
 
 def load(
@@ -290,7 +294,7 @@ def load(
     a mapping from scopes to them.
     """
     is_path = isinstance(module, str | os.PathLike)
-    file = ModuleFile.read(module) if is_path else ModuleFile(bytes(module))  # type: ignore[arg-type]
+    file = ModuleFile.read(module) if is_path else ModuleFile.copy_of(bytes(module))  # type: ignore[arg-type]
     model = Model(file, Placement(device, threads, parameter_files(parameters)))
     model._instance.open()
     return model

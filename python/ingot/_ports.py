@@ -1,6 +1,6 @@
 """The inputs and results of a function, and the matching of a call's arguments to its inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,56 +29,66 @@ def is_nested(value: Any) -> bool:
     return isinstance(value, Mapping)
 
 
-def _add_leaves(name: str, value: Any, names: set[str], leaves: dict[str, Any]) -> None:
-    has_parts = any(each.startswith(f"{name}.") for each in names)
-    if name in names or not has_parts:
-        if value is not None:
-            leaves[name] = value
-        return
-    parts: Any
+def _parts_of(value: Any) -> Iterable[tuple[Any, Any]]:
     if isinstance(value, Mapping):
-        parts = value.items()
-    elif hasattr(value, "_fields"):
-        parts = zip(value._fields, value, strict=True)
-    elif isinstance(value, list | tuple):
-        parts = enumerate(value)
-    else:
-        parts = getattr(value, "__dict__", {}).items()
-    for key, part in parts:
-        _add_leaves(f"{name}.{key}", part, names, leaves)
+        return value.items()
+    if hasattr(value, "_fields"):
+        return zip(value._fields, value, strict=True)
+    if isinstance(value, list | tuple):
+        return enumerate(value)
+    return getattr(value, "__dict__", {}).items()
 
 
-def bind(
-    function: str, ports: Sequence[Port], args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> tuple[Any, ...]:
-    """One value for each port. A nested argument fills the ports that are named as its leaves."""
-    expected = f"'{function}' takes {', '.join(map(str, ports)) or 'no inputs'}"
-    names = {port.name for port in ports}
-    values: dict[int, Any] = {}
+class Binder:
+    """Matches arguments to one function's inputs, in time that is linear in their number."""
 
-    def fill(name: str, value: Any) -> None:
-        leaves: dict[str, Any] = {name: value} if name in names else {}
-        if not leaves:
-            _add_leaves(name, value, names, leaves)
-        for leaf, array in leaves.items():
-            index = next((i for i, port in enumerate(ports) if port.name == leaf), None)
-            if index is None:
-                raise Error(f"there is no input '{leaf}'; {expected}")
-            if index in values:
+    def __init__(self, function: str, ports: Sequence[Port]) -> None:
+        self._function = function
+        self._ports = ports
+        self._positions = {port.name: i for i, port in reversed(list(enumerate(ports)))}
+        # `a` and `a.b`, for an input `a.b.c`.
+        self._branches = {
+            name[:i] for name in self._positions for i, letter in enumerate(name) if letter == "."
+        }
+
+    def _error(self, problem: str) -> Error:
+        inputs = ", ".join(map(str, self._ports)) or "no inputs"
+        return Error(f"{problem}; '{self._function}' takes {inputs}")
+
+    def _leaves(self, name: str, value: Any) -> Iterator[tuple[str, Any]]:
+        if name not in self._positions and name in self._branches:
+            for key, part in _parts_of(value):
+                yield from self._leaves(f"{name}.{key}", part)
+        elif value is not None:
+            yield name, value
+
+    def _fill(self, name: str, value: Any, values: dict[int, Any]) -> None:
+        for leaf, array in (
+            [(name, value)] if name in self._positions else self._leaves(name, value)
+        ):
+            if leaf not in self._positions:
+                raise self._error(f"there is no input '{leaf}'")
+            if self._positions[leaf] in values:
                 raise Error(f"the input '{leaf}' is given twice")
-            values[index] = array
+            values[self._positions[leaf]] = array
 
-    for name, value in kwargs.items():
-        fill(name, value)
-    for value in args:
-        index = next((i for i in range(len(ports)) if i not in values), None)
-        if index is None:
-            raise Error(f"there are too many inputs; {expected}")
-        root, dot, _ = ports[index].name.partition(".")
-        if dot and (is_nested(value) or hasattr(value, "__dataclass_fields__")):
-            fill(root, value)
-        else:
-            values[index] = value
-    if missing := [port.name or str(i) for i, port in enumerate(ports) if i not in values]:
-        raise Error(f"no value is given for the input {', '.join(missing)}; {expected}")
-    return tuple(values[index] for index in range(len(ports)))
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
+        """One value for each port. A nested argument fills the ports named as its leaves."""
+        ports = self._ports
+        values: dict[int, Any] = {}
+        for name, value in kwargs.items():
+            self._fill(name, value, values)
+        index = 0
+        for value in args:
+            while index in values:
+                index += 1
+            if index == len(ports):
+                raise self._error("there are too many inputs")
+            root, dot, _ = ports[index].name.partition(".")
+            if dot and (is_nested(value) or hasattr(value, "__dataclass_fields__")):
+                self._fill(root, value, values)
+            else:
+                values[index] = value
+        if missing := [port.name or str(i) for i, port in enumerate(ports) if i not in values]:
+            raise self._error(f"no value is given for the input {', '.join(missing)}")
+        return tuple(values[index] for index in range(len(ports)))

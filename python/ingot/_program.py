@@ -4,6 +4,7 @@ In a process of its own, its LLVM cannot clash with those of JAX and PyTorch, an
 given back when it ends.
 """
 
+import os
 import subprocess
 import sys
 from collections.abc import Iterable, Mapping
@@ -36,6 +37,8 @@ def run(
             [name, *arguments],
             executable=path(),
             cwd=folder,
+            # It ends when this process does, even by SIGKILL.
+            env=os.environ | {"INGOT_PARENT_PID": str(os.getpid())},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",

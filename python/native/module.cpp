@@ -11,6 +11,8 @@
 #include <xxhash.h>
 
 #include "python/native/arrays.h"
+#include "python/native/call_watch.h"
+#include "python/native/gil.h"
 
 namespace ingot::python {
 namespace {
@@ -52,7 +54,11 @@ nb::list signaturesOf(const Module& module) {
 ingot_tensor borrowInput(Buffer& buffer, nb::handle value, size_t index, nb::handle convert) {
   if (buffer.borrow(value))
     if (const std::optional<ingot_type> type = buffer.type()) return buffer.tensor(*type);
-  const auto [array, type] = nb::cast<std::pair<nb::object, ingot_type>>(convert(index, value));
+  const nb::tuple arguments = nb::make_tuple(index, value);
+  const nb::object converted =
+      nb::steal(survivingExit([&] { return PyObject_CallObject(convert.ptr(), arguments.ptr()); }));
+  if (!converted.is_valid()) throw nb::python_error();
+  const auto [array, type] = nb::cast<std::pair<nb::object, ingot_type>>(converted);
   if (!buffer.borrow(array)) throw nb::type_error("the converted input is not row-major");
   return buffer.tensor(type);
 }
@@ -67,7 +73,7 @@ struct DeviceTensor {
 
   void read(nb::handle destination) const {
     const Buffer buffer(destination, PyBUF_WRITABLE);
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     check(ingot_device_tensor_read(handle.get(), buffer.data(), buffer.size()));
   }
 
@@ -84,20 +90,22 @@ class LoadedModule {
     for (const auto& [scope, path] : files) parameters.addFile(pathOf(path), scope);
     for (size_t i = 0; i < module.functionCount(); ++i)
       resultCounts_.push_back(module.signature(i).result_count);
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     instance_.reset(detail::create<ingot_instance>(ingot_instance_create, module.get(),
                                                    device.c_str(), threads,
                                                    files.empty() ? nullptr : parameters.get()));
   }
 
-  nb::list call(size_t function, const nb::tuple& values, nb::handle convert) {
+  nb::list call(size_t function, const nb::tuple& values, nb::handle convert,
+                const nb::tuple& scopes) {
     std::vector<Buffer> buffers(values.size());
     std::vector<ingot_tensor> inputs(values.size());
     for (size_t i = 0; i < inputs.size(); ++i)
       inputs[i] = borrowInput(buffers[i], values[i], i, convert);
 
     nb::list arrays;
-    for (auto& result : run<ingot_result, ingot_result_free>(ingot_call, function, inputs)) {
+    for (auto& result :
+         run<ingot_result, ingot_result_free>(ingot_call_with_options, function, inputs, scopes)) {
       const ingot_tensor& tensor = *ingot_result_tensor(result.get());
       const nb::capsule owner(result.release(), [](void* held) noexcept {
         ingot_result_free(static_cast<ingot_result*>(held));
@@ -108,27 +116,27 @@ class LoadedModule {
   }
 
   void seed(uint64_t value) {
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     check(ingot_instance_seed(instance_.get(), value));
   }
 
   DeviceTensor upload(nb::handle array, ingot_type type) {
     const Buffer buffer(array);
     const ingot_tensor source = buffer.tensor(type);
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     DeviceTensor tensor;
     tensor.handle.reset(
         detail::create<ingot_device_tensor>(ingot_device_tensor_create, instance_.get(), &source));
     return tensor;
   }
 
-  nb::list callOnDevice(size_t function, const nb::list& tensors) {
+  nb::list callOnDevice(size_t function, const nb::list& tensors, const nb::tuple& scopes) {
     std::vector<const ingot_device_tensor*> inputs;
     for (const nb::handle each : tensors)
       inputs.push_back(nb::cast<const DeviceTensor&>(each).handle.get());
     nb::list results;
-    for (auto& result :
-         run<ingot_device_tensor, ingot_device_tensor_free>(ingot_call_on_device, function, inputs))
+    for (auto& result : run<ingot_device_tensor, ingot_device_tensor_free>(
+             ingot_call_on_device_with_options, function, inputs, scopes))
       results.append(DeviceTensor{std::move(result)});
     return results;
   }
@@ -136,12 +144,14 @@ class LoadedModule {
  private:
   /// Either kind of call, while other Python threads go on.
   template <typename Type, auto Free>
-  std::vector<Handle<Type, Free>> run(auto call, size_t function, const auto& inputs) {
-    const nb::gil_scoped_release unlocked;
+  std::vector<Handle<Type, Free>> run(auto call, size_t function, const auto& inputs,
+                                      const nb::tuple& scopes) {
     std::vector<Type*> handles(resultCounts_.at(function));
     std::vector<Handle<Type, Free>> results(handles.size());
-    check(call(instance_.get(), function, inputs.data(), inputs.size(), handles.data(),
-               handles.size()));
+    CallWatch(scopes).run([&](const ingot_call_options* options) {
+      return call(instance_.get(), function, inputs.data(), inputs.size(), handles.data(),
+                  handles.size(), options);
+    });
     for (size_t i = 0; i < handles.size(); ++i) results[i].reset(handles[i]);
     return results;
   }
@@ -154,24 +164,45 @@ nb::bytes digest(nb::handle data, uint64_t seed) {
   const Buffer buffer(data);
   XXH128_canonical_t bytes;
   {
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     XXH128_canonicalFromHash(&bytes, XXH3_128bits_withSeed(buffer.data(), buffer.size(), seed));
   }
   return nb::bytes(bytes.digest, sizeof(bytes.digest));
 }
 
-void defineError(nb::module_& scope) {
-  const nb::object type = nb::steal(PyErr_NewExceptionWithDoc(
-      "ingot.Error", "A failure of the compiler or the runtime.", PyExc_RuntimeError, nullptr));
-  scope.attr("Error") = type;
+/// Makes a Python class for `Thrown`. Those that are defined later are tried first.
+template <typename Thrown>
+nb::object defineError(nb::module_& scope, const std::string& name, const char* documentation,
+                       nb::handle bases) {
+  const nb::object type = nb::steal(
+      PyErr_NewExceptionWithDoc(("ingot." + name).c_str(), documentation, bases.ptr(), nullptr));
+  scope.attr(name.c_str()) = type;
   const auto translate = [](const std::exception_ptr& thrown, void* raised) {
     try {
       std::rethrow_exception(thrown);
-    } catch (const Error& error) {
+    } catch (const Thrown& error) {
       PyErr_SetObject(static_cast<PyObject*>(raised), textOf(error.what()).ptr());
     }
   };
   nb::register_exception_translator(translate, type.ptr());
+  return type;
+}
+
+void defineErrors(nb::module_& scope) {
+  const nb::object error = defineError<Error>(
+      scope, "Error", "A failure of the compiler or the runtime.", PyExc_RuntimeError);
+  const nb::object cancelled =
+      defineError<Cancelled>(scope, "Cancelled", "A call was ended early.", error);
+  defineError<DeadlineExceeded>(scope, "DeadlineExceeded", "A call did not end by its deadline.",
+                                nb::make_tuple(cancelled, nb::handle(PyExc_TimeoutError)));
+}
+
+/// A NumPy array over the module's own copy of its file.
+nb::object bytesOf(nb::handle_t<Module> module) {
+  size_t size = 0;
+  const void* data = ingot_module_bytes(nb::cast<const Module&>(module).get(), &size);
+  const auto length = static_cast<int64_t>(size);
+  return arrayOf({INGOT_U8, 1, &length, data, size}, module);
 }
 
 nb::list namesFrom(auto nameOf) {
@@ -183,12 +214,12 @@ nb::list namesFrom(auto nameOf) {
 void define(nb::module_& scope) {
   // Frameworks keep compiled functions until the process ends.
   nb::set_leak_warnings(false);
-  defineError(scope);
+  defineErrors(scope);
   scope.attr("version") = ingot_version();
   scope.attr("type_names") = namesFrom(ingot_type_name);
   scope.attr("device_names") = namesFrom(ingot_device_name);
   scope.def("check_device", [](const std::string& name) {
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     check(ingot_device_check(name.c_str()));
   });
   scope.def("digest", digest);
@@ -198,18 +229,24 @@ void define(nb::module_& scope) {
       .def_static("from_file",
                   [](const nb::bytes& file) {
                     const std::string path = pathOf(file);
-                    const nb::gil_scoped_release unlocked;
+                    const WithoutGil unlocked;
                     return Module(path);
                   })
       .def_static("from_memory",
                   [](nb::handle data) {
                     const Buffer file(data);
-                    const nb::gil_scoped_release unlocked;
+                    const WithoutGil unlocked;
                     return Module({static_cast<const std::byte*>(file.data()), file.size()});
                   })
       .def("name", [](const Module& module) { return textOf(ingot_module_name(module.get())); })
+      .def("contents", bytesOf)
       .def("find_function", &Module::findFunction)
       .def("signatures", signaturesOf);
+
+  nb::class_<Cancellation>(scope, "Cancellation")
+      .def(nb::init<double>())
+      .def("cancel", [](Cancellation& self) { self.cancelled = true; })
+      .def("cancelled", [](const Cancellation& self) { return self.cancelled.load(); });
 
   nb::class_<DeviceTensor>(scope, "DeviceTensor")
       .def("layout", &DeviceTensor::layout)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ingot._arrays import Array
+from ingot._cancel import CancelScope, SubmittedCall
 from ingot._compiler import compile
 from ingot._model import Model, is_available
 from ingot._native import Error
@@ -53,7 +54,21 @@ class SessionOptions:
 
 
 class RunOptions:
-    """None has an effect."""
+    """Only `terminate` has an effect. Setting it ends the runs that were given these options."""
+
+    def __init__(self) -> None:
+        self._scope = CancelScope()
+
+    @property
+    def terminate(self) -> bool:
+        return self._scope.cancelled
+
+    @terminate.setter
+    def terminate(self, value: bool) -> None:
+        if value:
+            self._scope.cancel()
+        elif self._scope.cancelled:
+            self._scope = CancelScope()
 
 
 @dataclass(frozen=True)
@@ -136,6 +151,9 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
     ) -> list[Array]:
+        if isinstance(run_options, RunOptions):
+            with run_options._scope:
+                return self.run(output_names, input_feed)
         for name in output_names or ():
             if name not in self._outputs:
                 raise Error(f"there is no output '{name}'; there are: {', '.join(self._outputs)}")
@@ -158,9 +176,9 @@ class InferenceSession:
 
         def work() -> None:
             try:
-                results, problem = self.run(output_names, input_feed), ""
+                results, problem = self.run(output_names, input_feed, run_options), ""
             except Error as error:
                 results, problem = [], str(error)
             callback(results, user_data, problem)
 
-        self.model._instance.queue().submit(work)
+        SubmittedCall(self.model._instance.queue(), work)

@@ -95,7 +95,7 @@ class VmModule:
 
     @classmethod
     def copy_buffer(cls, instance: VmInstance, buffer: Any, **options: Any) -> "VmModule":
-        return cls(ModuleFile(bytes(buffer)))
+        return cls(ModuleFile.copy_of(bytes(buffer)))
 
     from_buffer = from_flatbuffer = wrap_buffer = copy_buffer
 
