@@ -80,6 +80,7 @@ Capabilities capabilitiesOf(const cpu::Target& target, const CompileOptions& opt
           .dots = target.dots,
           .smallQuads = target.has("avx2"),
           .bf16Products = options.precision == Precision::Bf16,
+          .tradesAccuracy = options.precision != Precision::Model,
           .winograd = true,
           .narrowWeights = true,
           .panelBytes = options.ignoreCosts ? 4 << 10 : cpu::kResidentBytes / 2,

@@ -15,7 +15,9 @@ namespace ingot {
 
 enum class Precision : uint8_t {
   Model,
-  /// Matmuls and convolutions may round f32 operands to bf16, where the target is faster for it.
+  /// Allows quicker methods whose errors follow an element's neighbours, and not its own terms.
+  Fast,
+  /// The same, and matmuls and convolutions may round f32 operands to bf16 where that is faster.
   Bf16
 };
 

@@ -44,10 +44,13 @@ void addCompileFlags(CLI::App& app, CompileOptions& options) {
                  "host, generic, or LLVM's CPU names, such as x86-64-v3,x86-64-v4")
       ->capture_default_str();
   app.add_option("--cpu-features", options.features, "Changes to them, such as +avx2,-avx512f");
-  app.add_option("--precision", "With bf16, matmuls and convolutions may round f32 operands to it")
-      ->check(CLI::IsMember({"model", "bf16"}))
+  app.add_option("--precision",
+                 "fast allows less accurate methods; bf16 also rounds the operands of matmuls")
+      ->check(CLI::IsMember({"model", "fast", "bf16"}))
       ->each([&](const std::string& name) {
-        options.precision = name == "bf16" ? Precision::Bf16 : Precision::Model;
+        options.precision = name == "bf16"   ? Precision::Bf16
+                            : name == "fast" ? Precision::Fast
+                                             : Precision::Model;
       });
   app.add_flag_callback(
       "--demote-f64",

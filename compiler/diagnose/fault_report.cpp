@@ -92,6 +92,7 @@ std::string flagsFor(const CompileOptions& options) {
   std::string flags = fmt::format("--cpu={}\n", options.cpu);
   if (!options.features.empty()) flags += fmt::format("--cpu-features={}\n", options.features);
   if (!options.triple.empty()) flags += fmt::format("--triple={}\n", options.triple);
+  if (options.precision == Precision::Fast) flags += "--precision=fast\n";
   if (options.precision == Precision::Bf16) flags += "--precision=bf16\n";
   if (options.checked) flags += "--checked\n";
   if (options.sanitize) flags += "--sanitize\n";

@@ -1,5 +1,6 @@
-// Weights that stay in their few bits, and are dequantized in registers. Each block of terms that
-// share a scale is summed by itself, and then scaled.
+// Weights that stay in their few bits, and are dequantized in registers to the very floats that the
+// model has. Integer sums, and all under `--precision=fast`, are instead scaled once for each
+// block.
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/dequantized.h"
 #include "compiler/optimize/products.h"
@@ -41,6 +42,8 @@ class BlockSum : TiledSum {
       for (Access* part : x_->parts()) *part = part->at(oldAxes);
   }
 
+  bool hasWholeZero() const { return !w_.zero || isInteger(ir::elementOf(w_.zero->source)); }
+
   /// Whether the rows are signed bytes, with one scale for each block.
   bool hasIntegerRows() const {
     return x_ && x_->hasIntegers() && fits(x_->range, I8) && !x_->zero && x_->scale &&
@@ -52,11 +55,32 @@ class BlockSum : TiledSum {
   /// A code from 0 up.
   Scalar field(ArrayRef<Dim> at) { return cast(load(w_.codes, at), I32) - w_.range.low; }
 
-  Tensor sumOfBlocks(function_ref<Scalar(Indices)> block) {
+  /// `block` gives the sum of a block's terms without their scale.
+  Tensor scaleBlocks(function_ref<Scalar(Indices)> block) {
     return sumUpTo(builder, c, inner_, F32, [&](const Indices& at, Scalar total) {
       const Scalar sum = block(at);
       if (inner_ == c.rank) return w_.scale ? sum * real(*w_.scale, at) : sum;
       return w_.scale ? mulAdd(sum, real(*w_.scale, at), total) : sum + total;
+    });
+  }
+
+  /// Adds the term at some indices to a total, given its weight's code less the zero point.
+  using AddTerm = function_ref<Scalar(const Indices&, Scalar steps, Scalar total)>;
+
+  /// `addBlock` adds each of a block's terms to a total. Scaling their sum, and not each weight,
+  /// saves a product, but huge activations can then overflow.
+  Tensor sumOfBlocks(function_ref<Scalar(const Indices&, Scalar total, AddTerm)> addBlock) {
+    auto addUnscaled = [&](const Indices& at, Scalar weight, Scalar total) {
+      return mulAdd(load(c.rows(), at), weight, total);
+    };
+    if (target.tradesAccuracy || !w_.scale)
+      return scaleBlocks(
+          [&](const Indices& at) { return addBlock(at, builder.literal(F32, 0), addUnscaled); });
+    return sumUpTo(builder, c, inner_, F32, [&](const Indices& block, Scalar start) {
+      const Scalar scale = real(*w_.scale, block);
+      return addBlock(block, start, [&](const Indices& at, Scalar steps, Scalar total) {
+        return addUnscaled(at, steps * scale, total);
+      });
     });
   }
 
@@ -66,33 +90,28 @@ class BlockSum : TiledSum {
     if (w_.hasIntegers()) type = w_.range.low < 0 ? I8 : U8;
     auto code = [&](const Indices& at) { return cast(load(w_.codes, at), type); };
     const Access codes = packed(tabulate(builder, c.domain, c.domain.size(), w_.codes, code));
-    return sumOfBlocks([&](const Indices& block) {
+    return sumOfBlocks([&](const Indices& block, Scalar start, AddTerm add) {
       const Scalar zero = w_.zero ? real(*w_.zero, block) : Scalar();
       auto step = [&](const Indices& at, Scalar total) {
-        const Scalar weight = zero ? real(codes, at) - zero : real(codes, at);
-        return mulAdd(load(c.rows(), at), weight, total);
+        return add(at, zero ? real(codes, at) - zero : real(codes, at), total);
       };
-      return sumOver(c, inner_, c.domain.size(), block, builder.literal(F32, 0), step);
+      return sumOver(c, inner_, c.domain.size(), block, start, step);
     });
   }
 
-  /// What `tabulate` makes of the rows, shared with other contractions that read them alike.
-  Access fromRows(llvm::StringRef purpose, size_t axes, function_ref<Scalar(Indices)> element) {
-    Access table = tabulate(builder, c.domain, axes, c.rows(), element);
-    mlir::OpBuilder& ops = builder.tensorOps();
-    const mlir::Attribute recipe = ops.getArrayAttr(
-        {ops.getStringAttr(purpose), ops.getAttr<ir::DimsAttr>(c.rows().indices),
-         ops.getAttr<ir::DimsAttr>(table.indices), ops.getAttr<ir::DimsAttr>(c.reduction())});
-    auto made = [&] { return Tensor(builder, table.source); };
-    table.source = derived(builder, c.rows().source, recipe, made).value();
-    return table;
-  }
-
+  /// Of each block of the rows. Contractions that read them alike share it.
   Access sumsOfRows() {
-    return fromRows("summed", inner_, [&](const Indices& block) {
+    Access table = tabulate(builder, c.domain, inner_, c.rows(), [&](const Indices& block) {
       auto step = [&](const Indices& at, Scalar total) { return total + real(c.rows(), at); };
       return sumOver(c, inner_, c.domain.size(), block, builder.literal(F32, 0), step);
     });
+    mlir::OpBuilder& ops = builder.tensorOps();
+    const mlir::Attribute recipe = ops.getArrayAttr({ops.getAttr<ir::DimsAttr>(c.rows().indices),
+                                                     ops.getAttr<ir::DimsAttr>(table.indices),
+                                                     ops.getAttr<ir::DimsAttr>(c.reduction())});
+    auto made = [&] { return Tensor(builder, table.source); };
+    table.source = derived(builder, c.rows().source, recipe, made).value();
+    return table;
   }
 
   /// What a field of 0 stands for, before it is scaled.
@@ -101,27 +120,30 @@ class BlockSum : TiledSum {
     return w_.zero ? low - real(*w_.zero, block) : low;
   }
 
-  /// A field is masked where it lies in its half of a word, which makes it too large by a power of
-  /// two. The rows are divided by that beforehand.
+  /// A field becomes a float where it lies in its half of a word. With all bits of the exponent set
+  /// first, one mask picks both the field and the exponent at which its lowest bit counts 1. That
+  /// gives a power of two plus the field, and subtracting the power and the zero point is exact.
   Tensor overFields() {
+    constexpr int kMantissa = 23, kBias = 127;
     const Access words = wordsOf(w_.codes, [&](const Indices& at) { return field(at); });
-    const Access sums = sumsOfRows();
-    const Access rows = fromRows("divided", c.domain.size(), [&](const Indices& at) {
-      constexpr int kMantissa = 23, kBias = 127;
-      const Scalar exponent = kBias - (integer(at.back() * bits_) & (kHalfBits - 1));
-      return load(c.rows(), at) * bitcast(exponent << kMantissa, F32);
-    });
-    auto addWord = [&](const Indices& outer, Scalar start) {
-      const Scalar whole = load(words, outer);
-      return sumOver(c, last(), last() + 1, outer, start, [&](const Indices& at, Scalar total) {
-        const Dim shift = at.back() * bits_, within = mod(shift, kHalfBits);
-        const Scalar mask = whole.like((1 << bits_) - 1) << integer(within);
-        const Scalar code = (whole >> integer(shift - within)) & mask;
-        return mulAdd(load(rows, at), cast(code, F32), total);
-      });
-    };
-    return sumOfBlocks([&](const Indices& block) {
-      return sumOver(c, inner_, last(), block, least(block) * load(sums, block), addWord);
+    // As a literal, LLVM would set it after each mask instead.
+    const Tensor exponentBits = builder.opaque(builder.full({}, I32, 0xFF << kMantissa));
+    return sumOfBlocks([&](const Indices& block, Scalar start, AddTerm add) {
+      const Scalar offset = hasWholeZero() ? least(block) : builder.literal(F32, w_.range.low);
+      const Scalar fraction = hasWholeZero() ? Scalar() : real(*w_.zero, block);
+      const Scalar exponents = exponentBits({});
+      auto addWord = [&](const Indices& outer, Scalar before) {
+        const Scalar whole = load(words, outer);
+        return sumOver(c, last(), last() + 1, outer, before, [&](const Indices& at, Scalar total) {
+          const Dim shift = at.back() * bits_, within = mod(shift, kHalfBits);
+          const Scalar power = (kBias + kMantissa - integer(within)) << kMantissa;
+          const Scalar mask = (whole.like((1 << bits_) - 1) << integer(within)) | power;
+          const Scalar raised = ((whole >> integer(shift - within)) | exponents) & mask;
+          const Scalar steps = bitcast(raised, F32) - (bitcast(power, F32) - offset);
+          return add(at, fraction ? steps - fraction : steps, total);
+        });
+      };
+      return sumOver(c, inner_, last(), block, start, addWord);
     });
   }
 
@@ -143,7 +165,7 @@ class BlockSum : TiledSum {
         return Scalars{dot(Primitive::DotQuads, codes, loadWord(c.rows(), at, kQuad), total[0])};
       })[0];
     };
-    return sumOfBlocks([&](const Indices& block) {
+    return scaleBlocks([&](const Indices& block) {
       const Scalar sum = sumOver(c, inner_, last(), block, builder.literal(I32, 0), addWord);
       return mulAdd(least(block), load(sums, block), cast(sum, F32)) * real(*x_->scale, block);
     });

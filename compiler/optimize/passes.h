@@ -20,6 +20,8 @@ struct Capabilities {
   bool smallQuads = false;
   /// Whether contractions may round their f32 operands to bf16.
   bool bf16Products = false;
+  /// Whether a result may be less accurate than its own terms allow: `--precision=fast`.
+  bool tradesAccuracy = false;
   bool winograd = false;
   /// Whether quantized and 16-bit weights stay so, and are widened in registers.
   bool narrowWeights = false;

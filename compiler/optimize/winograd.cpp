@@ -1,6 +1,9 @@
 // Winograd's minimal filtering for 3x3 convolutions of stride 1 with fixed weights. An m x m tile
 // of the result takes (m + 2)^2 products in place of 9 m^2.
 //
+// Floats take 2x2 tiles behind a guard (winograd_guard.h). Larger tiles carry an input's rounding
+// errors into results that do not depend on it, so they are left to `--precision=fast`.
+//
 // Integers stay exact. Their transforms fit 16 bits, and the sums wrap around. In place of
 // dividing, the output's transform works on a multiple of the result: it has the inverse of the
 // multiple's odd part, and shifts the rest away. That loses the highest bits, so it is done to the
@@ -9,6 +12,7 @@
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/packing.h"
 #include "compiler/optimize/value_range.h"
+#include "compiler/optimize/winograd_guard.h"
 #include "compiler/optimize/winograd_scheme.h"
 
 namespace ingot {
@@ -69,11 +73,12 @@ std::optional<Convolution> recognize(const Contraction& c) {
 
 class Rewriter {
  public:
-  Rewriter(Builder& builder, const Contraction& c, Convolution roles)
+  Rewriter(Builder& builder, const Contraction& c, Convolution roles, bool guarded)
       : builder_(builder),
         c_(c),
         roles_(std::move(roles)),
-        type_(ir::elementOf(c.operands[0].source)) {}
+        type_(ir::elementOf(c.operands[0].source)),
+        guarded_(guarded) {}
 
   /// Whether some scheme is clearly cheaper than the plain sum.
   bool choose(const Capabilities& target) {
@@ -91,33 +96,50 @@ class Rewriter {
     };
     const Primitive multiplier = type_ == F32 ? Primitive::MulAdd : Primitive::DotPairs;
     const bool quads = type_ == I32 && target.has(Primitive::DotQuads);
-    // Floats pay with precision too.
-    double best = (type_ == F32 ? 0.8 : 0.9) *
+    // Unguarded floats pay with precision too.
+    double best = (type_ == F32 && !guarded_ ? 0.8 : 0.9) *
                   cost(1, kTaps * kTaps, quads ? Primitive::DotQuads : multiplier, 0);
     if (target.ignoreCosts) best = INFINITY;
     // These four points lose about a third as much precision as 1, -1, 2 and -2 do.
     for (const Scheme& scheme :
          {Scheme{{1}}, type_ == F32 ? Scheme{{0.625, 1.5}} : Scheme{{1, 2}}}) {
-      if (type_ == I32 && !isExact(scheme)) continue;
+      if (type_ == I32 ? !isExact(scheme) : guarded_ && scheme.outputs() > 2) continue;
       const double own =
-          cost(scheme.outputs(), scheme.inputs() * scheme.inputs(), multiplier,
+          cost(scheme.outputs(), scheme.inputs() * scheme.inputs() + (guarded_ ? 1 : 0), multiplier,
                transform * (1 / estimate(channels()) + inputShare / estimate(features())));
       if (own < best) best = own, scheme_ = scheme;
     }
     for (const Dim& size : sizes(roles_.batch)) tiles_.push_back(size);
     if (scheme_.points.empty()) return false;
+    if (guarded_ && !target.ignoreCosts &&
+        !winograd_guard::isPromising(builder_, c_.operands[1], channels().value()))
+      return false;
     for (const Dim& size : sizes(roles_.spatial))
       tiles_.push_back(ceilDiv(size, scheme_.outputs()));
     return true;
   }
 
   Tensor rewrite(Constness& constness, const Capabilities& target) {
-    const Tensor input = as(type_, transformInput()), filter = as(type_, transformFilter());
-    Contraction products{{product(tiles_), points(), features(), channels()}, 3};
+    taps_ = filterTaps();
+    const Tensors transformed = transformInput();
+    const Tensor input = as(type_, transformed[0]);
+    Tensor filter = as(type_, transformFilter());
+    if (guarded_)
+      filter = concat(
+          {filter, reshape(winograd_guard::weighCentres(taps_), {1, channels(), features()})}, 0);
+    Contraction products{{product(tiles_), filter.dim(0), features(), channels()}, 3};
     const Indices at = axesOf(products.domain);
     products.operands = {Access{input.value(), {at[0], at[1], at[3]}},
                          Access{filter.value(), {at[1], at[3], at[2]}}};
-    const Tensor result = transformOutput(lowerContraction(builder_, products, constness, target));
+    const Tensor sums = lowerContraction(builder_, products, constness, target);
+    Tensor trusted;
+    if (guarded_) {
+      const Shape shape = {product(tiles_), features()};
+      const Indices tile = axesOf(shape);
+      trusted = winograd_guard::trustedTiles(
+          transformed[1], builder_.view(sums, shape, {tile[0], points(), tile[1]}));
+    }
+    const Tensor result = transformOutput(sums, trusted);
     Axes back(c_.rank);
     for (auto [i, axis] :
          llvm::enumerate(llvm::concat<size_t>(roles_.batch, roles_.spatial, roles_.features)))
@@ -159,12 +181,11 @@ class Rewriter {
 
   /// For each feature, the result if all of the input were in the middle of its range.
   Tensor middleOfResult() {
-    const Tensor taps = filterTaps();
     return builder_.generate({features()}, [&](ArrayRef<Dim> at) {
       auto add = [&](ArrayRef<Dim> i, ArrayRef<Scalar> total) {
-        return Scalars{total[0] + taps({i[0], i[1], i[2], at[0]})};
+        return Scalars{total[0] + taps_({i[0], i[1], i[2], at[0]})};
       };
-      return builder_.loops(taps.shape().drop_back(), builder_.literal(I32, 0), add)[0] *
+      return builder_.loops(taps_.shape().drop_back(), builder_.literal(I32, 0), add)[0] *
              middleOfInput();
     });
   }
@@ -187,42 +208,76 @@ class Rewriter {
                      columns, [&](const Scalars& column) { return column[i]; })));
   }
 
-  Tensor overTiles(Tensor target, const Dim& last,
-                   function_ref<void(Tensor, ArrayRef<Dim>, const Dim&)> body) {
+  Tensors overTiles(ArrayRef<Tensor> targets, const Dim& last,
+                    function_ref<void(ArrayRef<Tensor>, ArrayRef<Dim>, const Dim&)> body) {
     Shape domain = tiles_;
     domain.push_back(last);
-    return builder_.nest(target, domain, [&](ArrayRef<Tensor> out, ArrayRef<Dim> at) {
-      body(out[0], at, linearize(at.drop_back(), tiles_));
-    })[0];
+    return builder_.nest(targets, domain, [&](ArrayRef<Tensor> out, ArrayRef<Dim> at) {
+      body(out, at, linearize(at.drop_back(), tiles_));
+    });
   }
 
-  Tensor transformInput() {
-    // With a spare point, the tiles do not all fall into the same sets of a cache.
-    const Tensor target =
-        builder_.empty({product(tiles_), points() + 1, channels()}, transformedType());
+  /// The element at row `i` and column `j` of a tile's input. `at` is the tile, then a channel.
+  Scalar inputOfTile(Access input, ArrayRef<Dim> at, const Dim& i, const Dim& j) const {
+    if (input.guards.empty()) input.fill = 0;
+    Indices old(c_.domain.size());
+    for (auto [axis, index] : llvm::zip(roles_.batch, at)) old[axis] = index;
+    old[roles_.channels[0]] = at.back();
+    // The last tiles may reach beyond the last window.
+    for (auto [n, axis] : llvm::enumerate(roles_.spatial)) {
+      old[axis] = corner(at, n) + (n == 0 ? i : j);
+      input.guards.push_back(c_.domain[axis] + (kTaps - 2) - Dim::axis(axis, c_.domain[axis]));
+    }
+    return input.at(old).load(builder_);
+  }
+
+  /// Followed by the guard's peaks, if there is one.
+  Tensors transformInput() {
+    // With one more point, the tiles do not all fall into the same sets of a cache. It holds the
+    // guard's centres.
+    Tensors targets = {
+        builder_.empty({product(tiles_), points() + 1, channels()}, transformedType())};
+    if (guarded_) targets.push_back(builder_.empty({product(tiles_), channels()}, F32));
     Access input = c_.operands[0];
     if (input.guards.empty()) input.fill = 0;
     if (type_ == I32)
       input = narrowed(builder_, input, fits(rangeOfElements(input), U8) ? U8 : I16);
-    return overTiles(target, channels(), [&](Tensor out, ArrayRef<Dim> at, const Dim& tile) {
-      Indices old(c_.domain.size());
-      for (auto [axis, index] : llvm::zip(roles_.batch, at)) old[axis] = index;
-      old[roles_.channels[0]] = at.back();
+    const int64_t side = scheme_.inputs();
+    auto transformTile = [&](ArrayRef<Tensor> out, ArrayRef<Dim> at, const Dim& tile) {
+      Scalars square(points());
       auto element = [&](int64_t i, int64_t j) {
-        // The last tiles may reach beyond the last window.
-        Access access = input;
-        for (auto [n, axis] : llvm::enumerate(roles_.spatial)) {
-          old[axis] = corner(at, n) + (n == 0 ? i : j);
-          access.guards.push_back(c_.domain[axis] + (kTaps - 2) - Dim::axis(axis, c_.domain[axis]));
-        }
-        return cast(access.at(old).load(builder_), transformedType());
+        return square[i * side + j] = cast(inputOfTile(input, at, i, j), transformedType());
       };
       transformSquare(element, &Scheme::transformInput, [&](int64_t i, ArrayRef<Scalar> row) {
-        for (int64_t j = 0; j < std::ssize(row); ++j)
-          out.store({tile, i * scheme_.inputs() + j, at.back()}, row[j]);
+        for (int64_t j = 0; j < side; ++j) out[0].store({tile, i * side + j, at.back()}, row[j]);
       });
-      out.store({tile, points(), at.back()}, builder_.literal(transformedType(), 0));
-    });
+      Scalar last = builder_.literal(transformedType(), 0);
+      if (guarded_) {
+        const auto [peak, centre] = winograd_guard::measureTile(square);
+        out[1].store({tile, at.back()}, peak);
+        last = centre;
+      }
+      out[0].store({tile, points(), at.back()}, last);
+    };
+    return overTiles(targets, channels(), transformTile);
+  }
+
+  /// The results of a tile, row by row, as the plain sums. `at` is the tile, then a feature.
+  Scalars sumDirectly(ArrayRef<Dim> at) {
+    const int64_t side = scheme_.outputs();
+    auto addTerms = [&](ArrayRef<Dim> term, ArrayRef<Scalar> old) {
+      Indices place(at);
+      place.back() = term[2];
+      const Scalar weight = taps_({term[0], term[1], term[2], at.back()});
+      Scalars sums;
+      for (int64_t n = 0; n < side * side; ++n)
+        sums.push_back(
+            mulAdd(inputOfTile(c_.operands[0], place, term[0] + n / side, term[1] + n % side),
+                   weight, old[n]));
+      return sums;
+    };
+    return builder_.loops(taps_.shape().drop_back(), Scalars(side * side, builder_.literal(F32, 0)),
+                          addTerms);
   }
 
   Tensor filterTaps() {
@@ -236,7 +291,6 @@ class Rewriter {
   }
 
   Tensor transformFilter() {
-    const Tensor taps = filterTaps();
     std::vector<double> rows = scheme_.filterMatrix();
     if (type_ == F32)
       for (auto [i, entry] : llvm::enumerate(rows)) entry /= scheme_.divisors()[i / kTaps];
@@ -249,7 +303,7 @@ class Rewriter {
         for (int64_t j = 0; j < kTaps; ++j) {
           const Scalar weight = matrix({floorDiv(at[0], scheme_.inputs()), i}) *
                                 matrix({mod(at[0], scheme_.inputs()), j});
-          sum = mulAdd(weight, taps({i, j, at[1], at[2]}), sum);
+          sum = mulAdd(weight, taps_({i, j, at[1], at[2]}), sum);
         }
       return cast(sum, transformedType());
     });
@@ -263,7 +317,8 @@ class Rewriter {
     });
   }
 
-  Tensor transformOutput(Tensor products) {
+  /// Without `trusted`, all tiles are.
+  Tensor transformOutput(Tensor products, Tensor trusted) {
     Shape shape = sizes(roles_.batch);
     const Shape image = sizes(roles_.spatial);
     shape.append({image[0], image[1], features()});
@@ -278,26 +333,34 @@ class Rewriter {
       const Scalar middle = middles({feature});
       return ((multiplied - (middle << shift)) >> shift) + middle;
     };
-    const Tensor result = overTiles(
-        builder_.empty(shape, type_), features(),
-        [&](Tensor out, ArrayRef<Dim> at, const Dim& tile) {
-          auto element = [&](int64_t i, int64_t j) {
-            const Scalar sum = products({tile, i * scheme_.inputs() + j, at.back()});
-            if (type_ == F32) return sum;
-            return sum * static_cast<int32_t>(std::llround(multiple / (divisors[i] * divisors[j])) *
-                                              inverse);
-          };
-          transformSquare(element, &Scheme::transformOutput, [&](int64_t i, ArrayRef<Scalar> row) {
-            ifBelow(corner(at, 0) + i, image[0], [&] {
-              for (int64_t j = 0; j < std::ssize(row); ++j) {
-                Indices indices(at.take_front(roles_.batch.size()));
-                indices.append({corner(at, 0) + i, corner(at, 1) + j, at.back()});
-                ifBelow(corner(at, 1) + j, image[1],
-                        [&] { out.store(indices, divided(row[j], at.back())); });
-              }
-            });
-          });
+    const int64_t side = scheme_.outputs();
+    auto finishTile = [&](ArrayRef<Tensor> out, ArrayRef<Dim> at, const Dim& tile) {
+      auto element = [&](int64_t i, int64_t j) {
+        const Scalar sum = products({tile, i * scheme_.inputs() + j, at.back()});
+        if (type_ == F32) return sum;
+        return sum *
+               static_cast<int32_t>(std::llround(multiple / (divisors[i] * divisors[j])) * inverse);
+      };
+      auto storeRow = [&](int64_t i, ArrayRef<Scalar> row) {
+        ifBelow(corner(at, 0) + i, image[0], [&] {
+          for (int64_t j = 0; j < side; ++j) {
+            Indices indices(at.take_front(roles_.batch.size()));
+            indices.append({corner(at, 0) + i, corner(at, 1) + j, at.back()});
+            ifBelow(corner(at, 1) + j, image[1],
+                    [&] { out[0].store(indices, divided(row[j], at.back())); });
+          }
         });
+      };
+      if (!trusted) return transformSquare(element, &Scheme::transformOutput, storeRow);
+      const Dim isTrusted = builder_.checkedIndex(trusted({tile}), 2);
+      Scalars square;
+      transformSquare(element, &Scheme::transformOutput,
+                      [&](int64_t, ArrayRef<Scalar> row) { llvm::append_range(square, row); });
+      square = builder_.loop(1 - isTrusted, square,
+                             [&](const Dim&, ArrayRef<Scalar>) { return sumDirectly(at); });
+      for (int64_t i = 0; i < side; ++i) storeRow(i, ArrayRef(square).slice(i * side, side));
+    };
+    const Tensor result = overTiles(builder_.empty(shape, type_), features(), finishTile)[0];
     result.value().getDefiningOp()->setAttr(ir::kTiled, builder_.tensorOps().getUnitAttr());
     return result;
   }
@@ -306,7 +369,10 @@ class Rewriter {
   const Contraction& c_;
   Convolution roles_;
   ElementType type_;
+  bool guarded_;
   Scheme scheme_;
+  /// [kTaps, kTaps, channels, features].
+  Tensor taps_;
   /// The batch, then the number of tiles along each spatial axis.
   Shape tiles_;
 };
@@ -323,7 +389,9 @@ Tensor lowerByWinograd(Builder& builder, const Contraction& contraction, Constne
   if (!target.winograd || !suits || constness.of(filter.source) == Settled::AtCall) return {};
   const std::optional<Convolution> roles = recognize(contraction);
   if (!roles) return {};
-  Rewriter rewriter(builder, contraction, *roles);
+  const bool guarded = type == F32 && !target.tradesAccuracy;
+  if (guarded && !contraction.domain[roles->channels[0]].isConstant()) return {};
+  Rewriter rewriter(builder, contraction, *roles, guarded);
   return rewriter.choose(target) ? rewriter.rewrite(constness, target) : Tensor();
 }
 

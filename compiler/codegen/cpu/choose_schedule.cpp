@@ -73,9 +73,17 @@ class Scheduler {
     return llvm::none_of(statements_, [&](const Statement* s) {
       if (s->kind != Kind::Loop) return !s->blocks.empty();
       return s->dim.dependsOn(kernel_.axes[axis]) || llvm::any_of(statements_, [&](auto* let) {
-               return let->kind == Kind::Let && s->dim.dependsOn(kernel_.axes[let->axis]);
+               return let->kind == Kind::Let && s->dim.dependsOn(kernel_.axes[let->axis]) &&
+                      !isUniformAlong(*let, axis);
              });
     });
+  }
+
+  /// Whether a statement is known to give one scalar for all points that differ in `axis`.
+  bool isUniformAlong(const Statement& s, unsigned axis) const {
+    const ArrayRef<Statement> outermost = kernel_.body.statements;
+    return !s.ordered && !s.dependsOn(axis) &&
+           llvm::any_of(outermost, [&](const Statement& each) { return &each == &s; });
   }
 
   void chooseColumns() {

@@ -20,10 +20,12 @@ constexpr double kRounder = 0x1.8p23;
 constexpr double kLn2High = 0x1.62ep-1, kLn2Low = std::numbers::ln2 - kLn2High;
 
 /// For each power, its coefficients in Taylor's series of erf around 0, 1/8, 2/8 and so on.
+/// Around the last point it is the constant 1, which erf must reach and is within 1.2 ULP of there.
 auto seriesOfErf() {
   constexpr int kPoints = 32, kTerms = 6;
-  std::array<std::array<float, kPoints>, kTerms> terms;
-  for (int i = 0; i < kPoints; ++i) {
+  std::array<std::array<float, kPoints>, kTerms> terms{};
+  terms[0].back() = 1;
+  for (int i = 0; i + 1 < kPoints; ++i) {
     const double at = i / 8.0;
     double before = 0, term = 2 * std::numbers::inv_sqrtpi * std::exp(-at * at);
     terms[0][i] = static_cast<float>(std::erf(at));
@@ -117,7 +119,7 @@ class Math {
   }
 
  private:
-  /// Taylor's series around the nearest eighth. Beyond the last, erf rounds to 1.
+  /// Taylor's series around the nearest eighth.
   Value* erfByTable(Value* x) {
     static const auto terms = seriesOfErf();
     Value* size = atMost(abs(x), 3.93);

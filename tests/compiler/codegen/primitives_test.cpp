@@ -129,6 +129,28 @@ TEST_P(Operations, MathStaysWithinAFewUlpsInF32) {
   expectFunctions(isOnGpu() ? 5 : 3, F32, floatsAcrossTheRange(ulpStride()), mathFunctions());
 }
 
+TEST_P(Operations, MathReachesItsLimits) {
+  auto expectLimits = [&]<typename T>(ElementType type, std::vector<T> sizes,
+                                      const std::vector<Primitive>& functions, bool negative) {
+    for (T& size : sizes) size = negative ? -size : size;
+    expectWithinUlps(
+        0, {vectorOf(type, sizes)},
+        [&](Builder&, ArrayRef<Tensor> x) {
+          return llvm::map_to_vector<2>(functions, [&](Primitive f) { return apply(f, x); });
+        },
+        [&](size_t i) { return std::string(nameOf(functions[i])); }, false);
+  };
+  for (const bool negative : {false, true}) {
+    // Enough of them to fill the widest vector.
+    std::vector<float> near(32), far(32);
+    for (int i = 0; i < 32; ++i) near[i] = 4 + std::exp2f(4 * i) / 8, far[i] = 105 + near[i];
+    near.back() = far.back() = INFINITY;
+    expectLimits(F32, near, {Erf}, negative);
+    expectLimits(F32, far, {Exp, Expm1, Tanh, Erfc, Sinh, Cosh}, negative);
+    expectLimits(F64, std::vector<double>{750, 1e10, 1e308, INFINITY}, {Exp, Tanh, Erf}, negative);
+  }
+}
+
 TEST_P(Operations, ConstantAndEqualOperandsAreNotFoldedAway) {
   const std::vector<float> values = {NAN, INFINITY, -INFINITY, -2, 0.0F, -0.0F, 3};
   expectWithinUlps(

@@ -67,20 +67,44 @@ TEST(Networks, AConvolutionTakesInItsEpilogue) {
       1);
 }
 
+/// Its weights are not round numbers, so that Winograd's method suits it.
+Tensor trainedConvolution(Builder& b, Tensor x, int64_t features) {
+  Array filter = counting({3, 3, x.dim(-1).value(), features});
+  for (double& value : filter.values) value = std::sin(value * value);
+  const Window window{.padding = {1, 1}};
+  return convolve(x, b.constant(filter.toHost()), {window, window}) + weights(b, {features});
+}
+
 TEST(Networks, WinogradTakesThreeKernelsWithTheEpilogueInTheLast) {
+  const CompileOptions fast = {.precision = Precision::Fast};
   for (const int64_t side : {10, 13, 16})
     EXPECT_EQ(dispatchesOf({scrambled({1, side, side + 1, 64}), scrambled({1, side, side + 1, 72})},
-                           RESULTS(relu(convolution(b, x[0], 72) + x[1]))),
+                           RESULTS(relu(convolution(b, x[0], 72) + x[1])), false, fast),
               3);
-  EXPECT_EQ(dispatchesOf({scrambled({2, 17, 15, 60})}, RESULTS(convolution(b, x[0], 64, 1, 0))), 3);
+  EXPECT_EQ(dispatchesOf({scrambled({2, 17, 15, 60})}, RESULTS(convolution(b, x[0], 64, 1, 0)),
+                         false, fast),
+            3);
+}
+
+TEST(Networks, WinogradsGuardTakesOneKernelMore) {
+  EXPECT_EQ(dispatchesOf({scrambled({1, 13, 14, 128}), scrambled({1, 13, 14, 136})},
+                         RESULTS(relu(trainedConvolution(b, x[0], 136) + x[1]))),
+            4);
+}
+
+TEST(Networks, RoundWeightsAreSummedDirectly) {
+  // In the two pieces of a long sum.
+  EXPECT_EQ(dispatchesOf({scrambled({1, 14, 14, 96})}, RESULTS(convolution(b, x[0], 96))), 2);
 }
 
 TEST(Networks, WinogradTakesDynamicSizes) {
   const FunctionBody body = [](Builder& b, ArrayRef<Tensor> x) {
-    return Tensors{
-        relu(convolution(b, assumeShape(x[0], {x[0].dim(0), x[0].dim(1), x[0].dim(2), 64}), 64))};
+    const Tensor input = assumeShape(x[0], {x[0].dim(0), x[0].dim(1), x[0].dim(2), 128});
+    return Tensors{relu(trainedConvolution(b, input, 128))};
   };
-  EXPECT_EQ(dispatchesOf({scrambled({2, 9, 6, 64})}, body, true), 3);
+  EXPECT_EQ(dispatchesOf({scrambled({2, 9, 6, 128})}, body, true), 4);
+  EXPECT_EQ(dispatchesOf({scrambled({2, 9, 6, 128})}, body, true, {.precision = Precision::Fast}),
+            3);
 }
 
 TEST(Networks, WinogradWritesAllOfItsTensors) {
