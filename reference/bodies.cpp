@@ -3,7 +3,7 @@
 
 #include <llvm/ADT/TypeSwitch.h>
 
-#include "reference/scalars.h"
+#include "reference/rounding_noise.h"
 #include "reference/tensor_ops.h"
 
 namespace ingot::reference {
@@ -47,13 +47,21 @@ class Reader {
   std::vector<Formula> guards_;
 };
 
-/// The addition that is the only use of a loop's carried f32, and gives only its next value.
+/// For a plain sum, the op that adds each term. Its carried float has one use, which gives only its
+/// next value: an addition, or an inner loop that carries it on as a plain sum.
 ir::ApplyOp plainSumOf(mlir::BlockArgument carried) {
-  if (ir::elementOf(carried) != ElementType::F32 || !carried.hasOneUse()) return {};
-  auto add = mlir::dyn_cast<ir::ApplyOp>(*carried.user_begin());
-  const bool plain = add && add.getPrimitive() == Primitive::Add && add->hasOneUse() &&
-                     ir::yieldedBy(*carried.getParentRegion())[carried.getArgNumber()] == add;
-  return plain ? add : nullptr;
+  if (!isFloat(ir::elementOf(carried)) || !carried.hasOneUse()) return {};
+  const mlir::Value next = ir::yieldedBy(*carried.getParentRegion())[carried.getArgNumber()];
+  mlir::OpOperand& use = *carried.use_begin();
+  if (next.getDefiningOp() != use.getOwner() || !next.hasOneUse()) return {};
+  const unsigned position = use.getOperandNumber();
+  if (auto inner = mlir::dyn_cast<ir::LoopOp>(use.getOwner()))
+    return next == inner.getResult(position) ? plainSumOf(inner.getBody().getArgument(position))
+                                             : nullptr;
+  auto add = mlir::dyn_cast<ir::ApplyOp>(use.getOwner());
+  const bool adds = add && (add.getPrimitive() == Primitive::Add ||
+                            (add.getPrimitive() == Primitive::MulAdd && position == 2));
+  return adds ? add : nullptr;
 }
 
 class Body {
@@ -103,16 +111,28 @@ class Body {
   }
 
   Step prepare(ir::ApplyOp op) {
+    if (Terms* terms = sums_.lookup(op)) return prepareTerm(op, *terms);
     Cells inputs = cellsOf(op.getInputs());
-    if (double* sum = sums_.lookup(op))
-      return [sum, term = inputs[isCarriedInto(op, 0) ? 1 : 0], f32 = Encoding(ElementType::F32)] {
-        *sum += f32.toDouble(*term);
-      };
     inputs.resize(3, Cells::value_type{inputs[0]});
     const Operation operation{op.getPrimitive(), Encoding(ir::elementOf(op.getInputs()[0])),
                               Encoding(ir::elementOf(op))};
-    return [operation, result = cellOf(op), a = inputs[0], b = inputs[1], c = inputs[2]] {
-      *result = operation(*a, *b, *c);
+    return [operation, result = cellOf(op), a = inputs[0], b = inputs[1], c = inputs[2],
+            noise = environment_.noise] {
+      *result = noise ? noise->apply(operation, *a, *b, *c) : operation(*a, *b, *c);
+    };
+  }
+
+  Step prepareTerm(ir::ApplyOp add, Terms& terms) {
+    const Cells inputs = cellsOf(add.getInputs());
+    const Encoding type(ir::elementOf(add));
+    const Cell* first = inputs[isCarriedInto(add, 0) ? 1 : 0];
+    const Cell* second = add.getPrimitive() == Primitive::MulAdd ? inputs[1] : nullptr;
+    return [&terms, type, first, second, noise = environment_.noise] {
+      const double a = type.toDouble(*first), b = second ? type.toDouble(*second) : 1;
+      if (noise)
+        terms += noise->product(a, b, type);
+      else
+        terms.sum += a * b;
     };
   }
 
@@ -158,24 +178,27 @@ class Body {
 
   Step prepare(ir::LoopOp op) {
     // The order of a plain sum is free, so it is kept in double, which is close to every order.
-    std::vector<std::pair<Cell*, double*>> sums;
+    // The outermost of its loops starts and ends it.
+    std::vector<std::tuple<Cell*, Terms*, Encoding>> sums;
     for (auto [carried, result] : llvm::zip(op.getBody().getArguments(), op.getResults()))
-      if (const ir::ApplyOp add = plainSumOf(carried))
-        sums.emplace_back(cellOf(result), sums_[add] = &sumStorage_.emplace_back());
+      if (const ir::ApplyOp add = plainSumOf(carried); add && !sums_.contains(add))
+        sums.emplace_back(cellOf(result), sums_[add] = &sumStorage_.emplace_back(),
+                          Encoding(ir::elementOf(result)));
     int64_t& variable = cursor_.declare(op.getVariable());
     return [&variable, sums, extent = extentOf(op.getVariable()), inits = cellsOf(op.getInits()),
             carried = cellsOf(op.getBody().getArguments()), body = prepare(op.getBody()),
             yielded = cellsOf(ir::yieldedBy(op.getBody())), results = cellsOf(op.getResults()),
-            f32 = Encoding(ElementType::F32)] {
+            noise = environment_.noise] {
       assign(results, inits);
-      for (auto [cell, sum] : sums) *sum = f32.toDouble(*cell);
+      for (auto [cell, terms, type] : sums) *terms = Terms::from(type.toDouble(*cell));
       const int64_t end = extent();
       for (variable = 0; variable < end; ++variable) {
         assign(carried, results);
         run(body);
         assign(results, yielded);
       }
-      for (auto [cell, sum] : sums) *cell = f32.fromDouble(*sum);
+      for (auto [cell, terms, type] : sums)
+        *cell = noise ? noise->total(*terms, type) : type.fromDouble(terms->sum);
     };
   }
 
@@ -211,8 +234,9 @@ class Body {
   ArrayRef<NewTensor> outputs_;
   llvm::DenseMap<mlir::Value, Cell*> cells_;
   std::deque<Cell> storage_;
-  llvm::DenseMap<mlir::Operation*, double*> sums_;
-  std::deque<double> sumStorage_;
+  /// By the op that adds each term.
+  llvm::DenseMap<mlir::Operation*, Terms*> sums_;
+  std::deque<Terms> sumStorage_;
 };
 
 std::vector<HostTensor> finish(ArrayRef<NewTensor> outputs) {

@@ -1,6 +1,6 @@
 // Runs `contract`. Floats are summed in double. For speed, one axis along which the elements are
 // evenly spaced is taken a whole row at a time, with the indices checked at both ends.
-#include "reference/scalars.h"
+#include "reference/rounding_noise.h"
 #include "reference/tensor_ops.h"
 
 namespace ingot::reference {
@@ -47,14 +47,37 @@ class Contraction {
     }
   }
 
+  /// Integers wrap, so their signs make no difference.
+  template <typename Element>
+  void runOnIntegers(const NewTensor& result) {
+    const Encoding type(result.tensor.type);
+    run<Element, uint64_t>(
+        result, [](uint64_t a, uint64_t b) { return a * b; },
+        [&](uint64_t sum) { return type.fromBits(sum); });
+  }
+
+  template <typename Element>
+  void runOnFloats(const NewTensor& result, RoundingNoise* noise) {
+    const Encoding type(result.tensor.type);
+    if (noise)
+      run<Element, Terms>(
+          result, [&](double a, double b) { return noise->product(a, b, type); },
+          [&](const Terms& terms) { return noise->total(terms, type); });
+    else
+      run<Element, double>(
+          result, [](double a, double b) { return a * b; },
+          [&](double sum) { return type.fromDouble(sum); });
+  }
+
+ private:
+  static constexpr size_t kNoAxis = -1;
+
   template <typename Element, typename Sum>
-  void run(const NewTensor& result) {
-    const size_t count = result.tensor.bytes.size() / sizeof(Element);
-    const NewTensor memory = allocate(ElementType::U64, result.tensor.shape);
-    auto* sums = reinterpret_cast<Sum*>(memory.data);
+  void run(const NewTensor& result, auto multiply, auto finish) {
+    std::vector<Sum> sums(result.tensor.bytes.size() / sizeof(Element));
     const int64_t length = inner_ == kNoAxis ? 1 : cursor_.domain()[inner_];
     const std::byte *left = lhs_.bytes.data(), *right = rhs_.bytes.data();
-    auto read = [](const std::byte* data, Row row, int64_t i) -> Sum {
+    auto read = [](const std::byte* data, Row row, int64_t i) {
       Element element;
       std::memcpy(&element, data + (row.start + i * row.stride) * sizeof(Element), sizeof(Element));
       return element;
@@ -62,24 +85,18 @@ class Contraction {
     for (bool more = true; more; more = cursor_.advance(inner_)) {
       const auto [lhs, rhs, out] = rowsAlong(inner_);
       if (out.stride == 0) {
-        Sum sum = 0;
-        for (int64_t i = 0; i < length; ++i) sum += read(left, lhs, i) * read(right, rhs, i);
-        sums[out.start] += sum;
+        Sum sum = sums[out.start];
+        for (int64_t i = 0; i < length; ++i)
+          sum += multiply(read(left, lhs, i), read(right, rhs, i));
+        sums[out.start] = sum;
       } else {
         for (int64_t i = 0; i < length; ++i)
-          sums[out.start + i * out.stride] += read(left, lhs, i) * read(right, rhs, i);
+          sums[out.start + i * out.stride] += multiply(read(left, lhs, i), read(right, rhs, i));
       }
     }
-    const Encoding type(result.tensor.type);
-    for (size_t i = 0; i < count; ++i) {
-      const Cell cell =
-          std::is_floating_point_v<Sum> ? type.fromDouble(sums[i]) : type.fromBits(sums[i]);
-      cell.write(result.data + i * sizeof(Element), sizeof(Element));
-    }
+    for (auto [i, sum] : llvm::enumerate(sums))
+      finish(sum).write(result.data + i * sizeof(Element), sizeof(Element));
   }
-
- private:
-  static constexpr size_t kNoAxis = -1;
 
   /// Of lhs, rhs and the result, through the cursor's point.
   Rows rowsAlong(size_t position) {
@@ -110,21 +127,20 @@ HostTensor evaluate(ir::ContractOp op, const Environment& environment) {
   if (cursor.isEmpty()) return result.tensor;
   Contraction contraction(op, environment, cursor);
   const ElementType type = result.tensor.type;
-  // Integers wrap, so their signs make no difference.
   if (type == ElementType::F32)
-    contraction.run<float, double>(result);
+    contraction.runOnFloats<float>(result, environment.noise);
   else if (type == ElementType::F64)
-    contraction.run<double, double>(result);
+    contraction.runOnFloats<double>(result, environment.noise);
   else if (!isInteger(type))
     fail("internal error: a contraction has the type {}", nameOf(type));
   else if (byteSize(type) == 1)
-    contraction.run<uint8_t, uint64_t>(result);
+    contraction.runOnIntegers<uint8_t>(result);
   else if (byteSize(type) == 2)
-    contraction.run<uint16_t, uint64_t>(result);
+    contraction.runOnIntegers<uint16_t>(result);
   else if (byteSize(type) == 4)
-    contraction.run<uint32_t, uint64_t>(result);
+    contraction.runOnIntegers<uint32_t>(result);
   else
-    contraction.run<uint64_t, uint64_t>(result);
+    contraction.runOnIntegers<uint64_t>(result);
   return result.tensor;
 }
 

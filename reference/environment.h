@@ -9,6 +9,8 @@
 
 namespace ingot::reference {
 
+class RoundingNoise;
+
 /// A tensor that is still being written.
 struct NewTensor {
   HostTensor tensor;
@@ -22,6 +24,8 @@ NewTensor copyOf(const HostTensor& tensor);
 struct Environment {
   Symbols symbols;
   llvm::DenseMap<mlir::Value, HostTensor> tensors;
+  /// Null in an exact run.
+  RoundingNoise* noise = nullptr;
 
   const HostTensor& operator[](mlir::Value value) const;
   std::vector<HostTensor> operator[](mlir::ValueRange values) const;

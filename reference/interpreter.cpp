@@ -37,8 +37,11 @@ bool isSymbol(const Dim& dim) { return dim.asAtom() && dim.asAtom()->kind == Ato
 /// The ops of one call that run on the host.
 class Call {
  public:
-  Call(Globals& globals, ParameterLookup parameters, Watcher watcher = nullptr)
-      : globals_(globals), parameters_(std::move(parameters)), watcher_(std::move(watcher)) {}
+  Call(Globals& globals, ParameterLookup parameters, Watcher watcher = nullptr,
+       RoundingNoise* noise = nullptr)
+      : globals_(globals), parameters_(std::move(parameters)), watcher_(std::move(watcher)) {
+    environment_.noise = noise;
+  }
 
   HostTensors enter(ir::FunctionOp function, const format::SignatureT& signature,
                     std::span<const HostTensor> inputs) {
@@ -262,33 +265,26 @@ std::optional<std::vector<mlir::Operation*>> constantSources(mlir::Value tensor)
 
 }  // namespace
 
-struct Interpreter::State {
-  const ir::Program& program;
-  ParameterLookup parameters;
-  Globals globals;
-};
-
-Interpreter::Interpreter(const ir::Program& program, ParameterLookup parameters)
-    : state_(new State{program, std::move(parameters), Globals(program.globals.size())}) {
-  Call(state_->globals, state_->parameters).enter(program.initializer, {}, {});
+Interpreter::Interpreter(const ir::Program& program, ParameterLookup parameters,
+                         RoundingNoise* noise)
+    : program_(program), parameters_(std::move(parameters)), globals_(program.globals.size()) {
+  Call(globals_, parameters_, nullptr, noise).enter(program.initializer, {}, {});
 }
 
-Interpreter::~Interpreter() = default;
-
 HostTensors Interpreter::call(size_t function, std::span<const HostTensor> inputs,
-                              const Watcher& watcher) {
-  const format::SignatureT& signature = state_->program.signatures.at(function);
+                              const Watcher& watcher, RoundingNoise* noise) {
+  const format::SignatureT& signature = program_.signatures.at(function);
   checkInputs(signature, inputs);
-  Globals globals = state_->globals;  // A failed call leaves them as they were.
-  HostTensors results = Call(globals, state_->parameters, watcher)
-                            .enter(state_->program.functions[function], signature, inputs);
-  state_->globals = std::move(globals);
+  Globals globals = globals_;  // A failed call leaves them as they were.
+  HostTensors results = Call(globals, parameters_, watcher, noise)
+                            .enter(program_.functions[function], signature, inputs);
+  globals_ = std::move(globals);
   return results;
 }
 
 void Interpreter::seed(uint64_t seed) {
   bool found = false;
-  for (auto [declared, global] : llvm::zip(state_->program.globals, state_->globals)) {
+  for (auto [declared, global] : llvm::zip(program_.globals, globals_)) {
     if (!format::isRandomState(declared.name)) continue;
     found = true;
     const format::RandomState state{seed};

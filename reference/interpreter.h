@@ -3,7 +3,7 @@
 #pragma once
 
 #include <functional>
-#include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -14,25 +14,27 @@ namespace ingot::reference {
 
 using ParameterLookup = std::function<Bytes(const format::ConstantT& parameter)>;
 
+class RoundingNoise;
 class Symbols;
-/// Sees each tensor that an op makes, and may change its elements.
-using Watcher = std::function<void(mlir::Value, HostTensor&, const Symbols&)>;
+/// Sees each tensor that an op makes.
+using Watcher = std::function<void(mlir::Value, const HostTensor&, const Symbols&)>;
 
 class Interpreter {
  public:
-  /// Runs the initializer. `program` must outlive this.
-  Interpreter(const ir::Program& program, ParameterLookup parameters);
-  ~Interpreter();
+  /// Runs the initializer. `program` must outlive this. A copy has globals of its own.
+  Interpreter(const ir::Program& program, ParameterLookup parameters,
+              RoundingNoise* noise = nullptr);
 
   /// The inputs have the signature's count, types, ranks and static sizes.
   std::vector<HostTensor> call(size_t function, std::span<const HostTensor> inputs,
-                               const Watcher& watcher = nullptr);
+                               const Watcher& watcher = nullptr, RoundingNoise* noise = nullptr);
   /// Restarts the random ops from `seed`. Fails if there are none.
   void seed(uint64_t seed);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  const ir::Program& program_;
+  ParameterLookup parameters_;
+  std::vector<std::optional<HostTensor>> globals_;
 };
 
 /// The value of a tensor that depends on constants alone, or nothing when it does not. Its ops

@@ -83,7 +83,8 @@ const std::vector<format::SignatureT>& Diagnosis::signatures() const {
 std::optional<Failure> Diagnosis::findFailure(size_t function, std::vector<HostTensor> inputs,
                                               Shrink shrink) const {
   Case whole{copyFunction(state_->program, function), std::move(inputs)};
-  const Judge judge{std::bind_front(runOnDevice, state_->options), state_->options.parameters};
+  const Judge judge{std::bind_front(runOnDevice, state_->options), state_->options.parameters,
+                    state_->options.device != "cpu"};
   const Finding finding = judge(whole);
   if (finding.kind == Finding::Kind::Agrees) return std::nullopt;
   if (finding.kind == Finding::Kind::ReferenceFails) throw Error(finding.text);
@@ -114,7 +115,7 @@ std::optional<std::string> Diagnosis::findFirstNan(size_t function,
   };
   for (auto [i, input] : llvm::enumerate(inputs)) look(inputText(signatures()[function], i), input);
   reference::Interpreter(state_->program, state_->options.parameters)
-      .call(function, inputs, [&](mlir::Value value, HostTensor& tensor, const auto&) {
+      .call(function, inputs, [&](mlir::Value value, const HostTensor& tensor, const auto&) {
         look(ir::describe(value.getLoc()), tensor);
       });
   return found;

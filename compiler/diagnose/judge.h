@@ -32,6 +32,8 @@ struct Finding {
 struct Judge {
   Device device;
   reference::ParameterLookup parameters;
+  /// Whether the device may take subnormal numbers for zero.
+  bool flushes = false;
 
   /// In a process of its own.
   Finding operator()(const Case& tried) const;

@@ -29,7 +29,7 @@ struct Recording {
       : program(recorded.program), body(ir::FunctionOp(program.functions[0]).getBody().front()) {
     for (auto [argument, input] : llvm::zip(body.getArguments(), recorded.inputs))
       values[argument] = {ir::elementOf(argument), input.shape, input.bytes};
-    auto record = [&](mlir::Value value, HostTensor& tensor, const reference::Symbols& now) {
+    auto record = [&](mlir::Value value, const HostTensor& tensor, const reference::Symbols& now) {
       if (value.getParentBlock() == &body) values[value] = tensor, symbols = now;
     };
     reference::Interpreter(program, parameters).call(0, recorded.inputs, record);

@@ -35,7 +35,7 @@ Values raggedSumStep(Generator& g) {
     })[0];
   });
   const auto terms = static_cast<double>(g.sizeOf(length) + 1);
-  return {computed(sums, terms * x.bound, terms * x.error)};
+  return {computed(sums, terms * x.bound)};
 }
 
 /// Reductions that may be reordered, beside one that may not and one that reads another.
@@ -50,7 +50,7 @@ Values jointReduceStep(Generator& g) {
         return Scalars{old[0] + next[0], second[kind]};
       });
   const double bound = x.bound * x.bound * static_cast<double>(g.sizeOf(x.shape()[axis]) + 1);
-  return {computed(both[0], bound, 0), computed(both[1], bound, 0)};
+  return {computed(both[0], bound), computed(both[1], bound)};
 }
 
 Values branchingStep(Generator& g) {
@@ -66,7 +66,7 @@ Values branchingStep(Generator& g) {
     };
     return builder.branch(a > 1, countDown, [&] { return Scalars{a}; })[0];
   });
-  return {computed(result, 64, 0)};
+  return {computed(result, 64)};
 }
 
 /// Each line reads what it has just written, in two results that start as one tensor.
@@ -85,7 +85,7 @@ Values recurrenceStep(Generator& g) {
                        });
                      });
   const double bound = x.bound * static_cast<double>(g.sizeOf(length) + 2);
-  return {computed(results[0], bound, 0), computed(results[1], bound, 0)};
+  return {computed(results[0], bound), computed(results[1], bound)};
 }
 
 constexpr auto kSteps = std::to_array<Step>({

@@ -14,15 +14,13 @@ Value contracted(Generator& g, Tensor result, const Value& a, const Value& b, co
   const double terms = std::max<double>(g.sizeOf(depth), 1);
   const double cost = isComplex(a.type()) || a.type() == ElementType::Bool ? 100 : 1;
   Generator::need(cost * terms * g.sizeOf(result.count()) <= kMaxProducts);
-  const double error =
-      a.isExact() && b.isExact() ? 0 : terms * (a.error * (b.bound + b.error) + b.error * a.bound);
-  return computed(result, terms * a.bound * b.bound, error);
+  return computed(result, terms * a.bound * b.bound);
 }
 
 /// Keeps sums of products exact, most of the time.
 Value factor(Generator& g, const Wanted& wanted) {
   const Value x = g.operand(wanted);
-  const bool tame = x.isExact() && isCommonFloat(x.type()) && x.bound > 2000;
+  const bool tame = isCommonFloat(x.type()) && x.bound > 2000 && std::isfinite(x.bound);
   return g.dice.percent(70) && tame ? tamed(x) : x;
 }
 
@@ -48,7 +46,7 @@ Value withEpilogue(Generator& g, Value y) {
   for (ArrayRef<Dim> shape : {y.shape().take_back(), y.shape()}) {
     if (g.dice.percent(40)) continue;
     const Value term = g.partner(shape, y.type(), shape.size() == 1 ? 85 : 5);
-    y = computed(y.tensor + term.tensor, y.bound + term.bound, y.error + term.error);
+    y = computed(y.tensor + term.tensor, y.bound + term.bound);
   }
   return g.dice.percent(50) ? y : y.moved(map(y.tensor, [](Scalar a) { return maximum(a, 0); }));
 }
@@ -119,11 +117,7 @@ struct Convolution {
   }
 
   Values finish(Generator& g, Tensor sums, const Value& weights, const Dim& depth) const {
-    Value y = contracted(g, sums, input, weights, depth);
-    // Winograd's algorithm, which suits a 3x3 filter, is not exact for whole numbers.
-    if (isFloat(y.type()) && llvm::count(ArrayRef(filter).drop_back(2), 3) >= 2 && groups == 1)
-      y = approximated(y.tensor, y.bound, y.error);
-    y = withEpilogue(g, y);
+    const Value y = withEpilogue(g, contracted(g, sums, input, weights, depth));
     return {channelsFirst ? y.moved(moveAxis(y.tensor, -1, 1)) : y};
   }
 };
@@ -137,6 +131,18 @@ Values convolveStep(Generator& g) {
   return c.finish(g, y, w, product(ArrayRef(c.filter).drop_back()));
 }
 
+/// With enough channels for Winograd's method to be chosen, and to trust ordinary tiles.
+Values wideConvolveStep(Generator& g) {
+  using enum ElementType;
+  const int64_t channels = g.dice.oneOf({48, 64, 67});
+  const Value x = g.fresh({g.dim(2), g.dim(9), g.dim(9), channels}, F32, g.contentsFor(F32), 0);
+  const Contents contents = g.dice.percent(60) ? Contents::Fractions : g.contentsFor(F32);
+  const Value w = g.fresh({3, 3, channels, g.size(48)}, F32, contents, 100);
+  const Window window{.padding = {g.dice.between(0, 2), g.dice.between(0, 1)}};
+  const Tensor y = convolve(x.tensor, w.tensor, {window, window});
+  return {withEpilogue(g, contracted(g, y, x, w, 9 * channels))};
+}
+
 Values convolveTransposedStep(Generator& g) {
   Convolution c(g);
   c.filter.append({c.input.shape().back(), g.size(c.groups == 1 ? 33 : 3)});
@@ -145,13 +151,13 @@ Values convolveTransposedStep(Generator& g) {
   return c.finish(g, y, w, product(ArrayRef(c.filter).drop_back()));
 }
 
-/// A tensor of `result` that is made from a few bits. Its scales are whole, which keeps it exact.
+/// A tensor of `result` that is made from a few bits. Whole scales keep it exact.
 Value dequantized(Generator& g, ArrayRef<Dim> shape, ElementType result, int64_t blockAxis,
-                  int constantChance) {
+                  int constantChance, Contents scales) {
   using enum ElementType;
   if (result == F32 && g.dice.percent(15)) {
-    const Value x =
-        g.fresh(shape, g.dice.oneOf({F16, BF16}), Contents::SmallIntegers, constantChance);
+    const ElementType narrow = g.dice.oneOf({F16, BF16});
+    const Value x = g.fresh(shape, narrow, g.contentsFor(narrow), constantChance);
     return x.moved(cast(x.tensor, F32));
   }
   const ElementType type = g.dice.oneOf({I8, I8, U8, U8, I4, U4, U2});
@@ -175,7 +181,7 @@ Value dequantized(Generator& g, ArrayRef<Dim> shape, ElementType result, int64_t
   // The sums of codes and those of zero points may each be larger than their difference.
   const double bound = std::ldexp(4.0, static_cast<int>(bitWidth(type)));
   if (result == I32) return {subtractZeroPoint(codes, zero), bound};
-  const Value scale = g.fresh(shared, F32, Contents::SmallIntegers, constantChance == 0 ? 60 : 95);
+  const Value scale = g.fresh(shared, F32, scales, constantChance == 0 ? 60 : 95);
   return {dequantize(codes, spread(scale.tensor), zero, F32), bound * scale.bound};
 }
 
@@ -188,16 +194,18 @@ Values quantizedStep(Generator& g) {
     rows.insert(rows.begin(), {1, g.size(6)});
     weights.insert(weights.begin(), 2, g.dice.oneOf({1, 3}));
   }
-  const Value x = g.dice.percent(65) ? dequantized(g, rows, type, -1 + std::ssize(rows), 0)
-                                     : g.fresh(rows, type, Contents::SmallIntegers, 0);
-  const Value w = dequantized(g, weights, type, std::ssize(weights) - 2, 95);
+  const bool rowsToo = g.dice.percent(65);
+  Contents scales = g.contentsFor(ElementType::F32);
+  // Integer sums are scaled afterwards, which takes the scales of a quantizer to be finite.
+  if (rowsToo && scales == Contents::Hard) scales = Contents::Fractions;
+  const Value x = rowsToo ? dequantized(g, rows, type, -1 + std::ssize(rows), 0, scales)
+                          : g.fresh(rows, type, g.contentsFor(type), 0);
+  const Value w = dequantized(g, weights, type, std::ssize(weights) - 2, 95, scales);
   const Dim half = convolves ? floorDiv(weights[0], 2) : 0;
   const Window window{.stride = g.dice.oneOf({1, 1, 2}), .padding = {half, half}};
   const Tensor sums =
       convolves ? convolve(x.tensor, w.tensor, {window, window}, 1) : matmul(x.tensor, w.tensor);
-  Value y = contracted(g, sums, x, w, product(ArrayRef(weights).drop_back()));
-  if (half != 0 && isFloat(type)) y = approximated(y.tensor, y.bound, y.error);
-  return {withEpilogue(g, y)};
+  return {withEpilogue(g, contracted(g, sums, x, w, product(ArrayRef(weights).drop_back())))};
 }
 
 /// Whole numbers are seldom near a tie after these scales, where a GPU's division may differ.
@@ -215,7 +223,7 @@ Values quantizeStep(Generator& g) {
 
 Values attentionStep(Generator& g) {
   Value query = g.operand({.type = isCommonFloat, .minRank = 2, .maxRank = 4});
-  if (query.isExact()) query = tamed(query);
+  if (std::isfinite(query.bound)) query = tamed(query);
   Shape shape(query.shape());
   if (query.rank() > 2 && g.dice.percent(30))
     if (Dim& heads = shape[shape.size() - 3]; mod(heads, 2) == 0) heads = floorDiv(heads, 2);
@@ -225,29 +233,25 @@ Values attentionStep(Generator& g) {
   if (g.dice.percent(30)) shape.back() = g.dim(65);
   const Value value = permutedPartner(g, shape, query.type(), 5);
 
-  const double depth = std::max<double>(g.sizeOf(query.shape().back()), 1);
   g.builder.require(query.shape().back() - 1, "attention with no depth");
-  Generator::need(std::isfinite(key.bound + value.bound));
   Generator::need(g.sizeOf(product(query.shape().drop_back()) * keys) < 100'000);
   AttentionOptions options;
   if (g.dice.percent(50)) options.scale = g.builder.full({}, query.type(), 0.125);
   if (g.dice.percent(30)) options.causalOffset = keys - query.tensor.dim(-2);
   if (g.dice.percent(10)) options.softCap = 5;
-  if (g.dice.percent(40))
-    options.mask =
-        g.fresh({g.dice.percent(50) ? 1 : query.tensor.dim(-2), keys},
-                g.dice.oneOf({ElementType::Bool, query.type()}), Contents::SmallIntegers, 30)
-            .tensor;
-  const double scoreError =
-      depth * (query.error * key.bound + key.error * query.bound + query.bound * key.bound * 2e-7);
-  return {approximated(attention(query.tensor, key.tensor, value.tensor, options), value.bound,
-                       value.error + value.bound * (2 * scoreError + 4e-6))};
+  if (g.dice.percent(40)) {
+    const ElementType type = g.dice.oneOf({ElementType::Bool, query.type()});
+    const Shape masked = {g.dice.percent(50) ? 1 : query.tensor.dim(-2), keys};
+    options.mask = g.fresh(masked, type, g.contentsFor(type), 30).tensor;
+  }
+  return {approximated(attention(query.tensor, key.tensor, value.tensor, options))};
 }
 
 constexpr auto kSteps = std::to_array<Step>({
     {"matmul", 14, matmulStep},
     {"einsum", 4, einsumStep},
     {"convolve", 13, convolveStep},
+    {"wide convolve", 3, wideConvolveStep},
     {"convolveTransposed", 3, convolveTransposedStep},
     {"quantized", 9, quantizedStep},
     {"quantize", 3, quantizeStep},

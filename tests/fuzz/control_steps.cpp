@@ -13,7 +13,7 @@ bool suitsState(ElementType type) { return isReal(type) && type != ElementType::
 /// The outcome of a few random steps that may use `state`, in the shape and type of `like`.
 Tensor nextState(Generator& g, ArrayRef<Tensor> state, Tensor like) {
   Values given;
-  for (Tensor x : state) given.push_back({x, kStateBound, 0});
+  for (Tensor x : state) given.push_back({x, kStateBound});
   const std::optional<Value> made = g.nestedSteps(given);
   if (!made || !made->isExact() || !std::isfinite(made->bound) || !isReal(made->type()) ||
       g.sizeOf(made->tensor.count()) == 0)
@@ -33,7 +33,7 @@ Values ifStep(Generator& g) {
         return Tensors{nextState(g, {}, x.tensor), other};
       });
   g.estimate(results[1].shape(), 2 * g.sizeOf(x.shape()[0]));
-  return {x.moved(results[1]), {results[0], std::max(x.bound, kStateBound), x.error}};
+  return {x.moved(results[1]), {results[0], std::max(x.bound, kStateBound), x.inexact}};
 }
 
 Values whileStep(Generator& g) {
@@ -54,7 +54,7 @@ Values whileStep(Generator& g) {
       },
       varying);
   g.estimate(results[3].shape(), longest);
-  return {{results[3], kStateBound, 0}, {results[2], kStateBound, 0}, {results[1], kStateBound, 0}};
+  return {{results[3], kStateBound}, {results[2], kStateBound}, {results[1], kStateBound}};
 }
 
 /// A global with a constant in it.
@@ -73,7 +73,7 @@ Values globalStep(Generator& g) {
   const unsigned global = declare(g, x.type(), x.shape(), x.shape());
   const Tensor before = g.builder.getGlobal(global);
   g.builder.setGlobal(global, g.dice.percent(30) ? x.tensor : nextState(g, before, before));
-  return {{g.builder.getGlobal(global), kStateBound, 0}, {before, kStateBound, 0}};
+  return {{g.builder.getGlobal(global), kStateBound}, {before, kStateBound}};
 }
 
 /// Grows with each call, as a cache of keys does.
@@ -88,7 +88,7 @@ Values cacheStep(Generator& g) {
   const Tensor longer = concat({g.builder.getGlobal(global), x.tensor}, 0);
   g.builder.setGlobal(global, longer);
   g.estimate(longer.shape(), kMostAppends * g.sizeOf(x.shape()[0]));
-  return {{longer, kStateBound, 0}};
+  return {{longer, kStateBound}};
 }
 
 constexpr auto kSteps = std::to_array<Step>({

@@ -12,7 +12,10 @@ enum class Contents : uint8_t {
   /// Floats between -1 and 1.
   Fractions,
   /// The ends of the type's range, NaN, infinities, and any bits at all.
-  Extremes
+  Extremes,
+  /// Floats, mostly fractions, with NaN, infinities, outliers, a large offset, runs of zeros or of
+  /// one value, terms that cancel, or a huge or tiny part.
+  Hard
 };
 
 HostTensor randomTensor(ElementType type, std::vector<int64_t> shape, Contents contents,

@@ -20,13 +20,9 @@ Values arithmeticStep(Generator& g) {
   Value x = g.operand();
   Value y = beside(g, x, x.type());
   if (g.dice.percent(30)) std::swap(x, y);
-  if (g.dice.percent(35))
-    return {computed(
-        x.tensor * y.tensor, x.bound * y.bound,
-        x.isExact() && y.isExact() ? 0 : x.error * (y.bound + y.error) + y.error * x.bound)};
+  if (g.dice.percent(35)) return {computed(x.tensor * y.tensor, x.bound * y.bound)};
   const bool adds = g.dice.percent(70) || x.type() == ElementType::Bool;
-  return {computed(adds ? x.tensor + y.tensor : x.tensor - y.tensor, x.bound + y.bound,
-                   x.error + y.error)};
+  return {computed(adds ? x.tensor + y.tensor : x.tensor - y.tensor, x.bound + y.bound)};
 }
 
 Values extremumStep(Generator& g) {
@@ -39,42 +35,39 @@ Values extremumStep(Generator& g) {
   return {mixed(map(x.tensor, y.tensor, choose), x, y)};
 }
 
-/// A function whose slope is below 2, and whose value is below `bound` or else the argument's.
-struct Smooth {
-  Scalar (*function)(Scalar);
-  double bound = 0;
-};
-
-constexpr auto kSmooth = std::to_array<Smooth>({
-    {tanh, 1},
-    {sigmoid, 1},
-    {erf, 1},
-    {sin, 1},
-    {cos, 1},
-    {atan, 2},
-    {gelu},
-    {geluTanh},
-    {asinh},
-    {[](Scalar x) { return x * sigmoid(x); }},
-    {[](Scalar x) { return exp(-abs(x)); }, 1},
-    {[](Scalar x) { return log1p(abs(x)); }},
-    {[](Scalar x) { return log(abs(x) + 1); }},
-    {[](Scalar x) { return rsqrt(abs(x) + 1); }, 1},
-    {[](Scalar x) { return sqrt(abs(x) + 1) - 1; }},
-    {[](Scalar x) { return 1 / (abs(x) + 1); }, 1},
-    {[](Scalar x) { return pow(abs(x) + 1, -0.3); }, 1},
-    {[](Scalar x) { return x / 3; }},
-    {[](Scalar x) { return x * clamp(x / 6 + 0.5, 0, 1); }},
+constexpr auto kFunctions = std::to_array<Scalar (*)(Scalar)>({
+    tanh,
+    sigmoid,
+    erf,
+    erfc,
+    exp,
+    expm1,
+    log,
+    log1p,
+    sqrt,
+    rsqrt,
+    sin,
+    cos,
+    atan,
+    gelu,
+    geluTanh,
+    asinh,
+    [](Scalar x) { return x * sigmoid(x); },
+    [](Scalar x) { return exp(-abs(x)); },
+    [](Scalar x) { return log(abs(x) + 1); },
+    [](Scalar x) { return sqrt(abs(x) + 1) - 1; },
+    [](Scalar x) { return 1 / x; },
+    [](Scalar x) { return pow(abs(x) + 1, -0.3); },
+    [](Scalar x) { return x / 3; },
+    [](Scalar x) { return x * clamp(x / 6 + 0.5, 0, 1); },
 });
 
-Values smoothStep(Generator& g) {
+Values functionStep(Generator& g) {
   const Value x = g.operand({isCommonFloat});
-  Generator::need(std::isfinite(x.bound));
-  const Smooth& smooth = g.dice.oneOf(kSmooth);
-  const Tensor y = map(x.tensor, [&](Scalar a) {
-    return cast(smooth.function(cast(a, computeType(a.type()))), a.type());
-  });
-  return {approximated(y, smooth.bound > 0 ? smooth.bound : x.bound, 2 * x.error)};
+  const auto function = g.dice.oneOf(kFunctions);
+  const Tensor y = map(
+      x.tensor, [&](Scalar a) { return cast(function(cast(a, computeType(a.type()))), a.type()); });
+  return {approximated(y)};
 }
 
 using Binary = Scalar (*)(Scalar, Scalar);
@@ -100,7 +93,7 @@ Values integerStep(Generator& g) {
   Value y = g.dice.percent(50) ? beside(g, x, x.type())
                                : g.fresh(x.shape(), x.type(), Contents::Extremes, 20);
   if (g.dice.percent(30)) std::swap(x, y);
-  return {computed(map(x.tensor, y.tensor, g.dice.oneOf(kOnIntegers)), INFINITY, 0)};
+  return {computed(map(x.tensor, y.tensor, g.dice.oneOf(kOnIntegers)), INFINITY)};
 }
 
 /// Each has one right answer for any floats.
@@ -131,7 +124,7 @@ constexpr auto kComparisons = std::to_array<Binary>({
 Values compareStep(Generator& g) {
   const Value x = g.operand({.exact = true}), y = beside(g, x, x.type());
   Generator::need(y.isExact());
-  return {{map(x.tensor, y.tensor, g.dice.oneOf(kComparisons)), 1, 0}};
+  return {{map(x.tensor, y.tensor, g.dice.oneOf(kComparisons)), 1}};
 }
 
 Values whereStep(Generator& g) {
@@ -144,19 +137,19 @@ Values castStep(Generator& g) {
   const ElementType type = g.dice.percent(50)
                                ? g.type([](ElementType) { return true; })
                                : g.dice.oneOf(std::span(format::EnumValuesElementType()));
-  if (!x.isExact()) return {approximated(cast(x.tensor, type), x.bound, x.error)};
+  if (!x.isExact()) return {approximated(cast(x.tensor, type))};
   if (isInteger(x.type()) && g.dice.percent(50)) x = tamed(x);
   const Tensor y = cast(x.tensor, type);
-  if (!isFloat(realType(type))) return {computed(y, x.bound, 0)};
+  if (!isFloat(realType(type))) return {computed(y, x.bound)};
   const bool fits = type != ElementType::F8E8M0FNU && x.bound <= largestFinite(realType(type));
-  return {{y, fits ? x.bound * 1.5 : INFINITY, 0}};
+  return {{y, fits ? x.bound * 1.5 : INFINITY}};
 }
 
 Values bitcastStep(Generator& g) {
   auto isWhole = [](ElementType type) { return isInteger(type) && bitWidth(type) >= 8; };
   const Value x = g.operand({isWhole});
   Generator::need(isStatic(x.shape().take_back()));
-  return {computed(bitcast(x.tensor, g.type(isWhole)), INFINITY, 0)};
+  return {computed(bitcast(x.tensor, g.type(isWhole)), INFINITY)};
 }
 
 Values positionStep(Generator& g) {
@@ -164,7 +157,7 @@ Values positionStep(Generator& g) {
   const int64_t a = g.dice.below(x.rank()), b = g.dice.below(x.rank());
   if (g.dice.percent(50)) {
     const Tensor positions = g.builder.iota(x.shape(), a, x.type());
-    return {computed(x.tensor + positions, x.bound + 1.5 * g.sizeOf(x.shape()[a]), x.error)};
+    return {computed(x.tensor + positions, x.bound + 1.5 * g.sizeOf(x.shape()[a]))};
   }
   Generator::need(x.type() != ElementType::F8E8M0FNU);
   const int64_t offset = g.dice.between(-2, 2);
@@ -179,7 +172,7 @@ Values twoResultsStep(Generator& g) {
     const Scalar a = x.tensor(at), b = y.tensor(at);
     return Scalars{a + b, maximum(a, b)};
   });
-  return {computed(both[0], x.bound + y.bound, x.error + y.error), mixed(both[1], x, y)};
+  return {computed(both[0], x.bound + y.bound), mixed(both[1], x, y)};
 }
 
 Values opaqueStep(Generator& g) {
@@ -190,7 +183,7 @@ Values opaqueStep(Generator& g) {
 constexpr auto kSteps = std::to_array<Step>({
     {"arithmetic", 16, arithmeticStep},
     {"extremum", 5, extremumStep},
-    {"smooth", 5, smoothStep},
+    {"function", 7, functionStep},
     {"integer", 3, integerStep},
     {"rounding", 2, roundingStep},
     {"compare", 2, compareStep},

@@ -38,38 +38,41 @@ std::string textOf(const Value& x) { return toString(x.shape()) + std::string(na
 bool isReal(ElementType type) { return !isComplex(type); }
 bool isCommonFloat(ElementType type) { return isFloat(type) && bitWidth(type) >= 16; }
 
-Value computed(Tensor tensor, double bound, double error) {
+Value computed(Tensor tensor, double bound) {
   const ElementType type = realType(tensor.type());
   if (!isFloat(type)) {
     const double range = std::ldexp(1.0, static_cast<int>(bitWidth(type)));
-    return {tensor, isSigned(type) && bound < range / 2 ? bound : range, error};
+    return {tensor, isSigned(type) && bound < range / 2 ? bound : range};
   }
-  if (error > 0 || bound * epsilonOf(computeType(type)) > 1)
-    return approximated(tensor, bound, error);
-  Generator::need(type != ElementType::F8E8M0FNU && bound <= largestFinite(type));
-  return {tensor, std::ceil(bound * (1 + (isNarrowFloat(type) ? epsilonOf(type) : 0))), 0};
+  Generator::need(type != ElementType::F8E8M0FNU);
+  const bool fits = bound * epsilonOf(computeType(type)) <= 1 && bound <= largestFinite(type);
+  if (!fits) return approximated(tensor);
+  return {tensor, std::ceil(bound * (1 + (isNarrowFloat(type) ? epsilonOf(type) : 0)))};
 }
 
-Value approximated(Tensor tensor, double bound, double error) {
-  const ElementType type = realType(tensor.type());
-  Generator::need(isCommonFloat(type) && bound < largestFinite(type) / 2);
-  const double epsilon = 16 * epsilonOf(computeType(type)) + 2 * epsilonOf(type);
-  return {tensor, bound, error + std::max(bound, 1.0) * epsilon};
+Value approximated(Tensor tensor) {
+  Generator::need(isCommonFloat(realType(tensor.type())));
+  return {tensor, kInfinity, true};
 }
 
 Value mixed(Tensor tensor, const Value& a, const Value& b) {
-  return {tensor, std::max(a.bound, b.bound), std::max(a.error, b.error)};
+  return {tensor, std::max(a.bound, b.bound), a.inexact || b.inexact};
 }
 
 Value tamed(const Value& x) {
-  Generator::need(x.isExact() && x.bound < kInfinity && isReal(x.type()));
-  if (x.bound <= 7 || bitWidth(x.type()) < 8) return {x.tensor, std::min(x.bound, 16.0), 0};
-  return {map(x.tensor, [](Scalar element) { return element % 7; }), 7, 0};
+  Generator::need(x.bound < kInfinity && isReal(x.type()));
+  if (x.bound <= 7 || bitWidth(x.type()) < 8) return {x.tensor, std::min(x.bound, 16.0)};
+  return {map(x.tensor, [](Scalar element) { return element % 7; }), 7};
 }
 
 Generator::Generator(ir::Program& program, const Recipe& recipe)
     : builder(program), dice(scramble(recipe.seed, 0)), recipe_(recipe) {
-  if (dice.percent(35)) favouriteType_ = dice.oneOf(std::span(format::EnumValuesElementType()));
+  using enum ElementType;
+  hasHardData_ = dice.percent(recipe.hardPercent);
+  if (dice.percent(hasHardData_ ? 25 : 35))
+    favouriteType_ = hasHardData_ && dice.percent(75)
+                         ? dice.oneOf({F16, BF16, F64, C64})
+                         : dice.oneOf(std::span(format::EnumValuesElementType()));
   dynamicChance_ = dice.oneOf({0, 0, 20, 50});
   likeANetwork_ = dice.percent(35);
   builder.function("main", {}, [&](ArrayRef<Tensor>) { return buildBody(); });
@@ -100,7 +103,7 @@ std::vector<Result> Generator::buildBody() {
       while (body_->getOperations().size() > opsBefore) body_->back().erase();
       for (auto [x, form] : llvm::zip(results, forms)) {
         const Value replacement = fresh(form.shape, form.type, Contents::SmallIntegers, 0);
-        x = {replacement.tensor, replacement.bound, replacement.error, x.id};
+        x = {replacement.tensor, replacement.bound, replacement.inexact, x.id};
       }
       summary_.resize(described);
     }
@@ -114,7 +117,7 @@ std::vector<Result> Generator::buildBody() {
     const bool wanted = x.tensor.value().use_empty() || own.percent(15);
     for (int copies = own.percent(3) ? 2 : 1; wanted && copies > 0; --copies) {
       results.push_back({{}, x.tensor});
-      tolerances_.push_back(x.error);
+      exactResults_.push_back(x.isExact());
     }
   }
   return results;
@@ -156,8 +159,6 @@ void Generator::checkLimits(const Values& results) {
     need(x.rank() <= 6 && sizeOf(x.tensor.count()) <= kMaxElements);
     // An empty tensor makes all that follows from it trivial.
     need(sizeOf(x.tensor.count()) > 0 || dice.percent(likeANetwork_ ? 0 : 40));
-    // A result that could be almost anything tests nothing.
-    need(x.isExact() || (x.bound < kInfinity && x.error <= std::max(x.bound, 1.0) / 20));
   }
 }
 
@@ -167,7 +168,7 @@ std::optional<Value> Generator::nestedSteps(const Values& carried) {
   const llvm::SaveAndRestore pool(pool_);
   const uint64_t seed = dice.bits();
   const llvm::SaveAndRestore outerDice(dice);
-  for (const Value& x : carried) pool_.push_back({x.tensor, x.bound, x.error, dice.bits()});
+  for (const Value& x : carried) pool_.push_back({x.tensor, x.bound, x.inexact, dice.bits()});
   const size_t given = pool_.size();
   summary_ += " {";
   for (int64_t i = 0, count = dice.between(0, 3); i < count; ++i)
@@ -212,6 +213,12 @@ ElementType Generator::type(bool (*allowed)(ElementType)) {
     type = dice.percent(50) ? dice.oneOf({F32, F32, I32, I64, F16, I8})
                             : dice.oneOf(std::span(format::EnumValuesElementType()));
   return type;
+}
+
+Contents Generator::contentsFor(ElementType type) {
+  if (!hasHardData_ || !isCommonFloat(realType(type))) return Contents::SmallIntegers;
+  return dice.oneOf({Contents::Hard, Contents::Hard, Contents::Hard, Contents::Hard,
+                     Contents::Fractions, Contents::Fractions, Contents::SmallIntegers});
 }
 
 int64_t Generator::sizeOf(const Dim& dim) const {
@@ -262,9 +269,11 @@ Value Generator::operand(const Wanted& wanted) {
     room /= std::max<int64_t>(sizeOf(shape[axis]), 1);
   }
   const ElementType element = type(wanted.type);
-  Contents contents = Contents::SmallIntegers;
+  Contents contents = hasHardData_ && isCommonFloat(realType(element)) && dice.percent(90)
+                          ? Contents::Hard
+                          : Contents::SmallIntegers;
   if (dice.percent(isInteger(element) ? 50 : 8) && isReal(element)) contents = Contents::Extremes;
-  if (dice.percent(15) && !wanted.exact && isCommonFloat(element)) contents = Contents::Fractions;
+  if (dice.percent(15) && !hasHardData_ && isCommonFloat(element)) contents = Contents::Fractions;
   Value x = fresh(shape, element, contents, 8);
   x.id = seed;
   pool_.push_back(x);
@@ -277,8 +286,7 @@ Value Generator::partner(ArrayRef<Dim> shape, ElementType type, int weightChance
   const std::optional<Value> earlier = pick([&](const Value& x) {
     return x.type() == type && (x.shape() == shape || (anyShape && sizeOf(x.tensor.count()) > 0));
   });
-  if (!dice.percent(70) || !earlier)
-    return fresh(shape, type, Contents::SmallIntegers, weightChance);
+  if (!dice.percent(70) || !earlier) return fresh(shape, type, contentsFor(type), weightChance);
   summary_ += " " + textOf(*earlier);
   return refit(*earlier, shape);
 }
@@ -286,10 +294,10 @@ Value Generator::partner(ArrayRef<Dim> shape, ElementType type, int weightChance
 Value Generator::fresh(ArrayRef<Dim> shape, ElementType type, Contents contents,
                        int constantChance) {
   need(sizeOf(product(shape)) <= 2 * kMaxElements);
-  Value x{{}, isComplex(type) ? 6.0 : 3.0, 0};
-  if (contents == Contents::Fractions) x = {{}, 1, std::numeric_limits<double>::min()};
-  if (contents == Contents::Extremes || type == ElementType::F8E8M0FNU)
-    x.bound = isFloat(type) ? kInfinity : std::ldexp(1.0, static_cast<int>(bitWidth(type)));
+  Value x{{}, isComplex(type) ? 6.0 : 3.0};
+  if (contents != Contents::SmallIntegers || type == ElementType::F8E8M0FNU)
+    x.bound =
+        isFloat(realType(type)) ? kInfinity : std::ldexp(1.0, static_cast<int>(bitWidth(type)));
   const bool isConstant = dice.percent(constantChance) && isStatic(shape);
   Dice own(dice.bits());
   if (isConstant) {
@@ -331,7 +339,8 @@ std::vector<HostTensor> Generator::inputsOfCall(int call) const {
   Dice shrinking(scramble(recipe_.seed, -call));
   for (const Dim& symbol : symbols_)
     if (int64_t& size = sizes[symbol.asAtom()->id]; call > 0 && size > 1 && shrinking.percent(60))
-      size = shrinking.percent(5) ? 0 : shrinking.between(1, size);
+      size = shrinking.percent(hasHardData_ ? 35 : 10) ? shrinking.oneOf({0, 1, 1})
+                                                       : shrinking.between(1, size);
   std::vector<HostTensor> tensors;
   for (const InputRecipe& input : inputs_) {
     std::vector<int64_t> shape;

@@ -1,5 +1,4 @@
-// Builds a random program, one step at a time, and knows how far each result may be from the
-// reference's without either being wrong.
+// Builds a random program, one step at a time, and knows which results have only one right value.
 #pragma once
 
 #include <bitset>
@@ -12,9 +11,11 @@ namespace ingot::fuzz {
 
 inline constexpr size_t kMaxSteps = 14;
 
-/// Names a program. All but the seed only ever make it simpler.
+/// Names a program. All but the seed and `hardPercent` only ever make it simpler.
 struct Recipe {
   uint64_t seed = 0;
+  /// The share of seeds whose programs get hard data.
+  int hardPercent = 0;
   /// Steps to leave out, and steps whose result is replaced by an input.
   std::bitset<kMaxSteps> dropped, replaced;
   int64_t largestSize = 1000;
@@ -23,27 +24,26 @@ struct Recipe {
 
 struct Value {
   Tensor tensor;
-  /// No element is larger in magnitude. Infinite when there may be NaNs or infinities.
+  /// When finite, all elements are whole numbers, and none is larger in magnitude.
   double bound = 0;
-  /// How much two correct implementations may differ. With 0 and a finite bound, all elements are
-  /// whole numbers.
-  double error = 0;
+  /// Whether two correct implementations may differ, by rounding.
+  bool inexact = false;
   /// Tells values apart in a way that survives the removal of other steps.
   uint64_t id = 0;
 
-  bool isExact() const { return error == 0; }
+  bool isExact() const { return !inexact; }
   ElementType type() const { return tensor.type(); }
   ArrayRef<Dim> shape() const { return tensor.shape(); }
   int64_t rank() const { return tensor.rank(); }
   /// Of a tensor that holds some of this one's elements.
-  Value moved(Tensor other) const { return {other, bound, error}; }
+  Value moved(Tensor other) const { return {other, bound, inexact}; }
 };
 using Values = std::vector<Value>;
 
-/// Of a result of arithmetic: adds its own rounding to the `error` that the operands bring.
-Value computed(Tensor tensor, double bound, double error);
-/// The same, for one that is not a whole number even when the operands are.
-Value approximated(Tensor tensor, double bound, double error);
+/// Of a result of arithmetic, which is exact if it is made of integers or of small whole numbers.
+Value computed(Tensor tensor, double bound);
+/// Of one that may be rounded even when the operands are whole.
+Value approximated(Tensor tensor);
 /// Of a tensor whose elements come from either of two.
 Value mixed(Tensor tensor, const Value& a, const Value& b);
 /// The remainders of an exact value, which are small.
@@ -68,7 +68,7 @@ class Generator {
   /// The sizes of the first call are those that the program was made for; later ones are smaller.
   std::vector<HostTensor> inputsOfCall(int call) const;
   /// One for each result.
-  const std::vector<double>& tolerances() const { return tolerances_; }
+  const std::vector<bool>& exactResults() const { return exactResults_; }
   Bytes parameter(const format::ConstantT& wanted) const { return parameters_.at(wanted.key); }
   const std::string& summary() const { return summary_; }
 
@@ -84,6 +84,8 @@ class Generator {
   /// A `size` that may be a new symbol, which the caller must use in the shape of a `partner`.
   Dim dim(int64_t largest);
   ElementType type(bool (*allowed)(ElementType));
+  /// For data that may be anything: small whole numbers, unless this program has hard data.
+  Contents contentsFor(ElementType type);
   /// In the first call. For a size that depends on data, an estimate.
   int64_t sizeOf(const Dim& dim) const;
   void estimate(ArrayRef<Dim> shape, int64_t size);
@@ -120,6 +122,7 @@ class Generator {
   int dynamicChance_ = 0;
   /// Mostly layers, on tensors large enough for whole tiles and several tasks.
   bool likeANetwork_ = false;
+  bool hasHardData_ = false;
   mlir::Block* body_ = nullptr;
   int depth_ = 0;
   Values pool_;
@@ -128,7 +131,7 @@ class Generator {
   std::vector<Dim> symbols_;
   std::unordered_map<uint64_t, int64_t> sizes_, estimates_;
   std::map<std::string, Bytes> parameters_;
-  std::vector<double> tolerances_;
+  std::vector<bool> exactResults_;
   std::string summary_;
 };
 

@@ -50,7 +50,7 @@ Value scattered(Generator& g, const Value& x, const Value& updates, int64_t coun
   if (g.dice.percent(50) || isNarrowFloat(x.type())) return mixed(scatter(nullptr), x, updates);
   const double terms = std::max<double>(count, 1);
   return computed(scatter([](Scalar a, Scalar b) { return a + b; }),
-                  x.bound + terms * updates.bound, x.error + terms * updates.error);
+                  x.bound + terms * updates.bound);
 }
 
 Values takeStep(Generator& g) {
@@ -116,7 +116,7 @@ Values nonZeroStep(Generator& g) {
   Generator::need(count < 2000);
   const Tensor places = nonZero(x.tensor);
   g.estimate(places.shape(), count);
-  return {{places, std::max<double>(count, 1), 0}};
+  return {{places, std::max<double>(count, 1)}};
 }
 
 Values measuredSliceStep(Generator& g) {

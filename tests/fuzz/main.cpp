@@ -7,6 +7,7 @@ namespace {
 constexpr std::string_view kUsage = R"(usage: ingot-fuzz [FLAG=VALUE]...
   --seed=N --count=N      tries the programs N, N + 1, ...
   --device=NAME           runs them there (cpu)
+  --hard=PERCENT          gives this share of them hard data (60)
   --failures=N            stops after this many (5)
   --shrink=0              leaves failing programs as they are
   --reference-only=1      compiles nothing
@@ -44,17 +45,18 @@ void report(const Recipe& recipe, TrialOptions options, std::string_view program
   options.show = true;
   const Verdict verdict = runTrial(recipe, options);
   fmt::print(
-      "  {}\n  {} --device={} --seed={} --drop={} --replace={} --largest={} --static={:d} "
-      "--shrink=0\n\n",
-      verdict.detail, program, options.device, recipe.seed, recipe.dropped.to_ulong(),
-      recipe.replaced.to_ulong(), recipe.largestSize, recipe.staticShapes);
+      "  {}\n  {} --device={} --seed={} --hard={} --drop={} --replace={} --largest={} "
+      "--static={:d} --shrink=0\n\n",
+      verdict.detail, program, options.device, recipe.seed, recipe.hardPercent,
+      recipe.dropped.to_ulong(), recipe.replaced.to_ulong(), recipe.largestSize,
+      recipe.staticShapes);
 }
 
 int fuzz(std::span<char*> arguments) {
   std::map<std::string_view, uint64_t> flags = {
-      {"--seed", 1},       {"--count", 1},         {"--failures", 5}, {"--shrink", 1},
-      {"--show", 0},       {"--drop", 0},          {"--replace", 0},  {"--static", 0},
-      {"--largest", 1000}, {"--reference-only", 0}};
+      {"--seed", 1},       {"--count", 1},          {"--failures", 5}, {"--shrink", 1},
+      {"--show", 0},       {"--drop", 0},           {"--replace", 0},  {"--static", 0},
+      {"--largest", 1000}, {"--reference-only", 0}, {"--hard", 60}};
   TrialOptions options;
   for (const llvm::StringRef argument : arguments.subspan(1)) {
     const auto [name, value] = argument.split('=');
@@ -70,8 +72,9 @@ int fuzz(std::span<char*> arguments) {
     }
   }
   options.referenceOnly = flags["--reference-only"] != 0;
-  Recipe recipe{flags["--seed"], flags["--drop"], flags["--replace"],
-                static_cast<int64_t>(flags["--largest"]), flags["--static"] != 0};
+  Recipe recipe{
+      flags["--seed"],    static_cast<int>(flags["--hard"]),        flags["--drop"],
+      flags["--replace"], static_cast<int64_t>(flags["--largest"]), flags["--static"] != 0};
 
   uint64_t tried = 0, failures = 0, unjudged = 0;
   for (; tried < flags["--count"] && failures < flags["--failures"]; ++tried, ++recipe.seed) {

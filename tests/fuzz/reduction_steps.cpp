@@ -38,14 +38,10 @@ Reduction aReduction(Generator& g, const Value& x) {
 
 /// Of `count` elements of `x` each. With `partial`, some results may have none.
 Value reduced(Tensor result, Reduction kind, const Value& x, double count, bool partial) {
-  if (kind == Reduction::Product) return computed(result, INFINITY, 0);
-  if (kind == Reduction::Sum) {
-    Value sum = computed(result, count * x.bound, count * x.error);
-    if (!sum.isExact()) sum.error += sum.bound * std::sqrt(count) * 2e-7;
-    return sum;
-  }
+  if (kind == Reduction::Product) return computed(result, INFINITY);
+  if (kind == Reduction::Sum) return computed(result, count * x.bound);
   if (!partial) return x.moved(result);
-  return isFloat(x.type()) ? Value{result, INFINITY, x.error} : computed(result, INFINITY, 0);
+  return isFloat(x.type()) ? Value{result, INFINITY, x.inexact} : computed(result, INFINITY);
 }
 
 Values reduceStep(Generator& g) {
@@ -59,9 +55,7 @@ Values reduceStep(Generator& g) {
 Values meanStep(Generator& g) {
   const Value x = g.operand(kFloats);
   const Axes axes = someAxes(g, x);
-  g.builder.require(x.tensor.count() - 1, "a mean of nothing");
-  return {approximated(mean(x.tensor, axes, g.dice.percent(50)), x.bound,
-                       x.error + x.bound * std::sqrt(countAlong(g, x, axes)) * 2e-7)};
+  return {approximated(mean(x.tensor, axes, g.dice.percent(50)))};
 }
 
 Values argReduceStep(Generator& g) {
@@ -70,7 +64,7 @@ Values argReduceStep(Generator& g) {
   const Reduction kind = g.dice.oneOf({Reduction::Min, Reduction::Max});
   const bool keep = g.dice.percent(50), last = g.dice.percent(30);
   const auto [best, place] = argReduce(x.tensor, kind, axis, keep, last);
-  return {reduced(best, kind, x, 1, mayBeEmpty(x)), {place, countAlong(g, x, axis), 0}};
+  return {reduced(best, kind, x, 1, mayBeEmpty(x)), {place, countAlong(g, x, axis)}};
 }
 
 Values poolStep(Generator& g) {
@@ -92,23 +86,16 @@ Values poolStep(Generator& g) {
 
 Values softmaxStep(Generator& g) {
   const Value x = g.operand(kFloats);
-  Generator::need(std::isfinite(x.bound));
   const int64_t axis = anAxis(g, x);
-  const double count = countAlong(g, x, axis);
-  const double error = 2 * x.error + (x.bound + std::sqrt(count)) * 4e-7;
-  if (g.dice.percent(75)) return {approximated(softmax(x.tensor, axis), 1, error)};
-  return {approximated(logSoftmax(x.tensor, axis), 2 * x.bound + std::log(count), error)};
+  return {approximated(g.dice.percent(75) ? softmax(x.tensor, axis) : logSoftmax(x.tensor, axis))};
 }
 
 Values normalizeStep(Generator& g) {
   const Value x = g.operand(kFloats);
-  Generator::need(std::isfinite(x.bound));
   const Axes axes = someAxes(g, x);
-  const double spread = std::sqrt(countAlong(g, x, axes));
-  // An epsilon of 1 keeps rounding from being magnified where all elements are equal.
-  const Tensor y = normalize(x.tensor, axes, 1, g.dice.percent(70)).value;
-  return {approximated(cast(y, x.type()), std::min(spread, 2 * x.bound),
-                       4 * x.error + (x.bound + 1) * (spread + 4) * 4e-7)};
+  const double epsilon = g.dice.oneOf({1.0, 1e-5});
+  const Tensor y = normalize(x.tensor, axes, epsilon, g.dice.percent(70)).value;
+  return {approximated(cast(y, x.type()))};
 }
 
 Values cumulativeStep(Generator& g) {
@@ -139,7 +126,7 @@ Values sortStep(Generator& g) {
   if (g.dice.percent(50)) {
     const Dim k = min(x.shape()[axis], g.dice.between(1, 5));
     const auto [values, places] = topK(x.tensor, k, axis, g.dice.percent(50));
-    return {x.moved(values), {places, countAlong(g, x, axis), 0}};
+    return {x.moved(values), {places, countAlong(g, x, axis)}};
   }
   const Value y = g.partner(x.shape(), x.type());
   const Tensors sorted = sort({x.tensor, y.tensor}, axis,
@@ -155,7 +142,7 @@ Values fourierStep(Generator& g) {
   Generator::need(count * g.sizeOf(x.tensor.count()) < 200'000);
   const Tensor y = isComplex(x.type()) ? fourier(x.tensor, axis, g.dice.percent(50))
                                        : realFourier(x.tensor, axis);
-  return {approximated(y, 2 * count * x.bound, 2 * count * x.error)};
+  return {approximated(y)};
 }
 
 constexpr auto kSteps = std::to_array<Step>({

@@ -5,43 +5,22 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "compiler/diagnose/comparison.h"
 #include "compiler/diagnose/isolation.h"
 #include "compiler/import/specialize.h"
 #include "compiler/lowering.h"
 #include "compiler/package/parameters.h"
-#include "format/signature.h"
 #include "reference/interpreter.h"
 #include "runtime/instance.h"
 #include "runtime/system.h"
 #include "tests/fuzz/guarded.h"
 #include "tests/fuzz/remote.h"
-#include "tools/values/element.h"
 
 namespace ingot::fuzz {
 namespace {
 
 constexpr int kCalls = 3;
 constexpr rlim_t kSecondsOfCpu = 60;
-
-std::optional<std::string> findDifference(const HostTensor& actual, const HostTensor& expected,
-                                          double tolerance) {
-  const std::string type = typeText(expected.type, expected.shape);
-  if (actual.type != expected.type || actual.shape != expected.shape)
-    return fmt::format("is {}, not {}", typeText(actual.type, actual.shape), type);
-  if (actual.bytes.text() == expected.bytes.text()) return std::nullopt;
-  size_t wrong = 0;
-  std::string first;
-  for (size_t i = 0; i < tools::partCount(expected); ++i) {
-    const tools::Number a = tools::numberAt(actual, i), b = tools::numberAt(expected, i);
-    if (a == b || std::abs(a - b) <= tolerance || (std::isnan(a) && std::isnan(b))) continue;
-    if (wrong++ == 0) first = fmt::format("number {} is {} and not {}", i, a, b);
-  }
-  if (wrong > 0)
-    return fmt::format("({}) has {} numbers that are off by more than {:g}: {}", type, wrong,
-                       tolerance, first);
-  return isFloat(realType(actual.type)) ? std::nullopt
-                                        : std::optional(fmt::format("({}) has stray bits", type));
-}
 
 CompileOptions randomOptions(Dice& dice) {
   CompileOptions options;
@@ -107,9 +86,14 @@ Verdict judge(const Recipe& recipe, const TrialOptions& options) {
         runtime::InstanceOptions{options.device, threads, parameters});
   Verdict verdict{Verdict::Kind::Void, {}};
   for (int call = 0; call < kCalls; ++call) {
-    std::vector<HostTensor> inputs = generator.inputsOfCall(call), expected;
+    std::vector<HostTensor> inputs = generator.inputsOfCall(call);
+    auto interpret = [&, before = interpreter](reference::RoundingNoise* noise) {
+      return noise ? reference::Interpreter(before).call(0, inputs, nullptr, noise)
+                   : interpreter.call(0, inputs);
+    };
+    std::optional<Comparison> comparison;
     try {
-      expected = interpreter.call(0, inputs);
+      comparison.emplace(interpret, Comparison::Options{.flushes = options.device != "cpu"});
     } catch (const Error& error) {
       if (llvm::StringRef(error.what()).contains("internal error")) throw;
       // The sizes do not suit the program, which compiled code need not notice in dead ops.
@@ -121,10 +105,11 @@ Verdict judge(const Recipe& recipe, const TrialOptions& options) {
     for (HostTensor& input : inputs) input = guarded(input);
     const std::vector<HostTensor> actual =
         remote ? remote->call(inputs) : instance->call(0, inputs);
-    for (auto [i, tolerance] : llvm::enumerate(generator.tolerances()))
-      if (const auto difference = findDifference(actual[i], expected[i], tolerance))
+    for (auto [i, exact] : llvm::enumerate(generator.exactResults()))
+      if (const auto difference = exact ? comparison->findAnyDifference(i, actual[i])
+                                        : comparison->findDifference(i, actual[i]))
         return {Verdict::Kind::WrongResult,
-                fmt::format("in call {}, result {} {}", call, i, *difference)};
+                fmt::format("in call {}, result {}: {}", call, i, *difference)};
   }
   return verdict;
 }

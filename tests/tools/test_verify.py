@@ -17,13 +17,34 @@ MODEL = """func.func @main(%x: tensor<?xf32>) -> tensor<f32> {
 }
 """
 
+SMEARED = """func.func @main(%x: tensor<1x10x10x128xf32>) -> tensor<1x8x8x128xf32> {
+  %w = arith.constant dense<"0xWEIGHTS"> : tensor<3x3x128x128xf32>
+  %negated = arith.negf %x : tensor<1x10x10x128xf32>
+  %y = stablehlo.convolution(%negated, %w) dim_numbers = [b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f],
+      window = {} {batch_group_count = 1 : i64, feature_group_count = 1 : i64}
+      : (tensor<1x10x10x128xf32>, tensor<3x3x128x128xf32>) -> tensor<1x8x8x128xf32>
+  %root = math.sqrt %y : tensor<1x8x8x128xf32>
+  return %root : tensor<1x8x8x128xf32>
+}
+"""
+
 
 @pytest.fixture
 def model(tmp_path):
-    """The root of a sum. In f32 the ones of `cancelling.npy` are lost, but not in the reference."""
+    """The root of a sum."""
     (tmp_path / "model.mlir").write_text(MODEL)
-    np.save(tmp_path / "cancelling.npy", np.repeat(np.float32([2**40, -1, -(2**40)]), 256))
     return "model.mlir"
+
+
+@pytest.fixture
+def smeared(tmp_path):
+    """Arguments with which a convolution spreads an infinity over its tile, as `fast` allows."""
+    filters = np.random.default_rng(0).random((3, 3, 128, 128), np.float32)
+    (tmp_path / "smeared.mlir").write_text(SMEARED.replace("WEIGHTS", filters.tobytes().hex()))
+    picture = np.ones((1, 10, 10, 128), np.float32)
+    picture[0, 3, 3, 0] = -np.inf
+    np.save(tmp_path / "picture.npy", picture)
+    return ["smeared.mlir", "--input=@picture.npy", "--precision=fast"]
 
 
 def test_verify_passes_on_made_up_inputs_and_names_the_first_nan(ingot, model):
@@ -32,21 +53,29 @@ def test_verify_passes_on_made_up_inputs_and_names_the_first_nan(ingot, model):
     assert "PASS @main" in output
 
 
-def test_verify_names_the_op_and_kernel_that_differ(ingot, model):
-    process = ingot.run("verify", model, "--input=@cancelling.npy")
+def test_verify_allows_what_the_order_of_a_sum_explains(ingot, model, tmp_path):
+    # In f32 the ones are lost, but not in the reference.
+    np.save(tmp_path / "cancelling.npy", np.repeat(np.float32([2**40, -1, -(2**40)]), 256))
+    assert "=0" in ingot("run", model, "--input=@cancelling.npy").replace("-0", "0")
+    assert "PASS @main" in ingot("verify", model, "--input=@cancelling.npy")
+
+
+def test_verify_names_the_op_and_kernel_that_differ(ingot, smeared):
+    process = ingot.run("verify", *smeared)
     assert process.returncode == 1
-    assert "the fault is in model.mlir:4" in process.stdout
-    assert "is 0 and not 256" in process.stdout
-    assert "kernel: k0" in process.stdout
+    assert "the fault is in smeared.mlir:4" in process.stdout
+    assert "nan and not " in process.stdout
+    assert "kernels: k0" in process.stdout
+    assert "PASS @main" in ingot("verify", *smeared[:-1])
 
 
-def test_reduce_saves_a_case_that_fails_by_itself(ingot, model, tmp_path):
-    ingot("reduce", model, "--input=@cancelling.npy", "-o", "case")
+def test_reduce_saves_a_case_that_fails_by_itself(ingot, smeared, tmp_path):
+    ingot("reduce", *smeared, "-o", "case")
     folder = tmp_path / "case"
     assert "Sqrt" not in (folder / "program.txt").read_text()
     process = ingot.run("verify", "model.json", "--flagfile=flags.txt", cwd=folder)
     assert process.returncode == 1
-    assert "is 0 and not 256" in process.stdout
+    assert "nan and not " in process.stdout
     assert "is a reproducer" in ingot.error("run", folder / "model.json")
 
 

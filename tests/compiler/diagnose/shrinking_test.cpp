@@ -168,6 +168,38 @@ TEST(Judge, AllowsTheRoundingOfALongSumButNoLostTerm) {
   EXPECT_EQ(summingFrom(1)(sums).kind, Kind::Differs);
 }
 
+/// What the judge says of a device that gives `result`.
+Kind verdictOn(const Array& input, const FunctionBody& body, const Array& result) {
+  const Judge judge{[&](ir::Program, auto) { return DeviceRun{{result.toHost()}, {}}; }};
+  return judge({buildProgram({input}, body), {input.toHost()}}).kind;
+}
+
+TEST(Judge, JudgesEachElementByItsOwnTerms) {
+  const Array rows{{5, 3}, {1e9, 0.5, -1e9, 0.1, 0.2, 0.3, 0, 0, 0, 1, 2, 3, 0.5, INFINITY, 1}};
+  const FunctionBody sums = RESULTS(reduce(x[0], Reduction::Sum, 1));
+  const Array right{{5}, {0.5, 0.6, 0, 6, INFINITY}};
+  auto verdictWith = [&](size_t row, double sum) {
+    Array result = right;
+    result.values[row] = sum;
+    return verdictOn(rows, sums, result);
+  };
+  // In the order of the row, the half is lost.
+  EXPECT_EQ(verdictWith(0, 0), Kind::Agrees);
+  EXPECT_EQ(verdictWith(0, 1e5), Kind::Differs);
+  EXPECT_EQ(verdictWith(1, 0.6000001), Kind::Agrees);
+  EXPECT_EQ(verdictWith(1, 0.6001), Kind::Differs);
+  EXPECT_EQ(verdictWith(2, 1e-30), Kind::Differs);
+  EXPECT_EQ(verdictWith(3, 6.0000005), Kind::Differs);
+  EXPECT_EQ(verdictWith(4, NAN), Kind::Differs);
+}
+
+TEST(Judge, WantsMathFunctionsAtTheirLimits) {
+  const Array input{{2}, {-1000.5, 0.5}};
+  EXPECT_EQ(verdictOn(input, RESULTS(map(x[0], erf)), {{2}, {-1, 0.5204999}}), Kind::Agrees);
+  EXPECT_EQ(verdictOn(input, RESULTS(map(x[0], erf)), {{2}, {-0.99999994, 0.5204999}}),
+            Kind::Differs);
+}
+
 TEST(Reproducer, KeepsControlFlowGlobalsAndMeasuredSizes) {
   const Array input = scrambled({5});
   const ir::Program program = buildProgram(

@@ -1,0 +1,105 @@
+#include "reference/rounding_noise.h"
+
+#include <bit>
+#include <limits>
+
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/Support/xxhash.h>
+
+namespace ingot::reference {
+namespace {
+
+using enum Primitive;
+
+/// The most terms that a device is taken to add one after another. Equal terms all round the same
+/// way, so that such a run drifts in proportion to its length.
+constexpr double kSerialTerms = 2048;
+/// From here on, erf, tanh and their kin must be at their limits, in f64 too.
+constexpr double kSaturation = 40;
+
+struct Format {
+  double epsilon, smallest, largest;
+
+  template <typename T>
+  static Format of() {
+    using Limits = std::numeric_limits<T>;
+    return {Limits::epsilon(), Limits::denorm_min(), Limits::max()};
+  }
+  static Format of(const Encoding& type) { return type.bits() == 32 ? of<float>() : of<double>(); }
+};
+
+bool isWide(const Encoding& type) { return type.kind() == ElementKind::Float && type.bits() >= 32; }
+
+/// In units of the type's epsilon. Zero for an operation that has only one right result.
+double allowedError(Primitive primitive) {
+  if (isTranscendental(primitive)) return 10;
+  if (primitive == Div || primitive == Sqrt) return 3;
+  return llvm::is_contained({Add, Sub, Mul, MulAdd}, primitive) ? 1 : 0;
+}
+
+/// `result` is the operation's in f64, and `first` its first operand.
+bool isExact(const Operation& operation, double first, double result) {
+  if (isTranscendental(operation.primitive)) {
+    const bool saturates = llvm::is_contained({Erf, Erfc, Tanh, Expm1}, operation.primitive);
+    return result == std::trunc(result) && std::abs(result) <= 2 &&
+           (first == 0 || (saturates && std::abs(first) >= kSaturation));
+  }
+  // An f64 has no wider type to show what it lost, but one with so few digits has lost none.
+  const int spareBits = operation.to.bits() == 32 ? 29 : 20;
+  return std::countr_zero(std::bit_cast<uint64_t>(result)) >= spareBits &&
+         operation.to.toDouble(operation.to.fromDouble(result)) == result;
+}
+
+}  // namespace
+
+RoundingNoise::RoundingNoise(uint64_t seed, bool flushes)
+    : seed_(seed), isCoherent_(seed % 2 == 1), flushes_(flushes && seed / 2 % 2 == 1) {}
+
+double RoundingNoise::draw(double result) {
+  const std::array key = {seed_, isCoherent_ ? std::bit_cast<uint64_t>(result) : ++draws_};
+  const uint64_t bits = llvm::xxh3_64bits(std::bit_cast<std::array<uint8_t, sizeof(key)>>(key));
+  return (bits % 2 == 0 ? 1 : -1) * (0.5 + static_cast<double>(bits >> 32) * 0x1p-33);
+}
+
+Cell RoundingNoise::apply(const Operation& operation, Cell a, Cell b, Cell c) {
+  ++work_;
+  const Encoding& type = operation.from;
+  if (!isWide(type) || llvm::is_contained({Bitcast, MakeComplex}, operation.primitive))
+    return operation(a, b, c);
+  auto valueOf = [&](Cell cell) { return flushed(type.toDouble(cell), type); };
+  const double x = valueOf(a), y = valueOf(b), z = valueOf(c);
+  const double error = allowedError(operation.primitive);
+  if (error == 0) return operation(type.fromDouble(x), type.fromDouble(y), type.fromDouble(z));
+
+  const Encoding f64(ElementType::F64);
+  double result = f64.toDouble(Operation{operation.primitive, f64, f64}(
+      f64.fromDouble(x), f64.fromDouble(y), f64.fromDouble(z)));
+  const double share = draw(result);
+  if (operation.primitive == MulAdd && share > 0)  // It may round twice.
+    result = type.toDouble(type.fromDouble(x * y)) + z;
+  const Format format = Format::of(type);
+  if (std::isfinite(result) && result != 0 && !isExact(operation, x, result)) {
+    const double unit =
+        std::max(std::abs(result) * format.epsilon, std::min(std::abs(result), format.smallest));
+    result += share * error * unit;
+  }
+  return type.fromDouble(flushed(result, type));
+}
+
+Cell RoundingNoise::total(const Terms& terms, const Encoding& type) {
+  work_ += 1 + terms.count / 16;
+  const Format format = Format::of(type);
+  const double share = draw(terms.sum);
+  // In some order, the finite terms overflow.
+  if (terms.size > format.largest) return type.fromDouble(share > 0 ? NAN : terms.sum * INFINITY);
+  if (!std::isfinite(terms.sum) || (terms.areWhole && terms.size * format.epsilon <= 2))
+    return type.fromDouble(terms.sum);
+  const auto count = static_cast<double>(terms.count);
+  const double scatter = format.epsilon * terms.size * (2 + std::sqrt(count) / 2);
+  const double drift = format.epsilon * std::max(std::abs(terms.sum), terms.largest) *
+                       std::min(count, kSerialTerms) / 8;
+  const double underflow = std::min(count * format.smallest, 2 * terms.size);
+  return type.fromDouble(flushed(terms.sum + share * (scatter + drift + underflow), type));
+}
+
+}  // namespace ingot::reference
