@@ -35,6 +35,12 @@ def test_functions_that_expand_too_far(refusal):
     assert "over 1000000 nodes" in refusal(calling(19, twice))
 
 
+def test_a_graph_with_too_many_nodes(ingot, tmp_path):
+    # A graph of 2,000,002 bytes. Each two of them are a node, and a damaged field follows.
+    (tmp_path / "model.onnx").write_bytes(b"\x3a\x82\x89\x7a" + b"\x0a\x00" * 1_000_001 + b"\xff")
+    assert "over 1000000 nodes" in ingot.error("run", "model.onnx")
+
+
 def test_functions_that_nest_too_deep(refusal):
     assert "`unknown`" in refusal(calling(62, "c = {0}(a)"))
     assert "nested over 64 deep" in refusal(calling(63, "c = {0}(a)"))

@@ -3,6 +3,7 @@
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringSet.h>
 
+#include "compiler/import/mlir/inlining_limits.h"
 #include "compiler/import/mlir/spellings.h"
 #include "compiler/import/mlir/text_limits.h"
 
@@ -197,6 +198,10 @@ class Scanner {
 
 }  // namespace
 
-SourceText prepareText(const Source& source) { return Scanner(source).scan(); }
+SourceText prepareText(const Source& source) {
+  if (hasTooManyOps(source.bytes.text()))
+    fail("{}: the model has more than {} ops", source.name, kMaxInlinedOps);
+  return Scanner(source).scan();
+}
 
 }  // namespace ingot::mlir_import

@@ -1,6 +1,8 @@
 #include "compiler/import/mlir/text_limits.h"
 
-#include "format/error.h"
+#include <llvm/ADT/StringExtras.h>
+
+#include "compiler/import/mlir/inlining_limits.h"
 
 namespace ingot::mlir_import {
 namespace {
@@ -9,7 +11,26 @@ constexpr unsigned kMaxDepth = 500;
 constexpr unsigned kMaxAffineTokens = 2000;
 constexpr size_t kMaxAliasesInOne = 100'000;
 
+/// MLIR reads the sizes of a type, as in `2x3x4xf32`, in a time that grows with their square.
+bool listsTooManySizes(llvm::StringRef token) {
+  const bool isSizes = token.size() > 2 * kMaxRank && llvm::isDigit(token[token[0] == 'x' ? 1 : 0]);
+  return isSizes && token.count('x') > 2 * kMaxRank;
+}
+
 }  // namespace
+
+bool hasTooManyOps(llvm::StringRef text) {
+  size_t count = 0;
+  // The shortest such line is like `%0 = a.b`.
+  for (bool mayHave = text.size() > 8 * kMaxInlinedOps; mayHave && !text.empty();) {
+    const auto [line, rest] = text.split('\n');
+    const char* first = line.begin();
+    while (first != line.end() && *first == ' ') ++first;
+    if (first != line.end() && *first == '%' && ++count > kMaxInlinedOps) return true;
+    text = rest;
+  }
+  return false;
+}
 
 void TextLimits::observe(llvm::StringRef token, llvm::StringRef following) {
   if (token.size() == 1 && llvm::StringRef("([{<").contains(token)) {
@@ -23,6 +44,8 @@ void TextLimits::observe(llvm::StringRef token, llvm::StringRef following) {
     observeAlias(token, following);
   } else if (depth_ == 0 && (token == "module" || token.ends_with("func") || token == "loc")) {
     defined_ = nullptr;
+  } else if (listsTooManySizes(token)) {
+    fail("a type's rank is beyond the limit of {}", kMaxRank);
   } else if (!affineDepth_ && (token == "affine_map" || token == "affine_set")) {
     affineDepth_ = depth_;
     affineTokens_ = 0;

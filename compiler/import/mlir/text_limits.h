@@ -7,6 +7,9 @@
 
 namespace ingot::mlir_import {
 
+/// Counts the lines that define a value, which takes far less time than parsing them.
+bool hasTooManyOps(llvm::StringRef text);
+
 class TextLimits {
  public:
   /// Takes each token but spaces and comments. Fails, with no location, beyond a limit.

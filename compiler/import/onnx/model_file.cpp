@@ -6,6 +6,7 @@
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/wire_format_lite.h>
 
+#include "compiler/import/onnx/inlining_limits.h"
 #include "compiler/import/onnx/node.h"
 #include "format/file_kind.h"
 #include "format/signature.h"
@@ -39,10 +40,24 @@ std::optional<Message> fieldMessage(Message parent, int field) {
   fail("this is not a valid ONNX file: it is damaged, cut short, or of another format");
 }
 
+/// Counts the nodes of the graph or function that `input` is in, without reading them.
+void refuseTooManyNodes(io::CodedInputStream& input, int nodeField) {
+  const void* start = nullptr;
+  int size = 0;
+  if (!input.GetDirectBufferPointer(&start, &size) || size < kMaxInlinedNodes) return;
+  io::CodedInputStream ahead(static_cast<const uint8_t*>(start), size);
+  int nodes = 0;
+  for (uint32_t tag = 0; (tag = ahead.ReadTag()) != 0 && Wire::SkipField(&ahead, tag);)
+    if (Wire::GetTagFieldNumber(tag) == nodeField && ++nodes > kMaxInlinedNodes)
+      failAsTooManyNodes();
+}
+
 /// Protobuf copies every field that it parses. So it gets this copy of the message instead, where
 /// each tensor's raw data is replaced by its position in the file.
 std::string withoutRawData(io::CodedInputStream& input, Message message, int depth) {
   if (depth > kMaxMessageDepth) fail("graphs are nested too deeply: the limit is about 30 levels");
+  if (message == Message::Graph) refuseTooManyNodes(input, proto::Graph::kNodesFieldNumber);
+  if (message == Message::Function) refuseTooManyNodes(input, proto::Function::kNodesFieldNumber);
   std::string copy;
   io::StringOutputStream stream(&copy);
   io::CodedOutputStream output(&stream);

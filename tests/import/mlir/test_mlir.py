@@ -220,6 +220,8 @@ BEYOND_LIMITS = {
     "regions and calls are nested": chain(199, 1),
     "more than 2000000 ops": chain(20, 2),
     "@nothing is not declared": chain(19, 2),
+    "the model has more than": "%x = a.b\n" * 2_000_001,
+    "type's rank is beyond": main(arguments=f"%x: tensor<{'1x' * 100_000}f32>"),
     "calls itself": main("call @main() : () -> ()"),
     "external functions": "func.func private @f()\n" + main("call @f() : () -> ()"),
     "no public function": "module {}",
