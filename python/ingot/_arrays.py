@@ -1,5 +1,6 @@
 """Element types, and the conversion of what callers pass into row-major arrays."""
 
+import contextlib
 import functools
 from typing import Any
 
@@ -33,6 +34,8 @@ _IN_ML_DTYPES = {
 _CODES = {(_IN_NUMPY | _IN_ML_DTYPES)[name]: code for code, name in enumerate(_native.type_names)}
 # Ingot fills the rest of their byte with the sign, and ml_dtypes does not.
 _NARROW_INTEGERS = ("int4", "uint4", "int2", "uint2")
+# The least number that rounds beyond float4_e2m1fn's largest, 6. That type has no infinity.
+_FLOAT4_OVERFLOW = 7
 
 
 @functools.cache
@@ -70,18 +73,44 @@ def _from_dlpack(tensor: Any) -> Array:
     return view.view(dtype_of(code))
 
 
+def _whole_numbers(numbers: Any, given: Array, dtype: np.dtype[Any]) -> Array:
+    # NumPy makes floats of a list that mixes kinds of numbers, which rounds large integers.
+    exact = given if given.dtype.kind in "biu" else np.asarray(numbers, object)
+    with contextlib.suppress(OverflowError, ValueError):
+        converted = exact.astype(dtype if is_in_numpy(dtype) else np.int64).astype(dtype)
+        if converted.tolist() == exact.tolist():
+            return converted
+    raise TypeError(f"its numbers do not all fit {dtype}")
+
+
+def _rounded_numbers(given: Array, dtype: np.dtype[Any]) -> Array:
+    """Rounding may change a number's last digits, but must not turn it into another kind."""
+    with contextlib.suppress(OverflowError):
+        if given.dtype == object:
+            given = given.astype(complex if dtype.kind == "c" else float)
+        converted = given.astype(dtype)
+        changed = (np.isnan(converted) != np.isnan(given)) | (
+            np.isinf(converted) != np.isinf(given)
+        )
+        if dtype.name == "float4_e2m1fn":
+            changed |= np.abs(given) >= _FLOAT4_OVERFLOW
+        if not changed.any():
+            return converted
+    raise TypeError(f"its numbers are not all within the range of {dtype}")
+
+
 def _from_numbers(numbers: Any, dtype: np.dtype[Any]) -> Array:
     given = np.asarray(numbers)
-    if given.dtype.kind not in "biufc":
+    # An integer of more than 64 bits makes an array of objects.
+    is_huge = given.dtype == object and all(isinstance(x, int | float) for x in given.flat)
+    if given.dtype.kind not in "biufc" and not is_huge:
         raise TypeError(f"a {type(numbers).__name__} is not an array of numbers")
-    is_whole = dtype.kind in "biu" or dtype.name in _NARROW_INTEGERS
     if given.dtype.kind == "c" and dtype.kind != "c":
         raise TypeError(f"complex numbers do not fit {dtype}")
-    with np.errstate(invalid="ignore"):
-        converted = given.astype(dtype)
-    if is_whole and converted.tolist() != given.tolist():
-        raise TypeError(f"its numbers do not all fit {dtype}")
-    return converted
+    with np.errstate(invalid="ignore", over="ignore"):
+        if dtype.kind in "biu" or dtype.name in _NARROW_INTEGERS:
+            return _whole_numbers(numbers, given, dtype)
+        return _rounded_numbers(given, dtype)
 
 
 def as_array(value: Any, dtype: DTypeLike | None = None) -> Array:
@@ -102,9 +131,19 @@ def as_stored(array: Array) -> tuple[Array, int]:
         raise TypeError(f"the element type {array.dtype} is not supported")
     if name in _NARROW_INTEGERS:
         array = array.astype(np.int8)
-    elif not is_in_numpy(array.dtype):
-        array = array.view(f"u{array.itemsize}")
-    return np.asarray(array, array.dtype.newbyteorder("="), order="C"), _CODES[name]
+    return as_native_bits(array), _CODES[name]
+
+
+def as_native_bits(array: Array) -> Array:
+    """Row-major and in this machine's byte order. A type that NumPy lacks becomes unsigned."""
+    if not is_in_numpy(array.dtype):
+        array = array.view(np.dtype(f"u{array.itemsize}").newbyteorder(array.dtype.byteorder))
+    return np.asarray(array, array.dtype.newbyteorder("="), order="C")
+
+
+def type_name(dtype: np.dtype[Any]) -> str | None:
+    """As on the command line."""
+    return _native.type_names[_CODES[dtype.name]] if dtype.name in _CODES else None
 
 
 def from_stored(stored: Array, dtype: np.dtype[Any]) -> Array:

@@ -22,6 +22,7 @@ from ingot import _native, _program
 from ingot._files import Contents, contents_of, write_whole
 from ingot._model import ModuleFile
 from ingot._native import Error
+from ingot._references import external_data
 
 DEFAULT_MEGABYTES = 4096
 _ENTRY = re.compile(r"[0-9a-f]{32}\.(json|ingot)")
@@ -58,19 +59,6 @@ def _processor() -> str:
 def _stamp(path: Path) -> tuple[int, ...]:
     status = path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def external_data(model: Contents) -> set[str]:
-    """The locations of an ONNX model's external data. Weights that look like one do no harm."""
-    key, value = b"\x0a\x08location", b"\x12"
-    locations = set()
-    start = 0
-    while (start := model.find(key, start) + len(key)) >= len(key):  # type: ignore[union-attr]
-        low, high = bytes(model[start + 1 : start + 3]).ljust(2, b"\0")
-        size, first = (low, start + 2) if low < 128 else (low - 128 + 128 * high, start + 3)
-        if model[start : start + 1] == value:
-            locations.add(os.fsdecode(bytes(model[first : first + size])))
-    return {each for each in locations if "\0" not in each}
 
 
 class Cache:

@@ -11,6 +11,7 @@ from ingot._cache import open_cache
 from ingot._files import PathLike
 from ingot._model import Model, ModuleFile, Placement
 from ingot._parameters import Parameters, parameter_files, parameter_flags
+from ingot._references import Origin, with_shards
 from ingot._sources import write_source
 
 
@@ -69,7 +70,8 @@ def compile(
     with tempfile.TemporaryDirectory(prefix="ingot-") as name:
         folder = Path(name)
         written = write_source(source, folder)
-        weights = written.weights + parameter_files(parameters)
+        given = parameter_files(parameters)
+        weights = written.weights + given
 
         def build() -> ModuleFile:
             output = folder / "module"
@@ -77,12 +79,13 @@ def compile(
             _program.run(command + parameter_flags(weights), folder=written.folder)
             return ModuleFile.read(output)
 
-        inputs = [written.path, *(Path(path) for _, path in weights)]
+        origin = Origin.of(source, given)
+        inputs = [written.path, *with_shards(weights)]
         is_cacheable = cache and not options.get("dump_to") and all(map(os.path.isfile, inputs))
         if is_cacheable and (opened := open_cache()):
             scopes = [scope for scope, _ in weights]
-            return Model(opened.fetch(inputs, (flags, scopes), build), placement)
-        return Model(build(), placement)
+            return Model(opened.fetch(inputs, (flags, scopes), build), placement, origin)
+        return Model(build(), placement, origin)
 
 
 def verify(

@@ -4,6 +4,7 @@ import mmap
 import os
 import secrets
 import stat
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ingot._native import Error
@@ -26,16 +27,22 @@ def contents_of(path: PathLike) -> Contents:
         raise Error(f"cannot open '{os.fspath(path)}': {error.strerror}") from None
 
 
-def write_whole(path: PathLike, contents: Contents) -> None:
-    """A failure leaves an earlier file as it was."""
+def _write_pieces(path: Path, pieces: Iterable[Contents]) -> None:
+    with path.open("wb") as file:
+        file.writelines(pieces)
+
+
+def write_whole(path: PathLike, contents: Contents | Iterator[Contents]) -> None:
+    """A failure leaves an earlier file as it was. A mapping of that file stays valid."""
+    pieces = contents if isinstance(contents, Iterator) else [contents]
     target = Path(os.path.realpath(path))
     temporary = target.with_name(f".ingot-{secrets.token_hex(8)}")
     try:
         if target.exists() and not target.is_file():
-            target.write_bytes(contents)
+            _write_pieces(target, pieces)
             return
         try:
-            temporary.write_bytes(contents)
+            _write_pieces(temporary, pieces)
             if target.exists():
                 temporary.chmod(stat.S_IMODE(target.stat().st_mode))
             temporary.replace(target)

@@ -20,6 +20,7 @@ from ingot._files import Contents, PathLike, write_whole
 from ingot._native import Error
 from ingot._parameters import ParameterFiles, Parameters, parameter_files, parameter_flags
 from ingot._ports import Binder, Port, is_nested
+from ingot._references import Origin
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Placement:
     device: str = "cpu"
     threads: int = 0
     parameters: ParameterFiles = ()
+    # The files serve several models, so this one need not use them all.
+    shares_parameters: bool = False
 
     def __post_init__(self) -> None:
         if not 0 <= operator.index(self.threads) < 1 << 32:
@@ -69,7 +72,9 @@ class _Instance:
             if self.native is None:
                 where = self.placement
                 files = [(scope, os.fsencode(path)) for scope, path in where.parameters]
-                self.native = _native.Instance(self.file.module, where.device, where.threads, files)
+                self.native = _native.Instance(
+                    self.file.module, where.device, where.threads, files, where.shares_parameters
+                )
             return self.native
 
     def queue(self) -> ThreadPoolExecutor:
@@ -211,8 +216,11 @@ class Model:
     Calling it calls its only function, or else `main`; `model[name]` gives any function.
     """
 
-    def __init__(self, file: ModuleFile, placement: Placement) -> None:
+    def __init__(
+        self, file: ModuleFile, placement: Placement, origin: Origin | None = None
+    ) -> None:
         self._instance = _Instance(file, placement)
+        self._origin = origin or Origin(weights=placement.parameters)
         signatures = enumerate(file.module.signatures())
         self._functions = [Function(self._instance, *each) for each in signatures]
         self._by_name = {function.name: function for function in self._functions}
@@ -262,6 +270,7 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Writes the module file, for `ingot.load`, the command line and the C API."""
+        self._origin.refuse_to_overwrite(path)
         write_whole(path, self._instance.file.contents)
 
     def __bytes__(self) -> bytes:

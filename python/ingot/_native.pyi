@@ -40,7 +40,13 @@ class DeviceTensor:
 
 class Instance:
     def __init__(
-        self, module: Module, device: str, threads: int, parameters: list[tuple[str, bytes]], /
+        self,
+        module: Module,
+        device: str,
+        threads: int,
+        parameters: list[tuple[str, bytes]],
+        allow_unused: bool,
+        /,
     ) -> None: ...
     def call(
         self, function: int, inputs: tuple[Any, ...], convert: _Convert, scopes: _Scopes, /

@@ -1,15 +1,15 @@
 """Named weights that are kept apart from a model's program."""
 
+import itertools
 import json
 import os
 import struct
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 
 import numpy as np
 
-from ingot._arrays import Array
-from ingot._files import PathLike
+from ingot._arrays import Array, as_native_bits
+from ingot._files import PathLike, write_whole
 
 Parameters = PathLike | Iterable[PathLike] | Mapping[str, PathLike | Iterable[PathLike]]
 # Each is a scope, which may be empty, and an absolute path.
@@ -19,6 +19,11 @@ _SAFETENSORS_TYPES = {
     "bool": "BOOL",
     "bfloat16": "BF16",
     "complex64": "C64",
+    "float8_e4m3fn": "F8_E4M3",
+    "float8_e4m3fnuz": "F8_E4M3FNUZ",
+    "float8_e5m2": "F8_E5M2",
+    "float8_e5m2fnuz": "F8_E5M2FNUZ",
+    "float8_e8m0fnu": "F8_E8M0",
     **{f"int{bits}": f"I{bits}" for bits in (8, 16, 32, 64)},
     **{f"uint{bits}": f"U{bits}" for bits in (8, 16, 32, 64)},
     **{f"float{bits}": f"F{bits}" for bits in (16, 32, 64)},
@@ -38,7 +43,7 @@ def parameter_flags(files: ParameterFiles) -> list[str]:
     return [f"--parameters={scope}={path}" for scope, path in files]
 
 
-def write_safetensors(path: Path, arrays: Mapping[str, Array]) -> None:
+def write_safetensors(path: PathLike, arrays: Mapping[str, Array]) -> None:
     """An array of a type that the format lacks is written as bytes that fit any type."""
     # The widest come first, so that every one is aligned.
     ordered = sorted(arrays.items(), key=lambda item: -item[1].itemsize)
@@ -53,7 +58,5 @@ def write_safetensors(path: Path, arrays: Mapping[str, Array]) -> None:
         }
     header = json.dumps(table).encode()
     header += b" " * (-(len(header) + 8) % 64)
-    with path.open("wb") as file:
-        file.write(struct.pack("<Q", len(header)) + header)
-        for _, array in ordered:
-            file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    data = (as_native_bits(array).reshape(-1).view(np.uint8).data for _, array in ordered)
+    write_whole(path, itertools.chain([struct.pack("<Q", len(header)), header], data))

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from ingot import _native
-from ingot._arrays import Array
+from ingot._arrays import Array, as_native_bits, is_in_numpy, type_name
 from ingot._native import Error
 
 
@@ -57,11 +57,20 @@ def run(
     raise Error(message or f"the compiler was ended by signal {-process.returncode}")
 
 
+def saved_value(path: Path, array: Array) -> str:
+    """Saves an array as .npy, and gives its spelling on the command line."""
+    if is_in_numpy(array.dtype) or not (name := type_name(array.dtype)):
+        np.save(path, array, allow_pickle=False)
+        return f"@{path}"
+    # The file does not record a type that NumPy lacks.
+    np.save(path, as_native_bits(array).view(f"V{array.itemsize}"))
+    return f"{'x'.join([*map(str, array.shape), name])}=@{path}"
+
+
 def input_flags(folder: Path, arrays: Iterable[Array], named: Mapping[str, Array]) -> list[str]:
     """Saves the inputs of a call in `folder`."""
     flags = []
     prefixed = [("", array) for array in arrays] + [(f"{k}=", v) for k, v in named.items()]
     for index, (prefix, array) in enumerate(prefixed):
-        np.save(folder / f"input{index}.npy", array, allow_pickle=False)
-        flags.append(f"--input={prefix}@{folder}/input{index}.npy")
+        flags.append(f"--input={prefix}{saved_value(folder / f'input{index}.npy', array)}")
     return flags

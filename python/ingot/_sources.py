@@ -1,11 +1,14 @@
 """Turns whatever `ingot.compile` accepts into files for the compiler."""
 
+import contextlib
+import importlib.util
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ingot._native import Error
 from ingot._parameters import ParameterFiles
 
 _MLIR_TEXT = re.compile(r"\n|\b(func\.func|util\.func|module)\b.*\{.*\}")
@@ -40,10 +43,33 @@ def _is_a(value: Any, package: str, *names: str) -> bool:
     )
 
 
+def _exported_by_jax(model: Any) -> Any:
+    """What `jax.export` has serialized, as bytes or in a file. Else None, also without JAX.
+
+    It is a FlatBuffer, which starts with a small offset, and it holds portable StableHLO.
+    """
+    if isinstance(model, str | os.PathLike) and os.path.isfile(model):
+        with contextlib.suppress(OSError), open(model, "rb") as file:
+            model = Path(model).read_bytes() if file.read(4)[1:] == bytes(3) else None
+    if not isinstance(model, bytes | bytearray | memoryview) or model[1:4] != bytes(3):
+        return None
+    if b"StableHLO_v" not in bytes(model) or not importlib.util.find_spec("jax"):
+        return None
+    import jax
+
+    try:
+        return jax.export.deserialize(bytearray(model))
+    except Exception as error:
+        raise Error(
+            f"this looks like a file of jax.export, but JAX cannot read it: {error}"
+        ) from None
+
+
 def write_source(model: Any, folder: Path) -> Source:
     """What is not a file already is written to `folder`."""
     if isinstance(model, Source):
         return model
+    model = _exported_by_jax(model) or model
     if isinstance(model, str) and _MLIR_TEXT.search(model) and not os.path.exists(model):
         return _written(folder / "model.mlir", model.encode())
     if isinstance(model, str | os.PathLike):

@@ -85,8 +85,9 @@ class LoadedModule {
   using ParameterFiles = std::vector<std::pair<std::string, nb::bytes>>;
 
   LoadedModule(const Module& module, const std::string& device, uint32_t threads,
-               const ParameterFiles& files) {
+               const ParameterFiles& files, bool allowUnused) {
     Parameters parameters;
+    if (allowUnused) parameters.allowUnused();
     for (const auto& [scope, path] : files) parameters.addFile(pathOf(path), scope);
     for (size_t i = 0; i < module.functionCount(); ++i)
       resultCounts_.push_back(module.signature(i).result_count);
@@ -254,7 +255,7 @@ void define(nb::module_& scope) {
 
   nb::class_<LoadedModule>(scope, "Instance")
       .def(nb::init<const Module&, const std::string&, uint32_t,
-                    const LoadedModule::ParameterFiles&>())
+                    const LoadedModule::ParameterFiles&, bool>())
       .def("call", &LoadedModule::call)
       .def("seed", &LoadedModule::seed)
       .def("upload", &LoadedModule::upload)

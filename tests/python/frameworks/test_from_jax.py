@@ -77,3 +77,12 @@ def test_what_cannot_be_compiled_says_why():
 
 def test_the_guides_snippets_run(run_snippets):
     run_snippets("docs/jax.md")
+
+
+def test_a_serialized_export_compiles_from_bytes_or_a_file(tmp_path):
+    data = jax.export.export(jax.jit(jnp.sin))(X).serialize()
+    (tmp_path / "exported").write_bytes(data)
+    for source in (data, tmp_path / "exported"):
+        assert_allclose(ingot.compile(source)(X), jnp.sin(X), atol=1e-6)
+    with pytest.raises(ingot.Error, match="would destroy"):
+        ingot.compile(source).save(source)

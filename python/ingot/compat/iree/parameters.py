@@ -36,7 +36,7 @@ class ParameterIndex:
         """Saves the buffers as safetensors, whatever the file is called."""
         if self._files:
             raise ValueError("only an index of buffers can be saved, and this one has files too")
-        write_safetensors(Path(file_path), self._buffers)
+        write_safetensors(file_path, self._buffers)
 
 
 @dataclass(frozen=True)

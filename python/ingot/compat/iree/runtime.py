@@ -168,10 +168,17 @@ class SystemContext:
         self.add_vm_modules(vm_modules or ())
 
     def add_vm_modules(self, vm_modules: Iterable[AnyModule]) -> None:
-        for module in vm_modules:
-            self.add_vm_module(module)
+        modules = list(vm_modules)
+        # A lone program must use all of the weights that are given with it.
+        programs = sum(isinstance(each, VmModule) for each in modules)
+        is_shared = programs > 1 or bool(self.modules or self._providers)
+        for module in modules:
+            self._add(module, is_shared)
 
     def add_vm_module(self, vm_module: AnyModule) -> None:
+        self.add_vm_modules([vm_module])
+
+    def _add(self, vm_module: AnyModule, is_shared: bool) -> None:
         if isinstance(vm_module, _HalModule):
             self._device = vm_module.device
         elif isinstance(vm_module, _ParametersModule):
@@ -179,13 +186,13 @@ class SystemContext:
         elif vm_module.name in self.modules:
             raise ValueError(f"the context has a module '{vm_module.name}' already")
         else:
-            self.modules[vm_module.name] = BoundModule(vm_module, self._load(vm_module))
+            self.modules[vm_module.name] = BoundModule(vm_module, self._load(vm_module, is_shared))
 
-    def _load(self, vm_module: VmModule) -> Model:
+    def _load(self, vm_module: VmModule, is_shared: bool) -> Model:
         # The runtime maps the files, which keeps them once they are removed.
         with tempfile.TemporaryDirectory(prefix="ingot-") as scratch:
             files = [(each.scope, path) for each in self._providers for path in each.files(scratch)]
-            placement = Placement(self._device.name, self._device.threads, tuple(files))
+            placement = Placement(self._device.name, self._device.threads, tuple(files), is_shared)
             model = Model(vm_module._file, placement)
             model._instance.open()
             return model
@@ -249,8 +256,7 @@ def benchmark_module(
         flags += [f"--{flag}={value}" for flag, value in kwargs.items()]
         for index, value in enumerate(inputs):
             if not isinstance(value, str):
-                np.save(folder / f"{index}.npy", as_array(value))
-                value = f"@{folder}/{index}.npy"
+                value = _program.saved_value(folder / f"{index}.npy", as_array(value))
             flags.append(f"--input={value}")
         try:
             text = _program.run(
