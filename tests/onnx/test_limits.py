@@ -59,11 +59,15 @@ def test_a_graph_that_a_function_uses_twice(refusal):
     assert "over 1000000 nodes" in refusal(model)
 
 
-def test_a_loop_that_makes_too_long_a_sequence(refusal):
-    text = """g (float[2] x) => (float[N] z) <int64 trips = {1025}, bool yes = {1}> {
+@pytest.mark.parametrize(
+    ("trips", "cause"), [(1025, "at most 1024 trips, not 1025"), (1000, "with this loop unrolled")]
+)
+def test_a_loop_that_cannot_be_unrolled(refusal, trips, cause):
+    chain = " ".join(f"x{i + 1} = Identity(x{i})" for i in range(1000))
+    text = f"""g (float[2] x0) => (float[N] z) <int64 trips = {{{trips}}}, bool yes = {{1}}> {{
       empty = SequenceEmpty()
       all = Loop(trips, yes, empty) <body = b (int64 i, bool c, seq(float[2]) s)
-          => (bool d, seq(float[2]) t) { d = Identity(c)  t = SequenceInsert(s, x) }>
+          => (bool d, seq(float[2]) t) {{ d = Identity(c) {chain} t = SequenceInsert(s, x1000) }}>
       z = ConcatFromSequence<axis = 0>(all)
-    }"""
-    assert "at most 1024 trips, not 1025" in refusal(parse(text))
+    }}"""
+    assert cause in refusal(parse(text))

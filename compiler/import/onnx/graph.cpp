@@ -300,6 +300,7 @@ class ModelImporter {
     Node node(builder_);
     node.rankChoices = &rankChoices_;
     node.needsPlainSizes = hasProducts_;
+    node.builtNodes = &builtNodes_;
     node.op = qualifiedName(source.domain(), source.op());
     node.opset = opsetOf(source.domain(), *scope.opsets);
     for (const std::string& name : source.inputs()) node.inputs.push_back(scope[name]);

@@ -63,6 +63,8 @@ class Node {
   RankChoices* rankChoices = nullptr;
   /// Whether the model has matmuls or convolutions, which are only fast with plain sizes.
   bool needsPlainSizes = true;
+  /// How many nodes have been built so far. Null where they are not counted.
+  const int* builtNodes = nullptr;
 
   // ---- For the ops. Each fails when what it finds is of the wrong kind.
 

@@ -1,5 +1,6 @@
 // If, Loop and Scan.
 #include "compiler/import/onnx/counted_loop.h"
+#include "compiler/import/onnx/inlining_limits.h"
 #include "compiler/import/onnx/op_table.h"
 #include "compiler/import/onnx/rank_choices.h"
 
@@ -110,6 +111,7 @@ class Iteration {
   /// `limit` may be null. `steps` is given when the loop is sure to take just so many.
   Iteration(Node& node, Subgraph body, Tensor limit, std::optional<Dim> steps)
       : builder_(node.builder),
+        builtNodes_(node.builtNodes),
         body_(std::move(body)),
         resultCount_(node.outputs.size()),
         limit_(limit),
@@ -195,19 +197,27 @@ class Iteration {
     for (int64_t steps = 1;
          steps <= kMaxUnrolled && !llvm::all_of(now, isTensor) && knownTruth(proceeds(now)) == true;
          ++steps) {
+      const int64_t nodesBefore = builtNodes();
       const Values before = std::exchange(now, step(now));
       now[0] = builder_.fromDim(steps);
-      if (steps == 1 && tensorsOf(now).size() > tensorsOf(before).size()) refuseTooManyTrips();
+      if (steps == 1 && tensorsOf(now).size() > tensorsOf(before).size())
+        checkTrips(builtNodes() - nodesBefore);
     }
     return now;
   }
 
-  /// Exporters give a `while` loop the largest integer as its limit, and its condition ends it.
-  void refuseTooManyTrips() const {
+  int64_t builtNodes() const { return builtNodes_ ? *builtNodes_ : 0; }
+
+  /// After the first trip of a loop that extends a sequence, fails if the rest would be too many.
+  void checkTrips(int64_t nodesPerTrip) const {
     const std::optional<Shape> trips = limit_ ? knownDims(limit_) : std::nullopt;
     const int64_t count = trips ? trips->front().constant().value_or(0) : 0;
-    if (count > kMaxUnrolled && count < INT32_MAX)
+    // Exporters give a `while` loop the largest integer as its limit, and its condition ends it.
+    if (count >= INT32_MAX) return;
+    if (count > kMaxUnrolled)
       fail("a loop that extends a sequence may have at most {} trips, not {}", kMaxUnrolled, count);
+    if (builtNodes() + nodesPerTrip * (count - 1) > kMaxInlinedNodes)
+      fail("with this loop unrolled, the model has over {} nodes", kMaxInlinedNodes);
   }
 
   Values repeat(const Values& first) const {
@@ -223,6 +233,7 @@ class Iteration {
   }
 
   Builder& builder_;
+  const int* builtNodes_;
   Subgraph body_;
   size_t resultCount_;
   Tensor limit_;
