@@ -21,12 +21,12 @@ bool listsTooManySizes(llvm::StringRef token) {
 
 bool hasTooManyOps(llvm::StringRef text) {
   size_t count = 0;
-  // The shortest such line is like `%0 = a.b`.
+  // The shortest such line is like `%0 = a.b`. The function around them is one more op.
   for (bool mayHave = text.size() > 8 * kMaxInlinedOps; mayHave && !text.empty();) {
     const auto [line, rest] = text.split('\n');
     const char* first = line.begin();
     while (first != line.end() && *first == ' ') ++first;
-    if (first != line.end() && *first == '%' && ++count > kMaxInlinedOps) return true;
+    if (first != line.end() && *first == '%' && ++count >= kMaxInlinedOps) return true;
     text = rest;
   }
   return false;
