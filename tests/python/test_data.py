@@ -109,6 +109,11 @@ def test_python_numbers_keep_every_digit(kind, numbers):
     assert ingot.compile(convert(kind, kind))(numbers).tolist() == numbers
 
 
+def test_irees_device_arrays_keep_every_digit():
+    numbers = [2**53 + 1, 1.0]
+    assert runtime.asdevicearray(runtime.Config().device, numbers, np.int64).tolist() == numbers
+
+
 @pytest.mark.parametrize(
     ("kind", "number"),
     [

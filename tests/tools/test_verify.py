@@ -76,6 +76,8 @@ def test_reduce_saves_a_case_that_fails_by_itself(ingot, smeared, tmp_path):
     process = ingot.run("verify", "model.json", "--flagfile=flags.txt", cwd=folder)
     assert process.returncode == 1
     assert "nan and not " in process.stdout
+    again = ["reduce", "model.json", "--flagfile=flags.txt", "-o", "."]
+    assert "which this command reads" in ingot.error(*again, cwd=folder)
     assert "is a reproducer" in ingot.error("run", folder / "model.json")
 
 

@@ -118,7 +118,7 @@ class DeviceArray(np.ndarray[Any, Any]):
 def asdevicearray(
     device: HalDevice, a: Any, dtype: DTypeLike | None = None, **options: Any
 ) -> DeviceArray:
-    return np.array(as_array(a), dtype, order="C").view(DeviceArray)
+    return np.array(as_array(a, dtype), dtype, order="C").view(DeviceArray)
 
 
 def _invoker(function: Function) -> Callable[..., Any]:
