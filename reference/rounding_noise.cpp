@@ -90,8 +90,12 @@ Cell RoundingNoise::total(const Terms& terms, const Encoding& type) {
   work_ += 1 + terms.count / 16;
   const Format format = Format::of(type);
   const double share = draw(terms.sum);
-  // In some order, the finite terms overflow.
-  if (terms.size > format.largest) return type.fromDouble(share > 0 ? NAN : terms.sum * INFINITY);
+  if (terms.size >= format.largest) {
+    // In some order the finite terms overflow, either way or both, and in another they may not.
+    constexpr std::array<double, 4> kOutcomes = {1, INFINITY, -INFINITY, NAN};
+    return type.fromDouble(
+        kOutcomes[(isCoherent_ ? seed_ / 2 : draws_ + seed_ / 2) % kOutcomes.size()]);
+  }
   if (!std::isfinite(terms.sum) || (terms.areWhole && terms.size * format.epsilon <= 2))
     return type.fromDouble(terms.sum);
   const auto count = static_cast<double>(terms.count);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cmath>
+#include <limits>
 
 #include "reference/scalars.h"
 
@@ -44,7 +45,10 @@ class RoundingNoise {
   Cell total(const Terms& terms, const Encoding& type);
   /// A term of such a sum.
   double product(double a, double b, const Encoding& type) const {
-    return flushes_ ? flushed(flushed(a, type) * flushed(b, type), type) : a * b;
+    const double term = flushes_ ? flushed(flushed(a, type) * flushed(b, type), type) : a * b;
+    // A fused product does not overflow by itself.
+    const bool overflows = std::isinf(term) && std::isfinite(a) && std::isfinite(b);
+    return overflows ? std::copysign(std::numeric_limits<double>::max(), term) : term;
   }
 
   /// How many operations and terms it has seen.

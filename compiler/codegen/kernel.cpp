@@ -47,6 +47,7 @@ Dim countOperations(const Block& block) {
       count += countForRow(s.blocks[0], s.axis, upperBound(s.dim));
       continue;
     }
+    if (s.isConditional()) continue;
     const Dim trips = s.kind == Kind::Loop && !s.dim.varies() ? s.dim : 1;
     for (const Block& inner : s.blocks) count += countOperations(inner) * trips;
   }

@@ -41,6 +41,10 @@ struct Statement {
   bool ordered = false;
 
   bool dependsOn(unsigned other) const { return other < uses.size() && uses[other]; }
+  /// Whether it is a loop that stands for a branch: it runs once or not at all.
+  bool isConditional() const {
+    return kind == Kind::Loop && dim.varies() && rangeOf(dim).high == 1;
+  }
   /// See kAttends.
   bool attends() const { return kind == Kind::Loop && bits != 0; }
 };

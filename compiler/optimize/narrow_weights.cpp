@@ -1,6 +1,7 @@
 // Weights that stay in their few bits, and are dequantized in registers to the very floats that the
 // model has. Integer sums, and all under `--precision=fast`, are instead scaled once for each
 // block.
+#include "compiler/builder/splat.h"
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/dequantized.h"
 #include "compiler/optimize/products.h"
@@ -42,7 +43,15 @@ class BlockSum : TiledSum {
       for (Access* part : x_->parts()) *part = part->at(oldAxes);
   }
 
-  bool hasWholeZero() const { return !w_.zero || isInteger(ir::elementOf(w_.zero->source)); }
+  /// Whether the zero points are known to be small whole numbers.
+  bool hasWholeZero() const {
+    if (!w_.zero) return true;
+    const Tensor zero(builder, w_.zero->source);
+    if (isInteger(zero.type())) return fits(rangeOfElements(*w_.zero), I16);
+    const std::optional<uint64_t> bits = splatBits(zero);
+    const double value = bits ? decode(*bits, zero.type()) : NAN;
+    return value == std::trunc(value) && std::abs(value) <= INT16_MAX;
+  }
 
   /// Whether the rows are signed bytes, with one scale for each block.
   bool hasIntegerRows() const {
@@ -127,11 +136,11 @@ class BlockSum : TiledSum {
     constexpr int kMantissa = 23, kBias = 127;
     const Access words = wordsOf(w_.codes, [&](const Indices& at) { return field(at); });
     // As a literal, LLVM would set it after each mask instead.
-    const Tensor exponentBits = builder.opaque(builder.full({}, I32, 0xFF << kMantissa));
+    const Tensor exponentBits = builder.opaque(builder.integers(0xFF << kMantissa));
     return sumOfBlocks([&](const Indices& block, Scalar start, AddTerm add) {
       const Scalar offset = hasWholeZero() ? least(block) : builder.literal(F32, w_.range.low);
       const Scalar fraction = hasWholeZero() ? Scalar() : real(*w_.zero, block);
-      const Scalar exponents = exponentBits({});
+      const Scalar exponents = cast(exponentBits({0}), I32);
       auto addWord = [&](const Indices& outer, Scalar before) {
         const Scalar whole = load(words, outer);
         return sumOver(c, last(), last() + 1, outer, before, [&](const Indices& at, Scalar total) {

@@ -155,17 +155,18 @@ class Rewriter {
           auto weigh = [&](Scalar x) {
             return select(abs(largest) < INFINITY, exp(x - largest), 0);
           };
-          const Scalar decay = weigh(sofar[0]), weight = weigh(score);
-          return Scalars{largest, mulAdd(sofar[1], decay, weight),
-                         mulAdd(weight, value, sofar[2] * decay)};
+          const Scalar earlier = sofar[1] * weigh(sofar[0]), weight = weigh(score);
+          const Scalar total = earlier + weight, divisor = maximum(total, 1);
+          return Scalars{largest, total,
+                         mulAdd(weight / divisor, value, sofar[2] * (earlier / divisor))};
         });
     sums[0].value().getDefiningOp()->setAttr(kAttends, builder_.tensorOps().getUnitAttr());
     const Scalar rebase = exp(sums[0] - rowValue(a_.base, {Max, a_.score, sums[0]}));
-    const Scalar share = rowValue(a_.share, {Add, a_.weight, sums[1] * rebase});
+    const Scalar total = sums[1] * rebase, share = rowValue(a_.share, {Add, a_.weight, total});
     auto shared = [&](Scalar x) {
       return builder_.apply(a_.sharing, ElementType::F32, {x, share});
     };
-    Scalar mean = shared(sums[2] * rebase);
+    Scalar mean = shared(total) * sums[2];
     // Weights of zero still make a NaN of a value that is not finite.
     if (a_.zeroesNaNs) mean = select(isNaN(shared(rebase)), abs(sums[2] * 0), mean);
     return provablyLess(0, keys) ? mean : select(builder_.index(keys) > 0, mean, zero);

@@ -7,9 +7,10 @@
 
 namespace ingot {
 
-/// Marks that loop over the keys. It carries the largest score, the sum of the weights, and the sum
-/// of the weighted values. All weights are 0 while that score is not finite. Its first result is
-/// `Max(_, score)`, and its last `MulAdd(_, value, _)`.
+/// Marks that loop over the keys. It carries the largest score, the sum of the weights, and the
+/// weighted mean of the values, whose sum could overflow. The largest weight is 1, but all are 0
+/// while that score is not finite. Its first result is `Max(_, score)`, and its last
+/// `MulAdd(_, value, _)`.
 inline constexpr llvm::StringLiteral kAttends = "attends";
 
 /// Before fusion, for GPUs. Tests do it `always`, whatever the sizes.

@@ -20,6 +20,8 @@ constexpr size_t kMaxProductBody = 32;
 /// A body of up to so many instructions is done for several vectors at once.
 constexpr double kSmallBody = 64;
 constexpr int64_t kElementwiseVectors = 4;
+/// For a conditional loop, which is a fallback and not worth the registers of a whole tile.
+constexpr int64_t kFallbackVectors = 2;
 /// Of neighbouring panels, in each step of a tile. More than this overwhelms a core's prefetcher.
 constexpr int64_t kBytesAtOnce = 384;
 /// Independent sums that keep up with memory.
@@ -133,6 +135,10 @@ class Scheduler {
     if (loop == kernel_.body.statements.end()) {
       s_.vectors = work <= kSmallBody ? kElementwiseVectors : 1;
       if (work <= kSmallBody) tileTranspose();
+      return;
+    }
+    if (loop->isConditional()) {
+      s_.vectors = kFallbackVectors;
       return;
     }
     const Statement *inner = &*loop, *around = inner;

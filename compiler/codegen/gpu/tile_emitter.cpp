@@ -32,18 +32,17 @@ class AttentionEmitter {
                               return step(body_.indexing.bind(block, blocks), split(now));
                             });
     const State last = split(state);
-    const Values totals = tiling_.foldAcross(Primitive::Add, last.totals);
     std::vector<Point> points = tiling_.pointsOf(tiling_.ownColumns());
     runAround(body_, statementsOf(body_.kernel.body), loop_, points, [&](size_t i, auto) {
-      return Values{last.largest[rowOf(i)], totals[rowOf(i)], last.sums[i]};
+      return Values{last.largest[rowOf(i)], last.totals[rowOf(i)], last.means[i]};
     });
   }
 
  private:
   struct State {
-    /// For each row. A total is of this thread's weights alone.
+    /// For each row.
     Values largest, totals;
-    Values sums;
+    Values means;
   };
 
   State split(ArrayRef<Value> all) const {
@@ -74,16 +73,24 @@ class AttentionEmitter {
       return select(isBeyondFinite(largest[row]), zero_,
                     applyF32(Primitive::Exp, score - largest[row]));
     };
-    for (auto [row, total] : llvm::enumerate(state.totals))
-      total = total * weigh(state.largest[row], row);
+    Values totals(largest.size(), zero_), inverses, kept;
     for (auto [i, weight] : llvm::enumerate(weights)) {
-      const size_t row = rowOf(i);
-      weight = weigh(weight, row);
-      state.totals[row] = state.totals[row] + weight;
-      state.sums[i] = state.sums[i] * weigh(state.largest[row], row);
+      weight = weigh(weight, rowOf(i));
+      totals[rowOf(i)] = totals[rowOf(i)] + weight;
     }
-    largest.append(state.totals);
-    largest.append(tiling_.addBlock(block, weights, state.sums));
+    totals = tiling_.foldAcross(Primitive::Add, totals);
+    for (auto [row, total] : llvm::enumerate(totals)) {
+      const Value earlier = state.totals[row] * weigh(state.largest[row], row);
+      total = total + earlier;
+      inverses.push_back(zero_.like(1) / select(total < 1, 1, total));
+      kept.push_back(earlier * inverses.back());
+    }
+    for (auto [i, weight] : llvm::enumerate(weights)) {
+      weight = weight * inverses[rowOf(i)];
+      state.means[i] = state.means[i] * kept[rowOf(i)];
+    }
+    largest.append(totals);
+    largest.append(tiling_.addBlock(block, weights, state.means));
     return largest;
   }
 

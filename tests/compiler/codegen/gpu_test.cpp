@@ -136,6 +136,12 @@ TEST_P(Gpu, AttentionMakesNaNsWhereItsOpsDo) {
               testing::Each(HasSubstr("tile")));
 }
 
+TEST_P(Gpu, AttentionAveragesValuesWhoseSumWouldOverflow) {
+  const Array values{{70, 8}, std::vector<double>(size_t{70} * 8, 2e38)};
+  EXPECT_THAT(schedulesOf({{scrambled({8, 70}), values}}, RESULTS(matmul(softmax(x[0], 1), x[1]))),
+              testing::Each(HasSubstr("tile")));
+}
+
 TEST_P(Gpu, TeamsShareReductionsAndRows) {
   EXPECT_THAT(
       schedulesOf({{scrambled({7, 384}), scrambled({5003}, I64), scrambled({1, 700}),

@@ -171,7 +171,7 @@ Values matMulNBits(Node& node) {
   Tensor zero = node.optionalInput(3);
   if (zero) zero = reshape(zero, {features, -1});
   if (zero && zero.type() == U8) zero = unpackBits(zero, bits, blocks);
-  zero = zero ? spreadOver(codes, zero, 1, block) : node.builder.full({}, U8, 1 << (bits - 1));
+  zero = zero ? spreadOver(codes, zero, 1, block) : node.builder.full({}, F32, 1 << (bits - 1));
 
   Tensor x = widen(node.input(0));
   constexpr int64_t kAllowsBytes = 4;
