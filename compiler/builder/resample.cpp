@@ -21,8 +21,9 @@ int64_t reach(Interpolation interpolation) { return interpolation == Cubic ? 2 :
 Scalar kernel(Scalar distance, Interpolation interpolation, double cubic) {
   Scalar x = abs(distance);
   if (interpolation == Linear) return maximum(1 - x, 0);
-  Scalar near = ((cubic + 2) * x - (cubic + 3)) * x * x + 1;
-  Scalar far = (((x - 5) * x + 8) * x - 4) * cubic;
+  // As products of their roots, these keep their digits where they are small.
+  Scalar near = (x - 1) * (((cubic + 2) * x - 1) * x - 1);
+  Scalar far = (x - 1) * (x - 2) * (x - 2) * cubic;
   return select(x <= 1, near, select(x < 2, far, 0));
 }
 
@@ -134,7 +135,9 @@ Tensor resizeSmoothly(Tensor x, const ResizedAxis& axis, const ResizeOptions& op
   int64_t along = x.axis(axis.axis);
   auto weighted = [&](Tensor pixels, Tensor factors) {
     Tensor taken = take(x, pixels, along, OutOfRange::Clamp);
-    return taken * broadcastAlong(factors, taken.shape(), axisRange(along, along + factors.rank()));
+    factors = broadcastAlong(factors, taken.shape(), axisRange(along, along + factors.rank()));
+    // A pixel with no weight does not count, even if it is infinite or NaN.
+    return map(taken, factors, [](Scalar e, Scalar by) { return select(eq(by, 0), 0, e * by); });
   };
   if (options.antialias) return reduce(weighted(tables[0], weights), Reduction::Sum, {along + 1});
   Tensor sum;

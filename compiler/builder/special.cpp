@@ -54,8 +54,8 @@ Scalar lgammaOfPositive(Scalar x) {
 Scalar digammaOfPositive(Scalar x) {
   const Scalar y = x + kShift;
   Scalar sum = log(y) - 0.5 / y - bernoulliSeries(y, [](double n) { return n; });
-  for (int k = kShift - 1; k >= 0; --k) sum = sum - 1 / (x + k);
-  return sum;
+  for (int k = kShift - 1; k > 0; --k) sum = sum - 1 / (x + k);
+  return sum - 1 / x;
 }
 
 /// The first terms as they are, and the rest by the Euler-Maclaurin formula.
@@ -117,6 +117,24 @@ Scalar erfInvOfF32(Scalar x) {
   return select(eq(abs(x), 1), kInfinity, ratio) * x;
 }
 
+/// Of y >= 0. `rest` is 1 - y, whose digits y lacks when it is near 1.
+Scalar erfInvOfF64(Scalar y, Scalar rest) {
+  // Winitzki's estimate is within 0.4%, and each of Halley's steps triples the correct digits.
+  constexpr double kShape = 0.147;
+  const Scalar w = -log(rest * (1 + y));
+  const Scalar middle = 2 / (pi * kShape) - w * 0.5;
+  const Scalar estimate = sqrt(sqrt(middle * middle + w / kShape) - middle);
+  constexpr double kSlope = 1 / (2 * std::numbers::inv_sqrtpi);
+  Scalar root = select(y < 0.01, y * kSlope, estimate);
+  for (int step = 0; step < 4; ++step) {
+    const Scalar error = select(y < 0.5, erf(root) - y, rest - erfc(root));
+    const Scalar halfGrowth = exp(root * root * 0.5);  // Its square may overflow.
+    const Scalar newton = error * halfGrowth * halfGrowth * kSlope;
+    root = root - newton / (1 + root * newton);
+  }
+  return select(eq(rest, 0), kInfinity, root);
+}
+
 Scalar bitsOf(Scalar x, bool isSigned) {
   requireFloat(x);
   return bitcast(x, integerType(bitWidth(x.type()), isSigned));
@@ -159,7 +177,8 @@ Scalar zeta(Scalar s, Scalar q) {
   const auto negative = [&] {
     const Scalar fraction = start - floor(start);
     const Scalar even = isWhole(power * 0.5);
-    const Scalar mirrored = zetaOfPositive(power, 1 - fraction) - zetaOfPositive(power, 1 - start);
+    const Scalar mirrored =
+        zetaOfPositive(power, ceil(start) - start) - zetaOfPositive(power, 1 - start);
     const Scalar sum = zetaOfPositive(power, fraction) + select(even, mirrored, -mirrored);
     const Scalar pole = select(even, kInfinity, power.like(kNaN));
     return Scalars{select(isWhole(start), pole, select(isWhole(power), sum, kNaN))};
@@ -171,20 +190,13 @@ Scalar zeta(Scalar s, Scalar q) {
 Scalar erfInv(Scalar x) {
   requireFloat(x);
   if (x.type() != ElementType::F64) return cast(erfInvOfF32(cast(x, ElementType::F32)), x.type());
-  const Scalar y = abs(x);
-  // Winitzki's estimate is within 0.4%, and each of Halley's steps triples the correct digits.
-  constexpr double kShape = 0.147;
-  const Scalar w = -log((1 - y) * (1 + y));
-  const Scalar middle = 2 / (pi * kShape) - w * 0.5;
-  const Scalar estimate = sqrt(sqrt(middle * middle + w / kShape) - middle);
-  constexpr double kSlope = 1 / (2 * std::numbers::inv_sqrtpi);
-  Scalar root = select(y < 0.01, y * kSlope, estimate);
-  for (int step = 0; step < 3; ++step) {
-    const Scalar error = select(y < 0.5, erf(root) - y, (1 - y) - erfc(root));
-    const Scalar newton = error * exp(root * root) * kSlope;
-    root = root - newton / (1 + root * newton);
-  }
-  return copySign(select(eq(y, 1), kInfinity, root), x);
+  return copySign(erfInvOfF64(abs(x), 1 - abs(x)), x);
+}
+
+Scalar normalQuantile(Scalar probability) {
+  const Scalar p = widen(probability), centred = p * 2 - 1;
+  const Scalar root = erfInvOfF64(abs(centred), minimum(p, 1 - p) * 2);
+  return cast(copySign(root, centred) * std::numbers::sqrt2, probability.type());
 }
 
 Scalar besselI0e(Scalar x) { return cast(scaledBessel(0, abs(widen(x))), x.type()); }

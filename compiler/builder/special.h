@@ -15,6 +15,8 @@ Scalar polygamma(Scalar order, Scalar x);
 /// Hurwitz's: the sum of (q + k)^-s over k >= 0.
 Scalar zeta(Scalar s, Scalar q);
 Scalar erfInv(Scalar x);
+/// The inverse of the standard normal distribution function.
+Scalar normalQuantile(Scalar probability);
 /// The modified Bessel functions of the first kind, times exp(-|x|).
 Scalar besselI0e(Scalar x);
 Scalar besselI1e(Scalar x);

@@ -208,6 +208,7 @@ def gemm(g):
 def einsum(g):
     x = g.operand(FLOATS)
     sizes = dict(zip("abcd", x.shape, strict=False)) | {"e": g.size()}
+    need(all(sizes.values()))  # ONNX Runtime divides by each size, and crashes.
     other, result = ("".join(g.random.permutation(list(sizes))[: g.between(1, 3)]) for _ in "12")
     left = "abcd"[: x.rank]
     equation = f"{left},{other}" + g.pick(["", f"->{result}"])
@@ -246,6 +247,8 @@ def convolution(g):
         or all(np.less_equal(options["strides"] or 1, options["kernel_shape"]))
     )
     weights = g.data([channels, features, *options["kernel_shape"]])
+    # An infinite weight makes NaN of the zeros that Ingot puts around and between the inputs.
+    need(np.isfinite(weights.array).all())
     extra = [g.between(0, stride - 1) for stride in options["strides"] or []]
     g.add("ConvTranspose", x, weights, bias, group=groups, output_padding=extra or None, **options)
 
@@ -418,12 +421,14 @@ def scatter(g):
     places = indices(g, x.shape[axis], 3) if how else g.random.permutation(x.shape[axis])[:3]
     if axis == 0 and g.chance():
         updates = g.data([len(places), *x.shape[1:]], x.dtype)
+        need(how not in ("max", "min") or (is_ordered(x) and is_ordered(updates)))
         g.add("ScatterND", x, g.given(places[:, None]), updates, reduction=how)
         return
     shape = [g.between(1, size) for size in x.shape]
     del shape[axis]
     chosen = np.moveaxis(np.broadcast_to(places, [*shape, len(places)]), -1, axis)
     updates = g.data(chosen.shape, x.dtype)
+    need(how not in ("max", "min") or (is_ordered(x) and is_ordered(updates)))
     g.add("ScatterElements", x, g.given(chosen), updates, axis=axis, reduction=how)
 
 

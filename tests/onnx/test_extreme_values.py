@@ -108,6 +108,12 @@ def test_a_mean_of_f16_tensors_does_not_overflow(expect):
     expect(one_node("Mean", x, x, x), x)
 
 
+def test_resizing_spreads_an_infinity_only_to_pixels_that_weigh_it(expect):
+    options = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    case = one_node("Resize", f32(1, np.inf, 3, 5), None, None, i64(7), **options)
+    expect(case, [1, np.inf, np.inf, np.inf, 3, 4, 5])
+
+
 def logistic(x):
     return np.exp(-np.logaddexp(0, -x))
 

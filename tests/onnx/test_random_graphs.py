@@ -51,6 +51,8 @@ def agreement(graph, node, operands, index, actual, oracle, rounded):
     if expected.shape != actual.shape:
         return np.False_
     same = (actual == expected.astype(actual.dtype)) | (np.isnan(actual) & np.isnan(expected))
+    if node.op_type == "Resize":  # Both oracles make NaN of an infinity or NaN that has no weight.
+        same |= np.isnan(expected)
     if same.all() or not rounded or actual.dtype.kind != "f":
         return same
     slack = ROUNDING * np.abs(expected) + SMALLEST
@@ -86,4 +88,8 @@ def test_a_random_graph(run, seed):
                     right = right | agreement(graph, node, operands, index, actual, oracle, rounded)
                 if right.all():
                     break
-            assert right.all(), f"opset {graph.opset}: {onnx.printer.to_text(node)}"
+            wrong = actual[~np.broadcast_to(right, actual.shape)]
+            assert right.all(), (
+                f"opset {graph.opset}: {onnx.printer.to_text(node)} of {[x.shape for x in operands]} "
+                f"gives {actual.shape} with {wrong[:4]}"
+            )
