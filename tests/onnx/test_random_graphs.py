@@ -90,6 +90,6 @@ def test_a_random_graph(run, seed):
                     break
             wrong = actual[~np.broadcast_to(right, actual.shape)]
             assert right.all(), (
-                f"opset {graph.opset}: {onnx.printer.to_text(node)} of {[x.shape for x in operands]} "
-                f"gives {actual.shape} with {wrong[:4]}"
+                f"opset {graph.opset}: {onnx.printer.to_text(node)} "
+                f"of {[x.shape for x in operands]} gives {actual.shape} with {wrong[:4]}"
             )

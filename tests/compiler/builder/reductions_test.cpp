@@ -39,6 +39,13 @@ TEST(Softmax, SurvivesLargeInputs) {
             (Arrays{{{3}, {0.5, 0.5, 0}}, {{3}, {-std::log(2), -std::log(2), -INFINITY}}}));
 }
 
+TEST(Deviations, HaveAStandardDeviationAtAnyScale) {
+  for (const double scale : {0x1p-120, 1.0, 0x1p120})
+    EXPECT_EQ(run({{{3}, {5 * scale, 7 * scale, 9 * scale}}},
+                  RESULTS(deviationsOf(x[0], 0).standardDeviation(1))),
+              (Arrays{{{1}, {2 * scale}}}));
+}
+
 TEST(Normalize, CentresOrNot) {
   EXPECT_EQ(run({{{2}, {1, 7}}},
                 RESULTS(normalize(x[0], 0, 7).value, normalize(x[0], 0, 0, false).value)),

@@ -236,3 +236,19 @@ BEYOND_LIMITS = {
 @pytest.mark.parametrize("reason", BEYOND_LIMITS)
 def test_what_cannot_be_compiled_is_refused(run, reason):
     assert reason in run(BEYOND_LIMITS[reason], fails=True)
+
+
+def test_arithmetic_on_a_size_wraps_in_64_bits(ingot, tmp_path):
+    factor, size = 2**47 - 1, 70_000
+    (tmp_path / "model.mlir").write_text(f"""
+      func.func @f(%x: tensor<?xi8>) -> index {{
+        %zero = arith.constant 0 : index
+        %factor = arith.constant {factor} : index
+        %divisor = arith.constant 1000 : index
+        %size = tensor.dim %x, %zero : tensor<?xi8>
+        %product = arith.muli %size, %factor : index
+        %rest = arith.remsi %product, %divisor : index
+        return %rest : index
+      }}""")
+    expected = -((2**64 - factor * size) % 1000)
+    ingot("run", "model.mlir", f"--input={size}xi8=0", f"--expected_output=i64={expected}")
