@@ -38,8 +38,10 @@ EXTREMES = _names("""
     maximum minimum fmax amax amin max min cummax clamp clamp_min relu hardtanh softshrink
     max_pool2d_with_indices
 """)
-# Eager mode computes 1 + erf(x) or 1 + tanh(x) in these, and so is this far off even in f64.
-CANCELLING, CANCELLATION = _names("gelu gelu_backward"), 1e-14
+# Eager mode adds a small number to 1 in these, which loses digits even in f64. Each gives the size
+# that the loss is relative to, from the first operand.
+CANCELLING = {"gelu": abs, "gelu_backward": abs, "_log_softmax": torch.ones_like}
+CANCELLATION = 1e-14
 
 
 def _is_inexact(x):
@@ -77,7 +79,10 @@ class Noise(TorchDispatchMode):
         if not _is_inexact(x):
             return x.clone()
         shaken = self._shaken(_widened(x), x.dtype)
-        return shaken if self._run % 2 == 0 else shaken.to(x.dtype)
+        if self._run % 2 == 0:
+            return shaken
+        # A strided operand takes eager mode's scalar loop, which can treat NaN unlike its vectors.
+        return torch.stack([shaken.to(x.dtype)] * (1 + self._run % 4 // 2), -1)[..., 0]
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         kwargs = kwargs or {}
@@ -97,7 +102,7 @@ class Noise(TorchDispatchMode):
                 if name not in EXTREMES:
                     other = self._shaken(_widened(other), result.dtype)
                 if name in CANCELLING:
-                    other = other + self._uniform(other) * args[0] * CANCELLATION
+                    other += self._uniform(other) * CANCELLING[name](args[0]) * CANCELLATION
                 result.copy_(torch.where((other == 0) & (self._uniform(other) > 0), -other, other))
         return results
 
