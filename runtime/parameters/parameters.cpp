@@ -55,7 +55,7 @@ bool fits(const ParameterEntry& entry, const format::PortT& port) {
 }
 
 Bytes expand(const ParameterEntry& entry, bool copies) {
-  const Bytes bytes = copies && entry.file ? entry.file->copy(entry.bytes) : entry.bytes;
+  Bytes bytes = copies && entry.file ? entry.file->copy(entry.bytes) : entry.bytes;
   if (bytes.size() == entry.size) return bytes;
   Memory memory(entry.size);
   for (size_t i = 0; i < entry.size; i += bytes.size())
