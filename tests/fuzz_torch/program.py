@@ -147,7 +147,8 @@ class Program:
                 torch._dynamo.decorators.mark_unbacked(arguments[index], 0, shape_id="size")
         arguments += [call.number, *draws]
         with noise or contextlib.nullcontext():
-            if leaves and self.reentrant is not None and not draws:
+            # A reentrant checkpoint makes more results ask for gradients, so replays use it too.
+            if leaves and (self.reentrant or (self.reentrant is False and not draws)):
                 results = checkpoint(function, *arguments, use_reentrant=self.reentrant)
             else:
                 results = function(*arguments)
