@@ -212,7 +212,10 @@ def einsum(g):
     other, result = ("".join(g.random.permutation(list(sizes))[: g.between(1, 3)]) for _ in "12")
     left = "abcd"[: x.rank]
     equation = f"{left},{other}" + g.pick(["", f"->{result}"])
-    g.add("Einsum", x, g.data([sizes[label] for label in other]), equation=equation)
+    y = g.data([sizes[label] for label in other])
+    # An infinity times a sum is infinite, but times each of its terms it may give NaN.
+    need(not np.isinf(x.array).any() and not np.isinf(y.array).any())
+    g.add("Einsum", x, y, equation=equation)
 
 
 def window(g, x, dilated=True):
