@@ -48,8 +48,8 @@ def ingot(entry: Entry, threads: int) -> Run:
     return compiled(entry, "ingot", [], threads)
 
 
-def ingot_bf16(entry: Entry, threads: int) -> Run:
-    return compiled(entry, "ingot-bf16", ["--precision=bf16"], threads)
+def ingot_at(entry: Entry, threads: int, precision: str) -> Run:
+    return compiled(entry, f"ingot-{precision}", [f"--precision={precision}"], threads)
 
 
 def ingot_on_gpu(entry: Entry, threads: int, device: str) -> Run:
@@ -186,7 +186,8 @@ def iree(entry: Entry, threads: int) -> Run:
 ENGINES: dict[str, Callable[[Entry, int], Run]] = {
     "ingot": ingot,
     "ingot-static": ingot_static,
-    "ingot-bf16": ingot_bf16,
+    "ingot-fast": partial(ingot_at, precision="fast"),
+    "ingot-bf16": partial(ingot_at, precision="bf16"),
     "onnxruntime": onnx_runtime,
     "openvino": openvino,
     "torch": torch_inductor,
@@ -195,6 +196,7 @@ ENGINES: dict[str, Callable[[Entry, int], Run]] = {
 TITLES = {
     "ingot": "Ingot",
     "ingot-static": "Ingot, static",
+    "ingot-fast": "Ingot, fast",
     "ingot-bf16": "Ingot, bf16",
     "onnxruntime": "ONNX Runtime",
     "openvino": "OpenVINO",

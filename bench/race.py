@@ -58,6 +58,7 @@ def on_gpu(entrants: Sequence[str], options: argparse.Namespace) -> report.Resul
 
 SUITES: dict[str, Callable[[argparse.Namespace], report.Results]] = {
     "f32": partial(race, catalog.SEVEN, [*PAIR, "openvino", "torch", "iree"]),
+    "fast": partial(race, ["resnet18", "resnet50"], ["ingot-fast", *PAIR]),
     "untuned": partial(race, ["efficientnet", "convnext", "t5", "minilm-16"], PAIR),
     "dynamic": partial(race, ["minilm", "distilgpt2"], ["ingot", "ingot-static"]),
     "int8": partial(race, ["resnet50-int8", "minilm-int8"], PAIR),

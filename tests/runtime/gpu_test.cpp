@@ -154,6 +154,19 @@ TEST_P(EveryGpu, PutsBarriersOnlyBetweenStepsThatConflict) {
   EXPECT_EQ(backend->steps, "dd|d|c");
 }
 
+TEST_P(EveryGpu, WritesABufferOnlyAfterItHasBeenRead) {
+  const std::array buffers = {device->allocate(256), device->allocate(256), device->allocate(256)};
+  CommandList list;
+  for (size_t from = 1; from < buffers.size(); ++from) {
+    list.commands.push_back({.kind = Command::Kind::Copy, .firstBinding = list.bindings.size()});
+    list.bindings.push_back({buffers[from].handle, 0, 256, format::Access::Read});
+    list.bindings.push_back({buffers[from - 1].handle, 0, 256, format::Access::Write});
+  }
+  device->run(list);
+  EXPECT_EQ(backend->steps, "c|c");
+  for (const Buffer& buffer : buffers) device->free(buffer);
+}
+
 TEST_P(EveryGpu, TakesTheFirstVariantThatItCanRun) {
   auto& variants = module.metadata().variants;
   for (int i = 0; i < 3; ++i) variants.push_back(std::make_unique<format::VariantT>(*variants[0]));

@@ -1,5 +1,6 @@
 #include "compiler/codegen/gpu/body_emitter.h"
 
+#include "compiler/codegen/gpu/math_functions.h"
 #include "compiler/codegen/gpu/primitives.h"
 
 namespace ingot::gpu {
@@ -61,6 +62,9 @@ void BodyEmitter::emitSimple(const Statement& s, Points points) {
     if (s.kind == Kind::Load) result = memory.load(s.binding, element, s.bits);
     if (s.kind == Kind::Apply)
       result = apply(s.primitive, kernel.types[s.inputs.back()], type, inputs);
+    // Regrouped, (a - a) + b would lose the digits of b.
+    const bool adds = s.primitive == Primitive::Add || s.primitive == Primitive::Sub;
+    if (s.kind == Kind::Apply && adds && type == ElementType::F32) result = settled(result);
   }
   if (!stored.empty()) memory.store(s.binding, stored);
 }
@@ -101,6 +105,9 @@ void BodyEmitter::emitControl(const Statement& s, Points points) {
                           for (Point& point : points) point.axes[s.axis] = named;
                           return run(s.blocks[0], points, state);
                         });
+    for (auto [i, result] : llvm::enumerate(results))
+      if (kernel.types[s.results[i % s.results.size()]] == ElementType::F32)
+        result = settled(result);
   }
   scatter(points, s.results, results);
 }

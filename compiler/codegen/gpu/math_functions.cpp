@@ -18,13 +18,6 @@ Value sqrt(Value x) { return apply(Op::Sqrt, x); }
 Value atMost(Value x, double high) { return select(x > high, high, x); }
 Value withSignOf(Value x, Value size) { return negateIf(signBit(x), size); }
 
-/// `x`, which a compiler that regroups sums cannot see through. The count of tasks is below 2^31.
-Value settled(Value x) {
-  if (x.code->target().comparesNaN || x.isPair()) return x;
-  return fromBits(bitsOf(x) |
-                  x.code->compute(Op::Parameter, Type::Word, {}, format::gpu::kTasksWord) >> 31);
-}
-
 /// The leading half of its digits, so that the product of two such is exact.
 Value leadingHalf(Value x) {
   return fromBits(bitsOf(x) & -(int64_t{1} << (mantissaBits(x.type()) / 2 + 1)));
@@ -159,17 +152,22 @@ Value scaledErfc(Value a) {
   return approximate(q, -1, 0.81, static_cast<double>(kCurve(0)), kCurve) / mulAdd(a, 2, 1);
 }
 
+/// For `a` between -1 and 1.
+Value erfNearZero(Value a) {
+  return a * approximate(a * a, 0, 1, 2 * std::numbers::inv_sqrtpi,
+                         [](Real z) { return std::erf(std::sqrt(z)) / std::sqrt(z); });
+}
+
 Value erfc(Value x) {
   const Value a = atMost(abs(x), kErfcEnd), high = leadingHalf(a);
   const Value tail = Exponential(-(high * high), (high - a) * (a + high)).value(0, scaledErfc(a));
-  return select(signBit(x), 2 - tail, tail);
+  return select(a < 0.5, 1 - erfNearZero(x), select(signBit(x), 2 - tail, tail));
 }
 
 Value erf(Value x) {
   const Value a = atMost(abs(x), 6);
-  const Value near = a * approximate(a * a, 0, 1, 2 * std::numbers::inv_sqrtpi,
-                                     [](Real z) { return std::erf(std::sqrt(z)) / std::sqrt(z); });
-  return withSignOf(x, select(a < 1, near, 1 - Exponential(-(a * a)).value(0, scaledErfc(a))));
+  return withSignOf(
+      x, select(a < 1, erfNearZero(a), 1 - Exponential(-(a * a)).value(0, scaledErfc(a))));
 }
 
 Value hyperbolic(Primitive primitive, Value x) {
@@ -203,6 +201,13 @@ Value cbrt(Value x) {
 }
 
 }  // namespace
+
+// The count of tasks is below 2^31.
+Value settled(Value x) {
+  if (x.code->target().comparesNaN || x.isPair()) return x;
+  return fromBits(bitsOf(x) |
+                  x.code->compute(Op::Parameter, Type::Word, {}, format::gpu::kTasksWord) >> 31);
+}
 
 Value mathFunction(Primitive primitive, Value x, Value y) {
   using enum Primitive;

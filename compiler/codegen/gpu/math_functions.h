@@ -13,4 +13,7 @@ Value mathFunction(Primitive primitive, Value x, Value y);
 Value circularFunction(Primitive primitive, Value x);
 Value atan2(Value y, Value x);
 
+/// The float `x`, which a compiler that regroups sums cannot see through.
+Value settled(Value x);
+
 }  // namespace ingot::gpu

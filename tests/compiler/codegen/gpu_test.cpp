@@ -142,6 +142,11 @@ TEST_P(Gpu, AttentionAveragesValuesWhoseSumWouldOverflow) {
               testing::Each(HasSubstr("tile")));
 }
 
+TEST_P(Gpu, TermsThatCancelDoNotRoundWhatIsAddedAfterwards) {
+  const Arrays inputs = {{{1, 2}, {30000, 30000}}, {{2, 1}, {1, -1}}, {{1, 1}, {0.249}}};
+  EXPECT_EQ(schedulesOf({inputs}, RESULTS(matmul(x[0], x[1]) + x[2])).size(), 1);
+}
+
 TEST_P(Gpu, TeamsShareReductionsAndRows) {
   EXPECT_THAT(
       schedulesOf({{scrambled({7, 384}), scrambled({5003}, I64), scrambled({1, 700}),
@@ -151,6 +156,11 @@ TEST_P(Gpu, TeamsShareReductionsAndRows) {
                           reduce(x[3], Reduction::Max, {0}))),
       AllOf(Contains(HasSubstr("by rows")), Contains(HasSubstr("adjacent teams of 256")),
             Contains(HasSubstr("4 lanes, interleaved teams"))));
+}
+
+TEST_P(Gpu, AWholeWorkgroupSharesTwoReductionsOfOneRow) {
+  EXPECT_THAT(schedulesOf({{scrambled({2, 8192})}}, RESULTS(softmax(x[0], 1))),
+              Contains(HasSubstr("teams of 256")));
 }
 
 TEST_P(Gpu, TeamsTakeDynamicAndEmptySizes) {

@@ -146,6 +146,7 @@ TEST_P(Operations, MathReachesItsLimits) {
     for (int i = 0; i < 32; ++i) near[i] = 4 + std::exp2f(4 * i) / 8, far[i] = 105 + near[i];
     near.back() = far.back() = INFINITY;
     expectLimits(F32, near, {Erf}, negative);
+    expectLimits(F32, std::vector<float>(32), {Exp, Cos, Cosh, Erfc, Log}, negative);
     expectLimits(F32, far, {Exp, Expm1, Tanh, Erfc, Sinh, Cosh}, negative);
     expectLimits(F64, std::vector<double>{750, 1e10, 1e308, INFINITY}, {Exp, Tanh, Erf}, negative);
   }

@@ -158,6 +158,12 @@ TEST(LowPrecision, AZeroPointMayBeKnownOnlyInTheCall) {
   EXPECT_EQ(productOf(inputs, body, vnni()), DotQuads);
 }
 
+TEST(LowPrecision, ADifferenceOfBytesMayBeNegative) {
+  expectExact({extremes({5, 24}, U8, 0, 255), extremes({5, 24}, U8, 255, 0)},
+              RESULTS(matmul(cast(x[0], I32) - cast(x[1], I32),
+                             cast(constant(b, scrambled({24, 16}, I8)), I32))));
+}
+
 TEST(LowPrecision, ASumThatCouldOverflowStaysInFloats) {
   constexpr int64_t kDepth = 70'000;
   const Arrays inputs = {extremes({1, kDepth}, U8, 255, 255)};

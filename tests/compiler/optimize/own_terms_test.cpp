@@ -140,8 +140,8 @@ TEST(OwnTerms, AConvolutionDoesNotSeeWhatMeetsWeightsOfZero) {
 }
 
 TEST(OwnTerms, AConvolutionOfSmallWholeNumbersIsExact) {
-  const Array mask = changed(picture(), [](size_t, double x) { return x > 0 ? 4097 : 0; });
-  Layer layer = convolution(changed(filter(), [](size_t, double w) { return w > 0 ? 7 : -6; }));
+  const Array mask = changed(picture(), [](size_t, double x) { return x > -1 ? 4097 : 0; });
+  Layer layer = convolution(changed(filter(), [](size_t, double w) { return w > 0 ? 7 : 6; }));
   EXPECT_EQ(layer(mask), layer.expected(mask));
 }
 

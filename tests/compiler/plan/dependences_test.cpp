@@ -15,7 +15,8 @@ TEST(Dependences, AKernelThatReadsOtherRowsIsNoStage) {
   const Arrays inputs = {scrambled({30, 8}), scrambled({8, 24}), scrambled({24, 16})};
   const FunctionBody body = RESULTS(matmul(reverse(matmul(x[0], x[1]), 0), x[2]));
   const std::vector data = {inputs[0].toHost(), inputs[1].toHost(), inputs[2].toHost()};
-  const Bytes file = runtime::join(compileProgram(buildProgram(inputs, body), {.ignoreCosts = true}));
+  const Bytes file =
+      runtime::join(compileProgram(buildProgram(inputs, body), {.ignoreCosts = true}));
   EXPECT_EQ(Array::from(runtime::Instance(runtime::Module::load(file, "module")).call(0, data)[0]),
             Array::from(interpret(buildProgram(inputs, body), data)[0]));
 }
@@ -28,13 +29,25 @@ TEST(Dependences, AnUpdateLeavesATensorThatIsReadLater) {
   EXPECT_EQ(run({counting({3}, 1), counting({1}, 10)}, body), (Arrays{{{3}, {-4, 6, 4}}}));
 }
 
+TEST(Dependences, AKernelWaitsForTheReadersOfTheMemoryThatItTakesOver) {
+  const FunctionBody body = [](Builder& b, ArrayRef<Tensor> x) {
+    const Tensor first = b.opaque(b.opaque(x[0] + 1) * 2);
+    return Tensors{first - b.opaque(x[0] * 5)};
+  };
+  EXPECT_EQ(run({counting({3})}, body), (Arrays{{{3}, {2, -1, -4}}}));
+}
+
+TEST(Dependences, TheEndOfARowIsNotWrittenOverItsNeighbour) {
+  const Arrays inputs = {counting({3, 13}), counting({3, 13}, 100)};
+  EXPECT_EQ(run(inputs, RESULTS(concat({x[0] * 2, x[1] * 2}, 1)))[0].values[26], 2 * 13);
+}
+
 TEST(Dependences, EachPointHasItsOwnTripCount) {
   const FunctionBody body = [](Builder& b, ArrayRef<Tensor> x) {
     return Tensors{b.generate(x[0].shape(), [&](ArrayRef<Dim> at) {
       const Dim trips = b.checkedIndex(x[1](at), 32);
-      return b.loop(trips, x[0](at), [](const Dim&, ArrayRef<Scalar> old) {
-        return Scalars{old[0] + 1};
-      })[0];
+      return b.loop(trips, x[0](at),
+                    [](const Dim&, ArrayRef<Scalar> old) { return Scalars{old[0] + 1}; })[0];
     })};
   };
   Array trips = counting({32}, 0, ElementType::I64);

@@ -145,6 +145,34 @@ TEST(InPlace, AFailedCallUndoesGrowthAndSeveralUpdates) {
   EXPECT_TRUE(cache.call({8}, {7, 8, kRows, kRows + 1, kRows + 2}));
 }
 
+TEST(InPlace, AFailedCallUndoesAnUpdateOfAGlobalThatHasJustGrown) {
+  Cache cache(true, [](Builder& b, Tensor rows, Tensor places) {
+    const Tensor next = written(concat({b.getGlobal(0), rows}, 0), rows, places);
+    b.setGlobal(0, next);
+    return next;
+  });
+  EXPECT_TRUE(cache.call({7}, {7}));
+  EXPECT_FALSE(cache.call({7}, {kRows + 9}));
+  EXPECT_TRUE(cache.call({8}, {7, 8}));
+}
+
+TEST(InPlace, AGlobalDoesNotFollowTheMemoryOfAnInput) {
+  const FunctionBody body = [](Builder& b, ArrayRef<Tensor> x) {
+    const unsigned last = b.global("last", F32, {1});
+    b.initialize([&] { b.setGlobal(last, b.full({1}, F32, 0)); });
+    const Tensor change = x[0] - b.getGlobal(last);
+    b.setGlobal(last, x[0]);
+    return Tensors{change};
+  };
+  const Bytes file = runtime::join(compileProgram(buildProgram({counting({1})}, body), {}));
+  runtime::Instance instance(runtime::Module::load(file, "module"));
+  const auto number = std::make_shared<float>(3);
+  const std::array inputs = {HostTensor{F32, {1}, Bytes(number, number.get(), sizeof(float))}};
+  instance.call(0, inputs);
+  *number = 10;
+  EXPECT_THAT(Array::from(instance.call(0, inputs)[0]).values, testing::ElementsAre(7));
+}
+
 TEST(InPlace, TheOldValueCanStillBeRead) {
   const std::vector<Cache::Step> steps = {[](Builder& b, Tensor rows, Tensor places) {
                                             const Tensor old = b.getGlobal(0);
