@@ -114,7 +114,7 @@ TEST(Memory, CountsWhatIsGrantedAndNotYetTouched) {
   // Linux itself would grant all of these.
   const size_t machine = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   std::vector<Memory> granted;
-  EXPECT_ERROR(while (granted.size() < 256) granted.emplace_back(machine / 8), "has room for");
+  EXPECT_ERROR(while (granted.size() < 256) granted.emplace_back(machine / 8), "out of memory");
   granted.clear();
   EXPECT_NO_THROW(Memory(64 * kMebibyte));
 }
