@@ -1,5 +1,8 @@
 // Convolutions, as contractions over a padded view.
 #include "compiler/builder/contractions.h"
+#include "compiler/builder/elementwise.h"
+#include "compiler/builder/evaluate.h"
+#include "compiler/builder/reductions.h"
 
 namespace ingot {
 namespace {
@@ -48,6 +51,54 @@ Tensor convolveInPhases(Tensor input, Tensor filter, ArrayRef<Window> sliding) {
   return pad(
       reshape(contract(domain, rank, pad(input, margins, zero), from, filter, weight), merged),
       crops, zero);
+}
+
+bool isKnownFinite(Tensor x) {
+  if (!isFloat(x.type())) return true;
+  for (ir::ViewOp view; (view = x.value().getDefiningOp<ir::ViewOp>()) && view.getGuards().empty();)
+    x = {x.builder(), view.getSource()};
+  const std::optional<std::vector<double>> values = constantReals(x);
+  return values && llvm::all_of(*values, [](double value) { return std::isfinite(value); });
+}
+
+/// The zeros that a transposed convolution puts around and between its inputs are no terms of it,
+/// but would make NaN of an infinite weight. If the filter has a weight that is not finite, this
+/// replaces `sums`, the convolution over those zeros, with a slow one that leaves them out.
+Tensor withoutInsertedZeros(Tensor sums, Tensor input, Tensor filter, ArrayRef<Window> direct,
+                            int64_t groups) {
+  Builder& builder = input.builder();
+  const size_t spatial = direct.size();
+  const ElementType type = computeType(sums.type());
+  llvm::SmallVector<Padding> padding(spatial + 2);
+  for (auto [i, window] : llvm::enumerate(direct)) padding[i + 1] = window.padding;
+  const Tensor spread = pad(input, padding, builder.full({}, input.type(), 0));
+  const Tensor isNeeded = reduce(map(filter, [](Scalar w) { return ~isFinite(w); }), Reduction::Max,
+                                 axisRange(0, filter.rank()));
+  const Dim depth = filter.dim(-2), width = floorDiv(filter.dim(-1), groups);
+  auto sumAt = [&](ArrayRef<Dim> at) {
+    auto addTerm = [&](ArrayRef<Dim> term, ArrayRef<Scalar> total) {
+      Indices from(at), weight(term);
+      // Not negative at an element of the input.
+      Dim margin = 0;
+      for (auto [i, window] : llvm::enumerate(direct)) {
+        from[i + 1] += term[i] * window.dilation;
+        const Dim place = from[i + 1] - window.padding.low, stride = window.padding.interior + 1;
+        margin = min(margin, min(min(place, (input.shape()[i + 1] - 1) * stride - place),
+                                 -mod(place, stride)));
+      }
+      from.back() = floorDiv(at.back(), width) * depth + term.back();
+      weight.push_back(at.back());
+      const Scalar product = cast(spread(from), type) * cast(filter(weight), type);
+      return Scalars{total[0] + select(builder.index(margin) >= 0, product, 0)};
+    };
+    return builder.loops(filter.shape().drop_back(), builder.literal(type, 0), addTerm)[0];
+  };
+  return builder.generate(sums.shape(), [&](ArrayRef<Dim> at) {
+    const Dim trips = builder.checkedIndex(cast(isNeeded({}), ElementType::I64), 2);
+    return builder.loop(trips, sums(at), [&](const Dim&, ArrayRef<Scalar>) {
+      return Scalars{cast(sumAt(at), sums.type())};
+    })[0];
+  });
 }
 
 }  // namespace
@@ -106,7 +157,6 @@ Tensor convolveTransposed(Tensor input, Tensor filter, ArrayRef<Window> sliding,
         {.dilation = window.dilation,
          .padding = {reach - window.padding.low, reach - window.padding.high, window.stride - 1}});
   }
-  if (phased) return convolveInPhases(input, filter, sliding);
 
   const Dim depth = perGroup(builder, filter.dim(-2), groups), width = filter.dim(-1);
   shape[spatial] = depth;
@@ -115,7 +165,10 @@ Tensor convolveTransposed(Tensor input, Tensor filter, ArrayRef<Window> sliding,
   for (size_t i = 0; i < spatial; ++i) indices[i] = shape[i] - 1 - indices[i];
   indices[spatial] += floorDiv(indices[spatial + 1], width) * depth;
   indices[spatial + 1] = mod(indices[spatial + 1], width);
-  return convolve(input, builder.view(filter, shape, indices), direct, groups);
+  const Tensor flipped = builder.view(filter, shape, indices);
+  const Tensor sums =
+      phased ? convolveInPhases(input, filter, sliding) : convolve(input, flipped, direct, groups);
+  return isKnownFinite(filter) ? sums : withoutInsertedZeros(sums, input, flipped, direct, groups);
 }
 
 }  // namespace ingot

@@ -250,8 +250,6 @@ def convolution(g):
         or all(np.less_equal(options["strides"] or 1, options["kernel_shape"]))
     )
     weights = g.data([channels, features, *options["kernel_shape"]])
-    # An infinite weight makes NaN of the zeros that Ingot puts around and between the inputs.
-    need(np.isfinite(weights.array).all())
     extra = [g.between(0, stride - 1) for stride in options["strides"] or []]
     g.add("ConvTranspose", x, weights, bias, group=groups, output_padding=extra or None, **options)
 

@@ -46,6 +46,16 @@ TEST(ConvolveTransposed, SpreadsEachInputOverItsWindow) {
       (Arrays{{{1, 5, 1}, {1, 2, 13, 20, 30}}, {{1, 5, 1}, {2, 13, 24, 30, 40}}}));
 }
 
+TEST(ConvolveTransposed, AnInfiniteWeightReachesOnlyItsOwnResults) {
+  const Window window{.stride = 2};
+  const Array three{{3, 1, 1}, {1, INFINITY, 3}}, four{{4, 1, 1}, {-INFINITY, 2, 3, 4}};
+  const Arrays results =
+      run({{{1, 2, 1}, {1, 10}}, fixed(three), fixed(four)},
+          RESULTS(convolveTransposed(x[0], x[1], window), convolveTransposed(x[0], x[2], window)));
+  EXPECT_THAT(results[0].values, testing::ElementsAre(1, INFINITY, 13, INFINITY, 30));
+  EXPECT_THAT(results[1].values, testing::ElementsAre(-INFINITY, 2, -INFINITY, 24, 30, 40));
+}
+
 TEST(Attention, AveragesWhatEachQueryMaySee) {
   // The scores are 0 and log 3 for each query, so the weights are 1/4 and 3/4.
   const Array queries{{3, 1}, {1, 1, 1}}, keys{{2, 1}, {0, std::log(3)}}, values{{2, 1}, {4, 8}};
