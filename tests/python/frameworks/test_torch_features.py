@@ -332,6 +332,17 @@ def test_a_formula_of_sizes_that_is_one_broadcasts():
     assert_close(compiled(function, dynamic=True)(x), function(x))
 
 
+@pytest.mark.parametrize("weight", [2, math.inf])
+def test_one_weight_of_a_convolution_reaches_only_its_own_gradients(weight):
+    def function(x):
+        return F.conv2d(x, kernel, stride=(2, 1), padding=(1, 0), dilation=(1, 2), groups=2)
+
+    x, kernel = torch.randn(2, 4, 6, 7).double().requires_grad_(), torch.randn(6, 2, 3, 2).double()
+    kernel[4, 1, 2, 0] = weight
+    ours, theirs = (torch.autograd.grad(f(x).sum(), x) for f in (compiled(function), function))
+    assert_close(ours, theirs)
+
+
 def test_lazy_signs_and_views_of_bools():
     def function(z, flags):
         return (
