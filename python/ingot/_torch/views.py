@@ -19,8 +19,10 @@ def _is_view(node: fx.Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload) and node.target.is_view
 
 
-def _hint(size: Any) -> int | None:
-    return size if isinstance(size, int) else size.node.hint
+def _hint(size: Any) -> int:
+    """Its value in the example. A size that depends on data counts as an ordinary large one."""
+    hint = size if isinstance(size, int) else size.node.hint
+    return size.node.shape_env.optimization_hint(size.node.expr, 1009) if hint is None else hint
 
 
 def is_dense(example: torch.Tensor) -> bool:
@@ -28,7 +30,7 @@ def is_dense(example: torch.Tensor) -> bool:
     step = 1
     for axis in reversed(order_in_memory(example)):
         size = _hint(example.shape[axis])
-        if size is None or (size != 1 and _hint(example.stride(axis)) != step):
+        if size != 1 and _hint(example.stride(axis)) != step:
             return False
         step *= size
     return True
@@ -40,11 +42,9 @@ def order_in_memory(example: Any) -> list[int]:
         return []
     strides = [_hint(each) for each in example.stride()]
     axes = list(range(len(strides)))
-    if None in strides:
-        return axes
     # An axis of one element can stand anywhere, so it stays.
     moving = [axis for axis in axes if str(example.shape[axis]) != "1"]
-    ordered = iter(sorted(moving, key=lambda axis: -(strides[axis] or 0)))
+    ordered = iter(sorted(moving, key=lambda axis: -strides[axis]))
     return [next(ordered) if axis in moving else axis for axis in axes]
 
 

@@ -343,6 +343,15 @@ def test_one_weight_of_a_convolution_reaches_only_its_own_gradients(weight):
     assert_close(ours, theirs)
 
 
+def test_a_result_of_an_unbacked_size_keeps_its_layout():
+    def function(x):
+        return x * 2
+
+    x = torch.randn(3, 5).t()
+    torch._dynamo.decorators.mark_unbacked(x, 0)
+    assert_close(compiled(function)(x), function(x), check_stride=True)
+
+
 def test_lazy_signs_and_views_of_bools():
     def function(z, flags):
         return (
