@@ -274,6 +274,13 @@ def test_python_numbers_beside_narrow_floats(dtype):
     assert_both_ways_match(function, (torch.arange(-40, 40) * 0.3).to(dtype))
 
 
+def test_limits_take_an_integer_tensors_type():
+    def function(x):
+        return F.threshold(x, -2.5, 0.5), F.threshold(x + 2**40, 0.5, 0), F.hardtanh(x, -1.5, 1.5)
+
+    assert_both_ways_match(function, torch.arange(-4, 4))
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="eager mode differs elsewhere")
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
 def test_floats_that_do_not_fit_an_integer_type(dtype):
