@@ -17,16 +17,6 @@ constexpr double kSeluScale = 1.0507009873554804934193349852946;
 Scalar softplus(Scalar x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
 Scalar hardSigmoid(Scalar x) { return clamp(x + 3, 0, 6) / 6; }
 Scalar leaky(Scalar x, Scalar slope) { return select(x > 0, x, x * slope); }
-Scalar clipped(Scalar x, Scalar low, Scalar high) { return clamp(x, low, high); }
-Scalar thresholded(Scalar x, Scalar limit, Scalar value) { return select(x <= limit, value, x); }
-
-/// For a tensor and two numbers, which take its type and do not promote it.
-Tensor withLimits(Call& call, Scalar (*formula)(Scalar, Scalar, Scalar)) {
-  if (isInteger(call.resultType()))
-    return map(call.tensor(0), call.widened(1), call.widened(2), formula);
-  return call.pointwise(
-      {0, 1, 2}, [&](Inputs x) { return formula(x[0], x[1], x[2]); }, UnroundedFrom{1});
-}
 
 Tensor gaussianUnit(Call& call) {
   const bool approximate = call.choice(1, {"none", "tanh"}) == 1;
@@ -101,10 +91,11 @@ Ops activationOps() {
   return {
       {"relu", [](S x) { return maximum(x, 0); }},
       {"relu6", [](S x) { return clamp(x, 0, 6); }},
-      {"hardtanh", [](Call& call) { return withLimits(call, clipped); }},
+      {"hardtanh", [](S x, S low, S high) { return clamp(x, low, high); }},
       {"leaky_relu _prelu_kernel", leaky, UnroundedFrom{1}},
       {"prelu", parametricUnit},
-      {"threshold", [](Call& call) { return withLimits(call, thresholded); }},
+      {"threshold", [](S x, S limit, S value) { return select(x <= limit, value, x); },
+       UnroundedFrom{1}},
       {"elu",
        [](S x, S alpha, S scale, S inputScale) {
          return select(x > 0, x, expm1(x * inputScale) * alpha) * scale;

@@ -222,7 +222,9 @@ Tensor Call::broadcast(Tensor x, ArrayRef<Dim> shape) const {
 
 Tensor Call::pointwise(ArrayRef<size_t> indices, Formula formula, UnroundedFrom unrounded) const {
   const ElementType result = resultType();
-  const ElementType common = promote(commonType(indices), result);
+  // Where integers give integers, a float among the parameters is truncated and promotes nothing.
+  const bool staysWhole = isInteger(result) && isInteger(tensor(indices[0]).type());
+  const ElementType common = staysWhole ? result : promote(commonType(indices), result);
   const ElementType work = computeType(common);
   // Constants become literals, so that x ** 2 and x * 1 are seen for what they are.
   llvm::SmallVector<std::optional<Number>> literals;

@@ -274,9 +274,10 @@ def test_python_numbers_beside_narrow_floats(dtype):
     assert_both_ways_match(function, (torch.arange(-40, 40) * 0.3).to(dtype))
 
 
-def test_limits_take_an_integer_tensors_type():
+def test_parameters_take_an_integer_tensors_type():
     def function(x):
-        return F.threshold(x, -2.5, 0.5), F.threshold(x + 2**40, 0.5, 0), F.hardtanh(x, -1.5, 1.5)
+        large = x + 2**40
+        return F.threshold(x, -2.5, 0.5), F.hardtanh(x, -1.5, 1.5), large.addcmul(x, x, value=3.0)
 
     assert_both_ways_match(function, torch.arange(-4, 4))
 
