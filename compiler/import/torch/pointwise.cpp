@@ -57,7 +57,9 @@ Scalar interpolate(Scalar start, Scalar end, Scalar weight) {
 
 /// log(b^x + b^y), where `logBase` is log(b).
 Scalar logOfSum(Scalar x, Scalar y, double logBase) {
-  const Scalar sum = maximum(x, y) + log1p(exp(abs(x - y) * -logBase)) / logBase;
+  const Scalar isLess = real(x) < real(y);
+  const Scalar larger = select(isLess, y, x), smaller = select(isLess, x, y);
+  const Scalar sum = larger + log1p(exp((smaller - larger) * logBase)) / logBase;
   return select(isInfinite(x) & eq(x, y), x, sum);
 }
 

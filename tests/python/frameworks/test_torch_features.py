@@ -56,6 +56,7 @@ FUNCTIONS = {
     "in place": lambda x: x.clone().add_(1).index_fill_(1, torch.tensor([0]), -math.inf),
     "lists": lambda x: (torch.cat(x.split([1, 3], 1)[::-1], 1), *x.max(1), x[:, [True, False] * 2]),
     "types": lambda x: (x.half() * 2, x.double().sum(), x > 0, (x * 9).to(torch.int8), x * 1j),
+    "complex": lambda x: torch.logaddexp(x * (1 + 2j), x.flip(1)),
     "decomposed": lambda x: F.multi_margin_loss(x, torch.zeros(x.size(0), dtype=torch.int64)),
     "data decides a size": lambda x: x[x > 0] * 2,
     "branch": lambda x: torch.cond(x.sum() > 0, lambda y: y.sin(), lambda y: y.cos() * 2, (x,)),
