@@ -61,6 +61,8 @@ def examine(program):
     """The verdict, and the reason for it."""
     try:
         fault = find_fault(program, "ingot")
+    except torch._dynamo.exc.TorchRuntimeError as error:
+        return "unjudged", f"Dynamo fails before any back end is called: {error}"
     except Exception as error:
         own = ingots_error(error)
         if own and "not supported" in str(own):
