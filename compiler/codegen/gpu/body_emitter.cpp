@@ -9,6 +9,21 @@ using codegen::Statement;
 using codegen::ValueId;
 using Kind = Statement::Kind;
 
+namespace {
+
+/// Keeps the device's compiler from treating the floats of `s` as real numbers. Regrouping
+/// (a - a) + b loses the digits of b. Factoring a sum, or dropping a product with the zero of
+/// padding, loses the NaN of an infinite factor.
+Value keptFromAlgebra(const Statement& s, Value result) {
+  using enum Primitive;
+  if (s.kind == Kind::Load && !s.guards.empty() && result.code->target().language <= Language::Wgsl)
+    return hidden(result);
+  const bool adds = s.kind == Kind::Apply && llvm::is_contained({Add, Sub, MulAdd}, s.primitive);
+  return adds ? settled(result) : result;
+}
+
+}  // namespace
+
 Point BodyEmitter::origin() const {
   return {Indices(kernel.axes.size()), std::vector<Value>(kernel.types.size()), code.truth(true)};
 }
@@ -62,9 +77,7 @@ void BodyEmitter::emitSimple(const Statement& s, Points points) {
     if (s.kind == Kind::Load) result = memory.load(s.binding, element, s.bits);
     if (s.kind == Kind::Apply)
       result = apply(s.primitive, kernel.types[s.inputs.back()], type, inputs);
-    // Regrouped, (a - a) + b would lose the digits of b.
-    const bool adds = s.primitive == Primitive::Add || s.primitive == Primitive::Sub;
-    if (s.kind == Kind::Apply && adds && type == ElementType::F32) result = settled(result);
+    if (isFloat(type) && !isNarrowFloat(type)) result = keptFromAlgebra(s, result);
   }
   if (!stored.empty()) memory.store(s.binding, stored);
 }

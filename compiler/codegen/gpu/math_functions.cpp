@@ -5,7 +5,6 @@
 
 #include "compiler/codegen/gpu/float_bits.h"
 #include "compiler/codegen/gpu/polynomial.h"
-#include "format/gpu_abi.h"
 
 namespace ingot::gpu {
 namespace {
@@ -202,12 +201,11 @@ Value cbrt(Value x) {
 
 }  // namespace
 
-// The count of tasks is below 2^31.
-Value settled(Value x) {
-  if (x.code->target().comparesNaN || x.isPair()) return x;
-  return fromBits(bitsOf(x) |
-                  x.code->compute(Op::Parameter, Type::Word, {}, format::gpu::kTasksWord) >> 31);
+Value hidden(Value x) {
+  return fromBits(bitsOf(x) ^ resize(x.code->unknownThree() ^ 3, bitsOf(x).type()));
 }
+
+Value settled(Value x) { return x.code->target().comparesNaN || x.isPair() ? x : hidden(x); }
 
 Value mathFunction(Primitive primitive, Value x, Value y) {
   using enum Primitive;

@@ -13,7 +13,9 @@ Value mathFunction(Primitive primitive, Value x, Value y);
 Value circularFunction(Primitive primitive, Value x);
 Value atan2(Value y, Value x);
 
-/// The float `x`, which a compiler that regroups sums cannot see through.
+/// The float `x`, by way of a zero that the device's compiler cannot know.
+Value hidden(Value x);
+/// The same, but only for a compiler that regroups sums.
 Value settled(Value x);
 
 }  // namespace ingot::gpu

@@ -43,8 +43,7 @@ Value onFloats(Primitive primitive, ArrayRef<Value> x) {
 /// number. So such an operand gets to them by way of a zero that they cannot know.
 Values hiddenFromFolding(Primitive primitive, ArrayRef<Value> inputs) {
   Values x(inputs);
-  ShaderBuilder& code = *x[0].code;
-  if (code.target().language > Language::Wgsl || !isFloat(x[0]) ||
+  if (x[0].code->target().language > Language::Wgsl || !isFloat(x[0]) ||
       !llvm::is_contained({Add, Sub, Mul, Div, MulAdd, Rem, Pow, Atan2}, primitive) ||
       llvm::all_of(x, std::mem_fn(&Value::constant)))
     return x;
@@ -52,8 +51,7 @@ Values hiddenFromFolding(Primitive primitive, ArrayRef<Value> inputs) {
   for (auto [i, value] : llvm::enumerate(x)) {
     const bool isSpecial =
         value.constant() && (isZero(value) | isBeyondFinite(value)).constant() == 1;
-    if (isSpecial || (cancels && i == 0))
-      value = fromBits(bitsOf(value) ^ resize(code.unknownThree() ^ 3, bitsOf(value).type()));
+    if (isSpecial || (cancels && i == 0)) value = hidden(value);
   }
   return x;
 }

@@ -247,16 +247,22 @@ class Writer {
     return compute(SpvOpExtInst, result, join({kExtended, op}, operands));
   }
 
+  /// Keeps the device's compiler from regrouping the op, or from folding it as if all were finite.
+  uint32_t precise(uint32_t id) {
+    decorations_.add(SpvOpDecorate, {id, SpvDecorationNoContraction});
+    return id;
+  }
+
   uint32_t arithmetic(const Instruction& instruction, uint32_t result, ArrayRef<uint32_t> x) {
     const Op op = instruction.op;
+    if (op == Op::MulAdd) return precise(extended(extendedOpOf(op), result, x));
     if (extendedOpOf(op) != GLSLstd450Bad) return extended(extendedOpOf(op), result, x);
     const Type from = shader_.typeOf(instruction.inputs[0]);
     if (from <= Type::Word)
       return compute(from == Type::Word ? opcodesOf(op).onWords : opcodesOf(op).onBools, result, x);
     const uint32_t id = compute(
         op == Op::Convert && result != word() ? SpvOpFConvert : opcodesOf(op).onFloats, result, x);
-    if (op <= Op::Div) decorations_.add(SpvOpDecorate, {id, SpvDecorationNoContraction});
-    return id;
+    return op <= Op::Div ? precise(id) : id;
   }
 
   uint32_t valueOf(const Instruction& instruction, ArrayRef<uint32_t> x) {

@@ -147,6 +147,20 @@ TEST_P(Gpu, TermsThatCancelDoNotRoundWhatIsAddedAfterwards) {
   EXPECT_EQ(schedulesOf({inputs}, RESULTS(matmul(x[0], x[1]) + x[2])).size(), 1);
 }
 
+TEST_P(Gpu, AnInfiniteFactorIsNotTakenOutOfASum) {
+  const Arrays inputs = {{{1, 3}, {1, -2, 3}}, {{32, 1}, std::vector<double>(32, INFINITY)}};
+  const FunctionBody body = RESULTS(einsum(x[0], {0, 1}, x[1], {2, 0}, {0, 2}));
+  EXPECT_THAT(Array::from(load(buildProgram(inputs, body)).call(0, toHost(inputs))[0]).values,
+              testing::Each(testing::IsNan()));
+}
+
+TEST_P(Gpu, PaddingTimesAnInfiniteWeightIsNaN) {
+  const Arrays inputs = {{{1, 1, 1}, {2}}, {{3, 1, 1}, {INFINITY, 1, 1}}};
+  const FunctionBody body = RESULTS(convolve(x[0], x[1], Window{.padding = {1, 1}}));
+  EXPECT_THAT(Array::from(load(buildProgram(inputs, body)).call(0, toHost(inputs))[0]).values,
+              testing::ElementsAre(testing::IsNan()));
+}
+
 TEST_P(Gpu, TeamsShareReductionsAndRows) {
   EXPECT_THAT(
       schedulesOf({{scrambled({7, 384}), scrambled({5003}, I64), scrambled({1, 700}),
