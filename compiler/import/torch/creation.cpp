@@ -112,11 +112,20 @@ Tensor cosineWindow(Call& call, ArrayRef<double> weights) {
 // ---- Random values, with PyTorch's distributions but not its sequence
 
 Tensor uniform(Call& call, ArrayRef<Dim> shape, ElementType type) {
-  return randomUniform(call.builder, shape, type, std::nullopt);
+  const Tensor x = randomUniform(call.builder, shape, realType(type));
+  return isComplex(type) ? map(x, randomUniform(call.builder, shape, x.type()), makeComplex) : x;
 }
 
 Tensor normal(Call& call, ArrayRef<Dim> shape) {
-  return randomNormal(call.builder, shape, call.workType(), std::nullopt);
+  const Tensor x = randomNormal(call.builder, shape, realType(call.workType()));
+  if (!isComplex(call.workType())) return x;
+  return map(x, randomNormal(call.builder, shape, x.type()), makeComplex) / std::numbers::sqrt2;
+}
+
+/// The offset of a distribution applies to both parts of a complex number.
+Tensor inBothParts(Call& call, size_t index) {
+  const Tensor offset = call.tensor(index, realType(call.workType()));
+  return isComplex(call.workType()) ? map(offset, offset, makeComplex) : offset;
 }
 
 Tensor integersBetween(Call& call, const Dim& low, const Dim& high, ArrayRef<Dim> shape) {
@@ -182,10 +191,10 @@ Ops creationOps() {
       {"uniform",
        [](Call& c) {
          return uniform(c, shapeAt(c, 0), c.workType()) * (c.widened(2) - c.widened(1)) +
-                c.widened(1);
+                inBothParts(c, 1);
        }},
       {"normal_functional",
-       [](Call& c) { return normal(c, shapeAt(c, 0)) * c.widened(2) + c.widened(1); }},
+       [](Call& c) { return normal(c, shapeAt(c, 0)) * c.widened(2) + inBothParts(c, 1); }},
       {"exponential",
        [](Call& c) { return cast(exponentials(c, shapeAt(c, 0)), c.workType()) / c.widened(1); }},
       {"randint", [](Call& c) { return integersBetween(c, 0, c.dim(0), c.dims(1)); }},

@@ -19,8 +19,8 @@ _OF_INTEGERS = {
 _OF_BOOLS = {"and": "aten.__and__.bool", "or": "aten.__or__.bool", "xor": "aten.ne.bool"}
 # Ops on tensors take numbers too.
 _OF_ANY = {
-    **{name: f"aten.{name}.Tensor" for name in ("add", "sub", "mul", *_COMPARISONS)},
-    **{name: f"aten.{name}" for name in ("neg", "abs", "sqrt", "log2")},
+    **{name: f"aten.{name}.Tensor" for name in _COMPARISONS},
+    **{name: f"aten.{name}" for name in ("add", "sub", "mul", "neg", "abs", "sqrt", "log2")},
     **{name: f"aten.{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{name: f"aten.{name}" for name in ("asin", "acos", "atan")},
     **{name: f"aten.bitwise_{name}.Tensor" for name in ("and", "or", "xor")},

@@ -52,6 +52,7 @@ def loop(x):
 FUNCTIONS = {
     "sizes": lambda x: x.reshape(-1)[: x.size(0) * 2] * (x.size(0) // 2 + x.size(0) % 3),
     "real sizes": lambda x: x / math.sqrt(4) * x.size(0) ** -0.5 + math.ceil(x.size(0) / 3),
+    "sums of real sizes": lambda x: x * (x.size(0) - 0.5) + (x.size(0) / 4 + 0.25),
     "a size as a result": lambda x: (x + 1, x.size(0) * 3),
     "in place": lambda x: x.clone().add_(1).index_fill_(1, torch.tensor([0]), -math.inf),
     "lists": lambda x: (torch.cat(x.split([1, 3], 1)[::-1], 1), *x.max(1), x[:, [True, False] * 2]),
@@ -234,6 +235,13 @@ def test_pytorchs_generator_seeds_every_graph():
     first = two_calls(3)
     assert first == two_calls(3)
     assert len({*first, *two_calls(4)}) == 108
+
+
+def test_complex_random_numbers():
+    z = torch.zeros(5000, dtype=torch.complex64)
+    uniform, normal = compiled(lambda z: (torch.rand_like(z), torch.randn_like(z)))(z)
+    moments = uniform.mean(), uniform.var(), normal.mean(), normal.var(), (normal * normal).mean()
+    assert [x.item() for x in moments] == pytest.approx([0.5 + 0.5j, 1 / 6, 0, 1, 0], abs=0.06)
 
 
 def test_a_graph_that_draws_nothing_leaves_the_generator_alone():
