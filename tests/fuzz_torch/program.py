@@ -50,10 +50,12 @@ class Program:
         self.draws = []
         self._tensors = [f"a{index}" for index in range(len(self.inputs))]
         self._parameters = ", ".join([*self._tensors, "k"])
+        # For empty tensors eager mode accepts even ops that their type lacks.
+        trials = self.calls + [Call(2, numbers[0])] * (self.calls[0].size == 0)
         self._scopes = [
             {**NAMES, "k": call.number}
             | {f"a{i}": each.make(call.size)[1] for i, each in enumerate(self.inputs)}
-            for call in self.calls
+            for call in trials
         ]
         for _ in range(dice.randint(2, 7)):
             [family] = dice.choices(list(steps.WEIGHTS), list(steps.WEIGHTS.values()))
