@@ -55,6 +55,14 @@ bool isExact(const Operation& operation, double first, double result) {
 RoundingNoise::RoundingNoise(uint64_t seed, bool flushes)
     : seed_(seed), isCoherent_(seed % 2 == 1), flushes_(flushes && seed / 2 % 2 == 1) {}
 
+double RoundingNoise::fusedProduct(double a, double b) {
+  const double rounded = a * b;
+  if (!std::isfinite(a) || !std::isfinite(b)) return rounded;
+  if (std::isinf(rounded)) return std::copysign(std::numeric_limits<double>::max(), rounded);
+  const bool onlySeemsWhole = rounded == std::trunc(rounded) && std::fma(a, b, -rounded) != 0;
+  return onlySeemsWhole ? std::nextafter(rounded, 0.0) : rounded;
+}
+
 double RoundingNoise::draw(double result) {
   const std::array key = {seed_, isCoherent_ ? std::bit_cast<uint64_t>(result) : ++draws_};
   const uint64_t bits = llvm::xxh3_64bits(std::bit_cast<std::array<uint8_t, sizeof(key)>>(key));

@@ -4,7 +4,6 @@
 #pragma once
 
 #include <cmath>
-#include <limits>
 
 #include "reference/scalars.h"
 
@@ -45,16 +44,17 @@ class RoundingNoise {
   Cell total(const Terms& terms, const Encoding& type);
   /// A term of such a sum.
   double product(double a, double b, const Encoding& type) const {
-    const double term = flushes_ ? flushed(flushed(a, type) * flushed(b, type), type) : a * b;
-    // A fused product does not overflow by itself.
-    const bool overflows = std::isinf(term) && std::isfinite(a) && std::isfinite(b);
-    return overflows ? std::copysign(std::numeric_limits<double>::max(), term) : term;
+    if (flushes_) a = flushed(a, type), b = flushed(b, type);
+    return flushed(type.bits() == 32 ? a * b : fusedProduct(a, b), type);
   }
 
   /// How many operations and terms it has seen.
   int64_t work() const { return work_; }
 
  private:
+  /// Stands for a product of f64 that is not rounded: it does not overflow by itself, and is whole
+  /// only if it truly is.
+  static double fusedProduct(double a, double b);
   /// `x`, or zero if this run flushes it.
   double flushed(double x, const Encoding& type) const {
     return flushes_ && std::abs(x) < (type.bits() == 32 ? 0x1p-126 : 0x1p-1022) ? x * 0 : x;
