@@ -77,40 +77,6 @@ Tensor filterGradient(Tensor x, Tensor gradient, std::vector<Window> sliding, in
                  0, 2);
 }
 
-/// The gradient of a plain convolution's input, from only those terms that the convolution has.
-Tensor inputGradientByTerms(ArrayRef<Dim> shape, Tensor gradient, Tensor filter,
-                            ArrayRef<Window> sliding, int64_t groups) {
-  Builder& builder = filter.builder();
-  Shape terms(filter.shape().drop_front());
-  terms[0] = floorDiv(filter.dim(0), groups);
-  return builder.generate(shape, [&](ArrayRef<Dim> at) {
-    auto addTerm = [&](ArrayRef<Dim> term, ArrayRef<Scalar> sum) -> Scalars {
-      const Dim feature = floorDiv(at[1], filter.dim(1)) * terms[0] + term[0];
-      Indices from = {at[0], feature}, weight = {feature, mod(at[1], filter.dim(1))};
-      Scalar exists = builder.literal(ElementType::Bool, 1);
-      for (auto [i, window] : llvm::enumerate(sliding)) {
-        const Dim start = at[2 + i] + window.padding.low - term[1 + i] * window.dilation;
-        from.push_back(max(min(floorDiv(start, window.stride), gradient.shape()[2 + i] - 1), 0));
-        weight.push_back(term[1 + i]);
-        exists = exists & eq(builder.index(from.back() * window.stride), builder.index(start));
-      }
-      return {sum[0] + select(exists, gradient(from) * filter(weight), 0)};
-    };
-    return builder.loops(terms, builder.literal(filter.type(), 0), addTerm)[0];
-  });
-}
-
-/// A transposed convolution is far quicker, but it multiplies the filter by zeros that it inserts,
-/// which would spread NaN from a filter that has overflowed.
-Tensor inputGradient(ArrayRef<Dim> shape, Tensor gradient, Tensor filter, ArrayRef<Window> sliding,
-                     int64_t groups) {
-  const Tensor isSafe = reduce(map(asVector(filter), isFinite), Reduction::Min, {0});
-  return filter.builder().ifElse(
-      isSafe,
-      [&] { return Tensors{assumeShape(slide(gradient, filter, sliding, groups, true), shape)}; },
-      [&] { return Tensors{inputGradientByTerms(shape, gradient, filter, sliding, groups)}; })[0];
-}
-
 Values convolutionGradients(Call& call) {
   auto widened = [](Tensor x) { return cast(x, computeType(x.type())); };
   const Tensor filter = widened(call.tensorOfRank(2, 3, kMaxRank));
@@ -128,8 +94,7 @@ Values convolutionGradients(Call& call) {
                             1 - window.padding.low - length;
   Axes others = axisRange(0, x.rank());
   others.erase(others.begin() + 1);
-  return {isTransposed ? slide(gradient, filter, windows, groups, false)
-                       : inputGradient(x.shape(), gradient, filter, windows, groups),
+  return {slide(gradient, filter, windows, groups, !isTransposed),
           isTransposed ? filterGradient(gradient, x, windows, groups)
                        : filterGradient(x, gradient, windows, groups),
           reduce(gradient, Reduction::Sum, others)};

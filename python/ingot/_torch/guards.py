@@ -1,7 +1,6 @@
 """Checks on each call what `torch.export` assumed about sizes. It records that as Python text."""
 
 import ast
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -54,4 +53,7 @@ def write_guards(text: Text, guards: Iterable[str], inputs: Mapping[str, Value])
                 holds = _evaluate(text, ast.parse(guard, mode="eval").body, inputs)
                 text.call("aten._assert_scalar", [holds, f"it was exported for {guard}"], [])
         except Error as error:
-            warnings.warn(f"Ingot cannot check that {guard}: {error}", stacklevel=2)
+            raise Error(
+                f"the export holds only if {guard}, which Ingot cannot check ({error}); "
+                "export the model with those sizes fixed"
+            ) from None
