@@ -101,6 +101,10 @@ class Noise(TorchDispatchMode):
             if _is_inexact(result):
                 if name not in EXTREMES:
                     other = self._shaken(_widened(other), result.dtype)
+                if name == "sigmoid" and result.is_complex() and self._run % 2 == 0:
+                    # Eager mode's exp(-z) overflows to NaN where the true value is exp(z).
+                    z = shaken_args[0]
+                    other = torch.where(z.real < -80, z.exp(), other)
                 if name in CANCELLING:
                     other += self._uniform(other) * CANCELLING[name](args[0]) * CANCELLATION
                 result.copy_(torch.where((other == 0) & (self._uniform(other) > 0), -other, other))

@@ -124,7 +124,8 @@ TEST(OwnTerms, AConvolutionDoesNotSeeWhatMeetsWeightsOfZero) {
     return (isFirstChannel ? (tapOf(i) == 4 ? 0 : 30) : 1) * (0.7 + 0.01 * w);
   });
   Layer layer = convolution(weights);
-  for (double outlier = 3.3; outlier < 1e9; outlier *= 2.1) {
+  for (int step = 0; step < 27; ++step) {
+    const double outlier = 3.3 * std::pow(2.1, step);
     const Array input = changed(picture(), [&](size_t i, double x) {
       return i % kChannels != 0 ? 1 + 0.01 * x : pixelOf(i) == 24 ? outlier : 0;
     });
