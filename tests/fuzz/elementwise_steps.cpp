@@ -35,6 +35,8 @@ Values extremumStep(Generator& g) {
   return {mixed(map(x.tensor, y.tensor, choose), x, y)};
 }
 
+Scalar reciprocal(Scalar x) { return 1 / x; }
+
 constexpr auto kFunctions = std::to_array<Scalar (*)(Scalar)>({
     tanh,
     sigmoid,
@@ -56,7 +58,7 @@ constexpr auto kFunctions = std::to_array<Scalar (*)(Scalar)>({
     [](Scalar x) { return exp(-abs(x)); },
     [](Scalar x) { return log(abs(x) + 1); },
     [](Scalar x) { return sqrt(abs(x) + 1) - 1; },
-    [](Scalar x) { return 1 / x; },
+    reciprocal,
     [](Scalar x) { return pow(abs(x) + 1, -0.3); },
     [](Scalar x) { return x / 3; },
     [](Scalar x) { return x * clamp(x / 6 + 0.5, 0, 1); },
@@ -65,6 +67,8 @@ constexpr auto kFunctions = std::to_array<Scalar (*)(Scalar)>({
 Values functionStep(Generator& g) {
   const Value x = g.operand({isCommonFloat});
   const auto function = g.dice.oneOf(kFunctions);
+  // If rounding can move its operand across the pole, any result at all is right.
+  Generator::need(x.isExact() || function != reciprocal);
   const Tensor y = map(
       x.tensor, [&](Scalar a) { return cast(function(cast(a, computeType(a.type()))), a.type()); });
   return {approximated(y)};

@@ -57,6 +57,7 @@ Values logSigmoidWithBuffer(Call& call) {
 
 Tensor softmaxOf(Call& call, Tensor (*function)(Tensor, int64_t)) {
   const Tensor x = call.tensor(0, call.resultType());
+  if (!isFloat(x.type())) fail("a softmax of {} is not supported", nameOf(x.type()));
   return withRankOf(x, function(atLeastVector(x), call.integer(1)));
 }
 
