@@ -13,9 +13,7 @@ using reference::Cell;
 
 /// An element's tolerance, as a multiple of the furthest that noise has moved it.
 constexpr double kMargin = 4;
-/// A value that is rounded again, or compared, goes the device's way in only some of the runs.
-constexpr size_t kMostRuns = 64;
-/// A large model gets only this many, once they have taken kMostWork operations.
+/// A large model gets only this many runs, once they have taken kMostWork operations.
 constexpr size_t kFewestRuns = 6;
 constexpr int64_t kMostWork = 400'000'000;
 
@@ -107,7 +105,7 @@ Comparison::Comparison(Reference reference, Options options)
 
 const std::vector<HostTensor>* Comparison::noisyRun(size_t number) {
   if (number < noisy_.size()) return &noisy_[number];
-  if (number >= (work_ > kMostWork ? kFewestRuns : kMostRuns)) return nullptr;
+  if (number >= (work_ > kMostWork ? kFewestRuns : options_.mostRuns)) return nullptr;
   reference::RoundingNoise noise(number, options_.flushes);
   try {
     noisy_.push_back(reference_(&noise));

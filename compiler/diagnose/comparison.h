@@ -20,6 +20,8 @@ class Comparison {
     /// Whether the function rounds inexact values to steps. One value at the edge of a step then
     /// tips over others, more of them with each layer, and no few runs show all that can move.
     bool quantizes = false;
+    /// A value that is rounded again, or compared, goes the device's way in only some of the runs.
+    size_t mostRuns = 64;
   };
 
   /// Calls the reference once. It is called again only for elements that differ.

@@ -20,6 +20,8 @@ namespace ingot::fuzz {
 namespace {
 
 constexpr int kCalls = 3;
+/// Among millions of elements, some go the device's way only once in many runs.
+constexpr size_t kMostNoisyRuns = 512;
 constexpr rlim_t kSecondsOfCpu = 60;
 
 CompileOptions randomOptions(Dice& dice) {
@@ -93,7 +95,8 @@ Verdict judge(const Recipe& recipe, const TrialOptions& options) {
     };
     std::optional<Comparison> comparison;
     try {
-      comparison.emplace(interpret, Comparison::Options{.flushes = options.device != "cpu"});
+      comparison.emplace(interpret, Comparison::Options{.flushes = options.device != "cpu",
+                                                        .mostRuns = kMostNoisyRuns});
     } catch (const Error& error) {
       if (llvm::StringRef(error.what()).contains("internal error")) throw;
       // The sizes do not suit the program, which compiled code need not notice in dead ops.
