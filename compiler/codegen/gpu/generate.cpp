@@ -11,8 +11,9 @@ namespace {
 
 namespace abi = format::gpu;
 
-/// Threads on a core, which leaves each 168 registers. NVIDIA's compiler would take 128, and spill.
-constexpr int64_t kResidentInAttention = 384;
+/// Threads on a core, which leaves each all 255 registers. NVIDIA's compiler would take 128, and
+/// spill.
+constexpr int64_t kResidentInAttention = 256;
 
 struct Emitted {
   Shader shader;

@@ -73,6 +73,8 @@ class AttentionEmitter {
       return select(isBeyondFinite(largest[row]), zero_,
                     applyF32(Primitive::Exp, score - largest[row]));
     };
+    for (auto [row, earlier] : llvm::enumerate(state.totals))
+      earlier = earlier * weigh(state.largest[row], row);
     Values totals(largest.size(), zero_), inverses, kept;
     for (auto [i, weight] : llvm::enumerate(weights)) {
       weight = weigh(weight, rowOf(i));
@@ -80,7 +82,7 @@ class AttentionEmitter {
     }
     totals = tiling_.foldAcross(Primitive::Add, totals);
     for (auto [row, total] : llvm::enumerate(totals)) {
-      const Value earlier = state.totals[row] * weigh(state.largest[row], row);
+      const Value earlier = state.totals[row];
       total = total + earlier;
       inverses.push_back(zero_.like(1) / select(total < 1, 1, total));
       kept.push_back(earlier * inverses.back());
