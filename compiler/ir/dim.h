@@ -141,7 +141,6 @@ inline llvm::hash_code hash_value(const Shape& shape) { return llvm::hash_combin
 
 /// How many divisions, remainders, minima and maxima it takes.
 size_t countOperators(const Dim& dim);
-bool haveSameSymbols(const Dim& a, const Dim& b);
 /// A likely value, for choices that affect only speed.
 double estimate(const Dim& size);
 /// How far `position` moves when `axis` goes from 0 to 1, by `estimate`.
