@@ -112,7 +112,11 @@ Indices compose(ArrayRef<Dim> dims, ArrayRef<Dim> indices) {
 
 Dim recombine(const Dim& dim) {
   Dim result = dim;
-  while (std::optional<Dim> simpler = cancelOneRemainder(result)) result = *simpler;
+  try {
+    while (std::optional<Dim> simpler = cancelOneRemainder(result)) result = *simpler;
+  } catch (const Error&) {  // A coefficient overflows, and the form that was given is right too.
+    return dim;
+  }
   return result;
 }
 

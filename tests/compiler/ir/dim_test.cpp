@@ -215,5 +215,12 @@ TEST(Dim, OverflowFails) {
   EXPECT_THROW(large.evaluate([](const Atom&) { return 2; }), Error);
 }
 
+TEST(Dim, RecombiningLeavesWhatWouldOverflow) {
+  constexpr int64_t kLarge = int64_t{1} << 40;
+  const Dim x = Dim::symbol("x"), step = Dim::symbol("n", {1, 4}) * kLarge;
+  const Dim position = mod(x, step) * kLarge + floorDiv(x, step);
+  EXPECT_EQ(recombine(position), position);
+}
+
 }  // namespace
 }  // namespace ingot
