@@ -2,6 +2,7 @@
 #
 #   make build     build/bin/ingot, and the runtime library in build/lib
 #   make demo      compiles and runs a small model
+#   make check     the quickest tests, and the formatters: for after each edit
 #   make test      the linters and all quick tests
 #   make lint      the linters alone; TIDY_ALL=1 adds the checks that take a quarter of an hour
 #   make format    formats the C++ and the Python
@@ -28,7 +29,7 @@ TYPED_PYTHON = .ci/tidy.py $(filter-out tests/%,$(call sources,*.py) $(call sour
 
 # Ninja and the test runners use every core themselves.
 .NOTPARALLEL:
-.PHONY: build configure build-all python demo test unit-tests python-tests lint format install clean
+.PHONY: build configure build-all python demo check test unit-tests python-tests lint format install clean
 
 build: configure
 	cmake --build build -j $(JOBS) --target ingot ingot_shared ingot_static
@@ -52,6 +53,22 @@ demo: build
 	build/bin/ingot compile examples/digits.onnx -o build/digits.ingot
 	build/bin/ingot run build/digits.ingot --flagfile=examples/digits.flags
 	build/bin/ingot bench build/digits.ingot --seconds=0.2 --profile
+
+# What differs from the last commit.
+changed = $(wildcard $(shell git diff --name-only HEAD -- $(1); git ls-files -o --exclude-standard -- $(1)))
+CHANGED_CPP = $(call changed,'*.c' '*.cpp' '*.h' '*.hpp')
+# Tests that need a GPU or its stand-in, and the suites that take over ten seconds.
+SLOW_TESTS := */vulkan:*/webgpu:*/metal:*/cuda:*Gpu*:*EachDevice:StandIn*:Operations.*:Shrinking.*:LowPrecision.*
+
+check: configure python
+	@.ci/install $(LINT_PACKAGES)
+	cmake --build build -j $(JOBS) --target ingot ingot-fuzz compiler_tests runtime_tests
+	@$(if $(CHANGED_CPP),clang-format-22 --dry-run --Werror $(CHANGED_CPP))
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m ruff check
+	printf '%s\n' 'compiler_tests --gtest_brief --gtest_filter=-$(SLOW_TESTS)' \
+	  'runtime_tests --gtest_brief --gtest_filter=-$(SLOW_TESTS)' 'ingot-fuzz --count=100' | \
+	  xargs -P $(JOBS) -L 1 env PATH=build/bin:"$$PATH"
 
 test: unit-tests python-tests package-tests foreign-tests test-node lint
 

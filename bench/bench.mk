@@ -1,4 +1,5 @@
-#   make bench              races Ingot against other engines; see BENCH_FLAGS=--help
+#   make bench              races Ingot against other engines, and updates docs/performance.md;
+#                           with BENCH_FLAGS (see --help) it only prints
 #   make bench-front-ends   times one ResNet-18 in each format
 #
 # The models are kept in INGOT_MODELS. TORCH_PYTHON names an interpreter that has
@@ -19,7 +20,7 @@ bench-models: torch-python
 	$(TORCH_PYTHON) bench/models.py
 
 bench: build bench-models
-	$(TORCH_PYTHON) bench/race.py $(BENCH_FLAGS)
+	$(TORCH_PYTHON) bench/race.py $(or $(BENCH_FLAGS),--publish)
 
 bench-front-ends: build bench-models
 	$(TORCH_PYTHON) bench/front_ends.py $(BENCH_FLAGS)

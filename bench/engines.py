@@ -5,6 +5,7 @@ and gives its first result. To add one, write that and give it a row in ENGINES 
 """
 
 import importlib.metadata
+import os
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -46,6 +47,16 @@ def compiled(entry: Entry, name: str, flags: list[str], threads: int, device: st
 
 def ingot(entry: Entry, threads: int) -> Run:
     return compiled(entry, "ingot", [], threads)
+
+
+def ingot_baseline(entry: Entry, threads: int) -> Run:
+    """As compiled by the other build of the program that INGOT_BASELINE names."""
+    if "INGOT_BASELINE" not in os.environ:
+        raise RuntimeError("set INGOT_BASELINE to the `ingot` program of another build")
+    module = entry.scratch / f"{entry.path.name}.baseline"
+    ingot_library.compile_model(entry.path, module, [], Path(os.environ["INGOT_BASELINE"]))
+    instance = ingot_library.Instance(module, threads)
+    return lambda: instance(entry.inputs)[0]
 
 
 def ingot_at(entry: Entry, threads: int, precision: str) -> Run:
@@ -186,6 +197,7 @@ def iree(entry: Entry, threads: int) -> Run:
 ENGINES: dict[str, Callable[[Entry, int], Run]] = {
     "ingot": ingot,
     "ingot-static": ingot_static,
+    "ingot-baseline": ingot_baseline,
     "ingot-fast": partial(ingot_at, precision="fast"),
     "ingot-bf16": partial(ingot_at, precision="bf16"),
     "onnxruntime": onnx_runtime,
@@ -196,6 +208,7 @@ ENGINES: dict[str, Callable[[Entry, int], Run]] = {
 TITLES = {
     "ingot": "Ingot",
     "ingot-static": "Ingot, static",
+    "ingot-baseline": "the baseline",
     "ingot-fast": "Ingot, fast",
     "ingot-bf16": "Ingot, bf16",
     "onnxruntime": "ONNX Runtime",

@@ -90,9 +90,11 @@ class Compilation:
     peak_bytes: int
 
 
-def compile_model(model: Path, module: Path, flags: Sequence[str] = ()) -> Compilation:
+def compile_model(
+    model: Path, module: Path, flags: Sequence[str] = (), program: Path = BUILD / "bin" / "ingot"
+) -> Compilation:
     start, cpu_start = time.perf_counter(), timing.children_seconds()
-    command: list[str | Path] = [BUILD / "bin" / "ingot", "compile", model, "-o", module, *flags]
+    command: list[str | Path] = [program, "compile", model, "-o", module, *flags]
     with tempfile.TemporaryFile() as messages:
         process = subprocess.Popen(command, stderr=messages)
         peak_bytes = 0

@@ -79,10 +79,13 @@ def main() -> int:
     parser.add_argument("--models", nargs="+", choices=models, help="in place of one suite's")
     parser.add_argument("--engines", nargs="+", choices=engines.ENGINES, help="likewise")
     parser.add_argument("--llama-bench", default="llama-bench", help="llama.cpp's program")
+    parser.add_argument("--publish", action="store_true", help="update docs/performance.md")
     heats.add_options(parser)
     options = parser.parse_args()
     if min(options.rounds, *options.threads) < 1:
         parser.error("--rounds and --threads must be at least 1")
+    if options.publish and options.models:
+        parser.error("--publish takes whole suites, and so no --models")
     if options.models and options.suites == list(SUITES):
         options.suites = ["decoding" if options.models[0] in decoding.TITLES else "f32"]
     for suite in options.suites:
@@ -97,6 +100,8 @@ def main() -> int:
         except RuntimeError as error:
             results = report.Results("", {}, failures=[str(error)])
         report.write(results, options.output / suite)
+        if options.publish and results.data and not results.failures:
+            report.publish(results, suite, options.rounds)
         print(f"## {suite}\n\n{results.markdown}", flush=True)
         for failure in results.failures:
             print(f"failed, and left out: {failure}", file=sys.stderr)

@@ -1,8 +1,10 @@
 """The results of a suite, as Markdown tables and as JSON."""
 
+import importlib.metadata
 import json
 import os
 import platform
+import re
 import statistics
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -12,6 +14,15 @@ from typing import Any
 import catalog
 import engines
 from heats import Heat
+
+PAGE = catalog.ROOT / "docs" / "performance.md"
+# The package that gives each peer's version.
+PACKAGES = {
+    "ONNX Runtime": "onnxruntime",
+    "OpenVINO": "openvino",
+    "torch.compile": "torch",
+    "IREE": "iree-base-runtime",
+}
 
 
 @dataclass
@@ -104,3 +115,19 @@ def write(results: Results, stem: Path) -> None:
     Path(f"{stem}.md").write_text(results.markdown)
     if results.svg:
         Path(f"{stem}.svg").write_text(results.svg)
+
+
+def publish(results: Results, suite: str, rounds: int) -> None:
+    """Replaces what the manual has between the suite's two marks, and its chart if it shows one."""
+    peers = [
+        f"{title} {importlib.metadata.version(package).partition('+')[0]}"
+        for title, package in PACKAGES.items()
+        if title in results.markdown
+    ]
+    cores = len(os.sched_getaffinity(0))
+    method = ", ".join([f"{processor()}, {cores} cores, {rounds} rounds", *peers])
+    between = re.compile(rf"(?<=<!-- {suite} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    page = PAGE.read_text(encoding="utf-8")
+    PAGE.write_text(between.sub(lambda _: f"{results.markdown}\n*{method}.*\n", page), "utf-8")
+    if f"({suite}.svg)" in page:
+        (PAGE.parent / f"{suite}.svg").write_text(results.svg)

@@ -1,32 +1,26 @@
 // The whole compilation, from top to bottom.
+#include <fstream>
+
 #include <llvm/ADT/MapVector.h>
 
 #include "compiler/codegen/cpu/generate.h"
 #include "compiler/codegen/gpu/generate.h"
-#include "compiler/diagnose/fault_report.h"
 #include "compiler/import/import.h"
 #include "compiler/ir/rewriting.h"
 #include "compiler/lowering.h"
 #include "compiler/optimize/passes.h"
+#include "compiler/package/host_program.h"
 #include "compiler/package/parameters.h"
 #include "compiler/plan/checker.h"
 #include "compiler/plan/fusion.h"
-#include "compiler/plan/one_pass_attention.h"
 #include "compiler/plan/stages.h"
 #include "compiler/plan/track_writes.h"
+#include "runtime/input_files.h"
 #include "runtime/instance.h"
 #include "runtime/system.h"
 
 namespace ingot {
 namespace {
-
-/// What the stages need to know of one target, which is a CPU or a GPU.
-struct BackEnd {
-  Capabilities capabilities;
-  bool checked;
-  std::optional<cpu::Target> cpu;
-  std::optional<gpu::Target> gpu;
-};
 
 /// A module while its variants are added. They share its constants.
 struct ModuleDraft {
@@ -43,23 +37,22 @@ struct ModuleDraft {
 };
 
 /// The stages that follow the optimizer.
-void addVariant(ir::Program& program, const BackEnd& backEnd, const Observer& observer,
-                ModuleDraft& draft) {
+void addVariant(ir::Program& program, const Target& target, const CodegenOptions& options,
+                const Observer& observer, ModuleDraft& draft) {
   observer.progress("planning");
-  if (backEnd.gpu) attendInOnePass(program, backEnd.capabilities.ignoreCosts);
   fuseKernels(program);
-  if (backEnd.cpu && !backEnd.checked) joinStages(program, backEnd.capabilities.ignoreCosts);
-  observer.finished("4-fused", program);
-  if (backEnd.checked) trackWrites(program);
-  if (backEnd.gpu) gpu::limitBindings(program, *backEnd.gpu);
+  if (target.hasScratch() && !options.checked) joinStages(program, target.costs.stages);
+  observer.finished("5-fused", program);
+  if (options.checked) trackWrites(program);
+  if (target.gpu) gpu::limitBindings(program, *target.gpu);
   MemoryPlan plan = planMemory(program);
-  if (backEnd.gpu) gpu::dropArenas(plan);
+  if (target.gpu) gpu::dropArenas(plan);
   checkPlan(program, plan);
 
   auto& variant = *draft.module.variants.emplace_back(std::make_unique<format::VariantT>());
-  const Launches launches = backEnd.cpu
-                                ? cpu::generateCode(program, *backEnd.cpu, observer, variant)
-                                : gpu::generateCode(program, *backEnd.gpu, observer, variant);
+  const Launches launches =
+      target.cpu ? cpu::generateCode(program, *target.cpu, options, observer, variant)
+                 : gpu::generateCode(program, target.gpu.value(), options, observer, variant);
 
   observer.progress("packaging");
   ConstantPool& constants = draft.constants;
@@ -73,74 +66,57 @@ void addVariant(ir::Program& program, const BackEnd& backEnd, const Observer& ob
   }
 }
 
-Capabilities capabilitiesOf(const cpu::Target& target, const CompileOptions& options) {
-  return {.vectorBytes = target.isa->vectorBytes,
-          .tileVectors = std::ssize(target.isa->tileRows),
-          .multiplierLanes = target.multiplierLanes(),
-          .dots = target.dots,
-          .smallQuads = target.has("avx2"),
-          .bf16Products = options.precision == Precision::Bf16,
-          .tradesAccuracy = options.precision != Precision::Model,
-          .winograd = true,
-          .narrowWeights = true,
-          .panelBytes = options.ignoreCosts ? 4 << 10 : cpu::kResidentBytes / 2,
-          .ignoreCosts = options.ignoreCosts};
-}
-
-BackEnd backEndFor(const std::string& name, const CompileOptions& options) {
-  if (name == "cpu") {
-    const cpu::Target target = cpu::chooseTarget(options);
-    return {capabilitiesOf(target, options), target.checked, target};
-  }
-  const auto* found = std::ranges::find(gpu::kTargets, name, &gpu::Target::name);
-  if (found == gpu::kTargets.end())
-    fail("the target '{}' is not available; the targets are: cpu, {}", name,
-         fmt::join(llvm::map_range(gpu::kTargets, std::mem_fn(&gpu::Target::name)), ", "));
-  gpu::Target target = *found;
-  target.checked = options.checked;
-  // Weights lie in panels of 64 columns, which is a tile's width.
-  const Capabilities capabilities{
-      .vectorBytes = 64, .tileVectors = 4, .ignoreCosts = options.ignoreCosts};
-  return {capabilities, target.checked, {}, target};
-}
-
-/// Under the names of their folders in a dump.
-using BackEnds = llvm::MapVector<std::string, BackEnd, std::map<std::string, unsigned>>;
-
-/// The runtime takes the first variant that fits, so CPUs with more features come first.
-BackEnds backEndsFor(const CompileOptions& options) {
-  llvm::SmallVector<llvm::StringRef> names;
-  llvm::StringRef(options.cpu).split(names, ',');
-  std::multimap<size_t, CompileOptions, std::greater<>> cpus;
-  for (const llvm::StringRef name : names) {
-    CompileOptions one = options;
-    one.cpu = name;
-    cpus.emplace(cpu::chooseTarget(one).features.size(), one);
-  }
-  BackEnds backEnds;
-  for (const std::string& target : options.targets)
-    for (const auto& [features, one] : cpus)
-      backEnds[target == "cpu" && names.size() > 1 ? "cpu-" + one.cpu : target] =
-          backEndFor(target, one);
-  return backEnds;
-}
-
 /// Constants are folded on this machine, whatever the target.
 std::vector<HostTensor> evaluateHere(ir::Program program, std::span<const HostTensor> inputs) {
   ModuleDraft draft(program);
-  addVariant(program, backEndFor("cpu", {}), {}, draft);
+  addVariant(program, chooseTarget("cpu"), {}, {}, draft);
   const Bytes file = runtime::join(std::move(draft).write());
   return runtime::Instance(runtime::Module::load(file, "constants")).call(0, inputs);
 }
 
-void optimize(ir::Program& program, const Capabilities& capabilities, const CompileOptions& options,
+void optimize(ir::Program& program, const Target& target, const CompileOptions& options,
               const Observer& observer) {
-  observer.progress("optimizing");
-  sumAsIntegers(program, capabilities);
-  chooseLayouts(program, capabilities);
-  observer.finished("2-laid-out", program);
+  versionByRows(program, target);
+  decompose(program, target);
+  sumAsIntegers(program, target);
+  chooseLayouts(program, target, options.precision);
+  observer.finished("3-laid-out", program);
   if (!options.import.opaqueConstants) foldConstants(program, evaluateHere);
-  observer.finished("3-folded", program);
+  observer.finished("4-folded", program);
+}
+
+/// Under the names of their folders in a dump.
+using Targets = llvm::MapVector<std::string, Target, std::map<std::string, unsigned>>;
+
+/// The runtime takes the first variant that fits, so CPUs with more features come first.
+Targets targetsFor(const CompileOptions& options) {
+  std::multimap<size_t, CpuOptions, std::greater<>> cpus;
+  for (const llvm::StringRef name : llvm::split(options.cpu, ',')) {
+    const CpuOptions one{name.str(), options.features, options.triple};
+    cpus.emplace(chooseCpu(one).features.size(), one);
+  }
+  Targets targets;
+  for (const std::string& name : options.targets)
+    for (const auto& [features, cpu] : cpus) {
+      Target& target = targets[name == "cpu" && cpus.size() > 1 ? "cpu-" + cpu.name : name];
+      target = chooseTarget(name, cpu);
+      if (options.adjustTarget) options.adjustTarget(target);
+    }
+  return targets;
+}
+
+/// Its files go to a folder within that of the options.
+Observer observerFor(const CompileOptions& options, const std::string& within = {}) {
+  if (options.dumpTo.empty()) return {options.progress};
+  const std::filesystem::path folder = options.dumpTo / within;
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) fail("cannot make the folder '{}': {}", folder.string(), error.message());
+  return {options.progress, [folder](const std::string& file, const std::string& text) {
+            runtime::refuseToOverwriteInput(folder / file);
+            if (!(std::ofstream(folder / file) << text << std::flush))
+              fail("cannot write '{}'", (folder / file).string());
+          }};
 }
 
 }  // namespace
@@ -161,38 +137,36 @@ ir::Program copyOf(const ir::Program& program) {
 }
 
 std::vector<Bytes> compileProgram(ir::Program program, const CompileOptions& options) {
-  const BackEnds backEnds = backEndsFor(options);
-  const Observer observer(options);
+  const Targets targets = targetsFor(options);
+  const Observer observer = observerFor(options);
+  observer.progress("optimizing");
   ir::removeDeadCode(program);
   observer.finished("1-imported", program);
+  raiseStructure(program);
+  observer.finished("2-raised", program);
 
   // The draft knows constants by their ops, so each target's program lasts until it is written.
   ModuleDraft draft(program);
   std::vector<ir::Program> programs;
-  while (programs.size() + 1 < backEnds.size()) programs.push_back(copyOf(program));
+  while (programs.size() + 1 < targets.size()) programs.push_back(copyOf(program));
   programs.push_back(std::move(program));
-  for (auto [own, entry] : llvm::zip(programs, backEnds)) {
-    CompileOptions forOne = options;
-    if (backEnds.size() > 1 && !options.dumpTo.empty()) forOne.dumpTo /= entry.first;
-    const Observer inFolder(forOne);
-    optimize(own, entry.second.capabilities, options, inFolder);
-    addVariant(own, entry.second, inFolder, draft);
+  for (auto [own, entry] : llvm::zip(programs, targets)) {
+    const auto& [name, target] = entry;
+    const Observer inFolder = observerFor(options, targets.size() > 1 ? name : "");
+    optimize(own, target, options, inFolder);
+    addVariant(own, target, {options.checked, options.sanitize, options.reschedule}, inFolder,
+               draft);
   }
   return std::move(draft).write();
 }
 
 std::vector<Bytes> compile(const Source& source, const CompileOptions& options) {
-  FaultReport report(source, options);
-  try {
-    Observer(options).progress("importing");
-    ir::Program program = importModel(source, options.import);
-    if (options.embedded) embedParameters(program, options.embedded);
-    gpu::checkTypes(program, options.targets);
-    report.noteImported();
-    return compileProgram(std::move(program), options);
-  } catch (...) {
-    report.rethrow();
-  }
+  observerFor(options).progress("importing");
+  ir::Program program = importModel(source, options.import);
+  if (options.embedded) embedParameters(program, options.embedded);
+  for (const auto& [name, target] : targetsFor(options))
+    if (target.gpu) gpu::checkTypes(program, *target.gpu);
+  return compileProgram(std::move(program), options);
 }
 
 }  // namespace ingot

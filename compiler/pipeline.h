@@ -8,22 +8,16 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/source.h"
+#include "compiler/import/source.h"
+#include "compiler/optimize/precision.h"
 #include "format/host_tensor.h"
+#include "format/parameter_lookup.h"
 
 namespace ingot {
 
-enum class Precision : uint8_t {
-  Model,
-  /// Allows quicker methods whose errors follow an element's neighbours, and not its own terms.
-  Fast,
-  /// The same, and matmuls and convolutions may round f32 operands to bf16 where that is faster.
-  Bf16
-};
+struct Target;
 
-/// Supplies the bytes of a named parameter, or throws.
-using ParameterLookup = std::function<Bytes(const format::ConstantT& parameter)>;
-
+/// Each stage is handed only its own of these.
 struct CompileOptions {
   ImportOptions import;
   /// When set, the model's parameters go into the module.
@@ -40,12 +34,10 @@ struct CompileOptions {
   bool checked = false;
   /// Shows each load and store of CPU kernels to ASan or TSan, if the runtime runs under one.
   bool sanitize = false;
-  /// For tests: when not 0, tiles are those for vectors of this many bytes, whatever the CPU has.
-  int64_t vectorBytes = 0;
-  /// For tests: optimizations that have a cost model are used wherever they can be, even at a loss.
-  bool ignoreCosts = false;
-  /// For tests: when not 0, the schedules of CPU kernels are changed at random.
-  uint64_t scheduleSeed = 0;
+  /// If set, it may change the record of each target before it is used.
+  std::function<void(Target&)> adjustTarget;
+  /// If set, it may put the text of another schedule in the place of each that was chosen.
+  std::function<std::string(const std::string& schedule)> reschedule;
   /// A folder for each stage's IR, the schedules and the assembly. Empty for none.
   std::filesystem::path dumpTo;
   /// Hears the current stage and how many of its steps are done, one call at a time.

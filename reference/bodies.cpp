@@ -21,6 +21,11 @@ void assign(const Cells& targets, const Cells& sources) {
   for (size_t i = 0; i < targets.size(); ++i) *targets[i] = *sources[i];
 }
 
+void checkIndex(int64_t index, int64_t size) {
+  if (index < 0 || index >= size)
+    fail("the index {} is out of range for an axis of size {}", index, size);
+}
+
 /// Reads the element that a `view` or a `load` stands for.
 class Reader {
  public:
@@ -155,8 +160,7 @@ class Body {
     return [value = cellOf(op.getValue()), extent = extentOf(op.getVariable()),
             &variable = cursor_.declare(op.getVariable())] {
       variable = static_cast<int64_t>(value->low);
-      if (variable < 0 || variable >= extent())
-        fail("the index {} is out of range for an axis of size {}", variable, extent());
+      checkIndex(variable, extent());
     };
   }
 
@@ -177,7 +181,7 @@ class Body {
   }
 
   Step prepare(ir::LoopOp op) {
-    // The order of a plain sum is free, so it is kept in double, which is close to every order.
+    // The order of a plain sum is free, so it is kept with more digits than any order has.
     // The outermost of its loops starts and ends it.
     std::vector<std::tuple<Cell*, Terms*, Encoding>> sums;
     for (auto [carried, result] : llvm::zip(op.getBody().getArguments(), op.getResults()))
@@ -198,7 +202,7 @@ class Body {
         assign(results, yielded);
       }
       for (auto [cell, terms, type] : sums)
-        *cell = noise ? noise->total(*terms, type) : type.fromDouble(terms->sum);
+        *cell = noise ? noise->total(*terms, type) : type.fromDouble(terms->sum.value());
     };
   }
 
@@ -239,13 +243,20 @@ class Body {
   std::deque<Terms> sumStorage_;
 };
 
-std::vector<HostTensor> finish(ArrayRef<NewTensor> outputs) {
-  std::vector<HostTensor> results;
-  for (const NewTensor& output : outputs) results.push_back(output.tensor);
-  return results;
-}
-
 }  // namespace
+
+ScalarFunction functionOf(mlir::Region& region, const Environment& environment, Cursor& cursor) {
+  const auto body = std::make_shared<Body>(environment, cursor);
+  return [body, arguments = body->cellsOf(region.getArguments()), steps = body->prepare(region),
+          yielded = body->cellsOf(ir::yieldedBy(region)),
+          results = std::vector<Cell>()](ArrayRef<Cell> given) mutable -> ArrayRef<Cell> {
+    for (auto [argument, value] : llvm::zip(arguments, given)) *argument = value;
+    run(steps);
+    results.clear();
+    for (const Cell* cell : yielded) results.push_back(*cell);
+    return results;
+  };
+}
 
 HostTensor evaluate(ir::ViewOp op, const Environment& environment) {
   NewTensor result = environment.allocate(op);
@@ -289,6 +300,35 @@ std::vector<HostTensor> evaluate(ir::NestOp op, const Environment& environment) 
   Body body(environment, cursor, results);
   const Steps steps = body.prepare(op.getBody());
   for (bool more = true; more; more = cursor.advance()) run(steps);
+  return finish(results);
+}
+
+std::vector<HostTensor> evaluate(ir::ScatterOp op, const Environment& environment) {
+  std::vector<NewTensor> results;
+  for (mlir::Value target : op.getTargets()) results.push_back(copyOf(environment[target]));
+  Cursor cursor(environment.symbols, environment.symbols.evaluate(op.getDomain()));
+  if (cursor.isEmpty()) return finish(results);
+  const size_t rank = op.getDomain().size();
+  std::vector<int64_t> extents = cursor.domain();
+  llvm::append_range(extents, environment.symbols.evaluate(op.getLimits()));
+  Cursor place(environment.symbols, extents);
+  const Address address(results[0].tensor.shape, op.getIndices(), place);
+  const ScalarFunction update = functionOf(op.getUpdate(), environment, cursor),
+                       combine = functionOf(op.getCombiner(), environment, cursor);
+  for (bool more = true; more; more = cursor.advance()) {
+    ArrayRef<Cell> yielded = update({});
+    if (yielded.consume_front().low == 0) continue;
+    for (size_t axis = 0; axis < extents.size(); ++axis) {
+      place.axis(axis) =
+          axis < rank ? cursor.axis(axis) : static_cast<int64_t>(yielded.consume_front().low);
+      checkIndex(place.axis(axis), extents[axis]);
+    }
+    llvm::SmallVector<Cell> operands;
+    for (const NewTensor& result : results) operands.push_back(elementAt(result.tensor, address()));
+    llvm::append_range(operands, yielded);
+    for (auto [result, element] : llvm::zip(results, combine(operands)))
+      result.set(address(), element);
+  }
   return finish(results);
 }
 

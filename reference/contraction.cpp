@@ -1,5 +1,6 @@
-// Runs `contract`. Floats are summed in double. For speed, one axis along which the elements are
-// evenly spaced is taken a whole row at a time, with the indices checked at both ends.
+// Runs `contract`. Floats are summed with more digits than they have. For speed, one axis along
+// which the elements are evenly spaced is taken a whole row at a time, with the indices checked at
+// both ends.
 #include "reference/rounding_noise.h"
 #include "reference/tensor_ops.h"
 
@@ -63,6 +64,10 @@ class Contraction {
       run<Element, Terms>(
           result, [&](double a, double b) { return noise->product(a, b, type); },
           [&](const Terms& terms) { return noise->total(terms, type); });
+    else if (type.bits() == 64)
+      run<Element, PreciseSum>(
+          result, [](double a, double b) { return a * b; },
+          [&](const PreciseSum& sum) { return type.fromDouble(sum.value()); });
     else
       run<Element, double>(
           result, [](double a, double b) { return a * b; },

@@ -21,6 +21,12 @@ NewTensor copyOf(const HostTensor& tensor) {
   return copy;
 }
 
+std::vector<HostTensor> finish(ArrayRef<NewTensor> tensors) {
+  std::vector<HostTensor> results;
+  for (const NewTensor& each : tensors) results.push_back(each.tensor);
+  return results;
+}
+
 const HostTensor& Environment::operator[](mlir::Value value) const {
   const auto found = tensors.find(value);
   if (found == tensors.end()) fail("internal error: a tensor is used where it has no value");

@@ -6,6 +6,7 @@
 #include "compiler/ir/dialect.h"
 #include "format/host_tensor.h"
 #include "reference/formula.h"
+#include "reference/scalars.h"
 
 namespace ingot::reference {
 
@@ -15,11 +16,22 @@ class RoundingNoise;
 struct NewTensor {
   HostTensor tensor;
   std::byte* data;
+
+  void set(int64_t position, Cell element) const {
+    const size_t size = byteSize(tensor.type);
+    element.write(data + position * size, size);
+  }
 };
+
+inline Cell elementAt(const HostTensor& tensor, int64_t position) {
+  const size_t size = byteSize(tensor.type);
+  return Cell::read(tensor.bytes.data() + position * size, size);
+}
 
 /// Full of zeros.
 NewTensor allocate(ElementType type, std::vector<int64_t> shape);
 NewTensor copyOf(const HostTensor& tensor);
+std::vector<HostTensor> finish(ArrayRef<NewTensor> tensors);
 
 struct Environment {
   Symbols symbols;

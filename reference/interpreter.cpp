@@ -95,7 +95,8 @@ class Call {
   void step(mlir::Operation* op) try {
     HostTensors results =
         llvm::TypeSwitch<mlir::Operation*, HostTensors>(op)
-            .Case<ir::ViewOp, ir::MapOp, ir::NestOp, ir::ContractOp>(
+            .Case<ir::ViewOp, ir::MapOp, ir::NestOp, ir::ContractOp, ir::AttentionOp, ir::SortOp,
+                  ir::TopKOp, ir::ScanOp, ir::ScatterOp, ir::FftOp>(
                 [&](auto tensorOp) { return HostTensors{evaluate(tensorOp, environment_)}; })
             .Case<ir::IfOp, ir::WhileOp, ir::MeasureOp, ir::DefineOp, ir::RequireOp,
                   ir::GetGlobalOp, ir::SetGlobalOp, ir::ConstantOp, ir::ParameterOp, ir::EmptyOp,
@@ -238,7 +239,7 @@ class Call {
 /// Whether its results follow from its operands, in a time that its shapes bound.
 bool isFoldable(mlir::Operation* op) {
   return mlir::isa<ir::ConstantOp, ir::EmptyOp, ir::ViewOp, ir::ConcatOp, ir::MapOp, ir::ContractOp,
-                   ir::NestOp>(op) &&
+                   ir::NestOp, ir::SortOp, ir::TopKOp, ir::ScanOp, ir::ScatterOp, ir::FftOp>(op) &&
          isStatic(ir::shapeOf(op->getResult(0)));
 }
 

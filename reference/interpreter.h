@@ -9,10 +9,9 @@
 
 #include "compiler/ir/program.h"
 #include "format/host_tensor.h"
+#include "format/parameter_lookup.h"
 
 namespace ingot::reference {
-
-using ParameterLookup = std::function<Bytes(const format::ConstantT& parameter)>;
 
 class RoundingNoise;
 class Symbols;

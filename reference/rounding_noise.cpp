@@ -16,6 +16,8 @@ using enum Primitive;
 constexpr double kSerialTerms = 2048;
 /// From here on, erf, tanh and their kin must be at their limits, in f64 too.
 constexpr double kSaturation = 40;
+/// In one of this many runs, each sum that is smaller than its error comes out as zero.
+constexpr uint64_t kRunsPerCancellation = 5;
 
 struct Format {
   double epsilon, smallest, largest;
@@ -97,21 +99,26 @@ Cell RoundingNoise::apply(const Operation& operation, Cell a, Cell b, Cell c) {
 Cell RoundingNoise::total(const Terms& terms, const Encoding& type) {
   work_ += 1 + terms.count / 16;
   const Format format = Format::of(type);
-  const double share = draw(terms.sum);
+  const double sum = terms.sum.value(), share = draw(sum);
   if (terms.size >= format.largest) {
     // In some order the finite terms overflow, either way or both, and in another they may not.
     constexpr std::array<double, 4> kOutcomes = {1, INFINITY, -INFINITY, NAN};
     return type.fromDouble(
         kOutcomes[(isCoherent_ ? seed_ / 2 : draws_ + seed_ / 2) % kOutcomes.size()]);
   }
-  if (!std::isfinite(terms.sum) || (terms.areWhole && terms.size * format.epsilon <= 2))
-    return type.fromDouble(terms.sum);
+  if (!std::isfinite(sum) || (terms.areWhole && terms.size * format.epsilon <= 2))
+    return type.fromDouble(sum);
   const auto count = static_cast<double>(terms.count);
   const double scatter = format.epsilon * terms.size * (2 + std::sqrt(count) / 2);
-  const double drift = format.epsilon * std::max(std::abs(terms.sum), terms.largest) *
-                       std::min(count, kSerialTerms) / 8;
+  const double drift =
+      format.epsilon * std::max(std::abs(sum), terms.largest) * std::min(count, kSerialTerms) / 8;
   const double underflow = std::min(count * format.smallest, 2 * terms.size);
-  return type.fromDouble(flushed(terms.sum + share * (scatter + drift + underflow), type));
+  const double error = scatter + drift + underflow;
+  // Where large terms cancel they may swallow any of the others, which leaves a sum that is far
+  // smaller than the error. What follows may saturate for the one and not for the other.
+  if (error > std::abs(sum) && seed_ % kRunsPerCancellation == kRunsPerCancellation - 1)
+    return type.fromDouble(0);
+  return type.fromDouble(flushed(sum + share * error, type));
 }
 
 }  // namespace ingot::reference

@@ -9,17 +9,29 @@
 
 namespace ingot::reference {
 
+/// Neumaier's compensated sum, which is close to every order of adding, even for terms of f64.
+struct PreciseSum {
+  double rounded = 0, lost = 0;
+
+  PreciseSum& operator+=(double term) {
+    const double next = rounded + term;
+    lost += std::abs(rounded) >= std::abs(term) ? rounded - next + term : term - next + rounded;
+    rounded = next;
+    return *this;
+  }
+  double value() const { return lost != 0 && std::isfinite(lost) ? rounded + lost : rounded; }
+};
+
 /// A sum of floats whose order is free, and what its rounding errors depend on.
 struct Terms {
-  /// In double, which is close to every order.
-  double sum = 0;
+  PreciseSum sum;
   /// The sum of the finite terms' sizes, and the largest of them.
   double size = 0, largest = 0;
   /// Of those that are finite and not zero.
   int64_t count = 0;
   bool areWhole = true;
 
-  static Terms from(double first) { return Terms{.sum = -0.0} += first; }
+  static Terms from(double first) { return Terms{.sum = {-0.0}} += first; }
 
   Terms& operator+=(double term) {
     sum += term;
@@ -48,6 +60,8 @@ class RoundingNoise {
     return flushed(type.bits() == 32 ? a * b : fusedProduct(a, b), type);
   }
 
+  /// Whether this run takes the second of two results that are both right.
+  bool takesOther() const { return isCoherent_; }
   /// How many operations and terms it has seen.
   int64_t work() const { return work_; }
 

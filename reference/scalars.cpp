@@ -175,19 +175,19 @@ Cell Operation::operator()(const Cell& a, const Cell& b, const Cell& c) const {
       return {compare(primitive, from, a, b)};
     case Select:
       return a.low != 0 ? b : c;
-    case DotPairs: {
+    case Dot2I16: {
       auto product = [&](int shift) {
         return int64_t{static_cast<int16_t>(a.low >> shift)} * static_cast<int16_t>(b.low >> shift);
       };
       return to.fromBits(product(0) + product(16) + c.low);
     }
-    case DotQuads: {
+    case Dot4I8: {
       int64_t sum = 0;
       for (const int shift : {0, 8, 16, 24})
         sum += int64_t{static_cast<uint8_t>(a.low >> shift)} * static_cast<int8_t>(b.low >> shift);
       return to.fromBits(sum + c.low);
     }
-    case DotBf16: {
+    case Dot2Bf16: {
       auto half = [](const Cell& pair, int shift) {
         return double{std::bit_cast<float>(static_cast<uint32_t>(pair.low >> shift) << 16)};
       };

@@ -1,6 +1,7 @@
 // The public C API, on top of Module, Parameters and Instance. No exception leaves it.
 #include <cmath>
 #include <deque>
+#include <map>
 #include <optional>
 
 #include <ingot/ingot.h>
@@ -49,10 +50,17 @@ struct ingot_module {
   std::deque<std::vector<ingot_port>> ports;
   std::deque<std::vector<int64_t>> shapes;
   std::deque<std::vector<const char*>> dimensionNames;
+
+  /// The executables that have instances, by their device and the version of their parameters.
+  mutable std::map<std::pair<const runtime::Device*, uint64_t>, std::weak_ptr<runtime::Executable>>
+      executables;
+  mutable runtime::ForkSafeMutex executablesMutex;
 };
 
 struct ingot_parameters : runtime::Parameters {
   bool allowsUnused = false;
+  /// No other list of files in the process has the same, and it is 0 for the empty list.
+  uint64_t version = 0;
 };
 
 struct ingot_instance : runtime::Instance {
@@ -163,6 +171,24 @@ void call(runtime::Instance& instance, size_t function,
   }
   std::vector<runtime::DeviceTensor> results = instance.callOnDevice(function, inputs);
   for (size_t i = 0; i < handles.size(); ++i) handles[i]->adopt(std::move(results[i]));
+}
+
+std::shared_ptr<runtime::Executable> sharedExecutable(
+    const ingot_module& module, const std::shared_ptr<runtime::Device>& device,
+    const ingot_parameters* parameters) {
+  const std::pair<const runtime::Device*, uint64_t> key(device.get(),
+                                                        parameters ? parameters->version : 0);
+  {
+    const std::scoped_lock lock(module.executablesMutex);
+    std::erase_if(module.executables, [](const auto& each) { return each.second.expired(); });
+    if (auto known = module.executables[key].lock()) return known;
+  }
+  ParameterLookup lookup;
+  if (parameters) lookup = std::bind_front(&runtime::Parameters::find, *parameters);
+  auto executable = std::make_shared<runtime::Executable>(module.module, device, lookup);
+  const std::scoped_lock lock(module.executablesMutex);
+  module.executables[key] = executable;
+  return executable;
 }
 
 runtime::Interrupt interruptFor(const ingot_call_options* options) {
@@ -283,6 +309,8 @@ ingot_error* ingot_parameters_add_file(ingot_parameters* parameters, const char*
                                        const char* path) {
   return guarded([&] {
     required(parameters, "parameters")->addFile(scope ? scope : "", required(path, "path"));
+    static std::atomic<uint64_t> lastVersion = 0;
+    parameters->version = ++lastVersion;
   });
 }
 
@@ -305,12 +333,19 @@ ingot_error* ingot_instance_create(const ingot_module* module, const char* devic
                                    const ingot_parameters* parameters, ingot_instance** instance) {
   return create(instance, "instance", [&] {
     const runtime::Interrupt none;
-    runtime::InstanceOptions options{.threads = threads};
-    if (device) options.device = device;
+    required(module, "module");
     if (parameters && !parameters->allowsUnused)
-      parameters->refuseUnusedFiles(required(module, "module")->module->metadata());
-    if (parameters) options.parameters = std::bind_front(&runtime::Parameters::find, *parameters);
-    return std::make_unique<ingot_instance>(required(module, "module")->module, options);
+      parameters->refuseUnusedFiles(module->module->metadata());
+    return std::make_unique<ingot_instance>(sharedExecutable(
+        *module, runtime::openDevice(device ? device : "cpu", threads), parameters));
+  });
+}
+
+ingot_error* ingot_instance_fork(ingot_instance* instance, ingot_instance** fork) {
+  return create(fork, "fork", [&] {
+    const runtime::Interrupt none;
+    return std::make_unique<ingot_instance>(
+        runtime::Instance::ForkOf{*required(instance, "instance")});
   });
 }
 

@@ -23,12 +23,6 @@ std::shared_ptr<Device> openGpu(unsigned index, unsigned) {
 
 }  // namespace
 
-void Device::run(const CommandList& commands) {
-  const auto fence = std::make_shared<Fence>();
-  submit(commands, {}, {fence, 1});
-  fence->wait(1);
-}
-
 std::span<const Driver> drivers() {
   static constexpr auto kDrivers = std::to_array<Driver>({
       {"cpu", openCpu},

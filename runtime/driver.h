@@ -11,7 +11,6 @@
 
 #include "format/error.h"
 #include "format/module_generated.h"
-#include "runtime/fence.h"
 
 namespace ingot::runtime {
 
@@ -31,9 +30,9 @@ struct BufferRange {
 };
 
 /// The kernels of one variant, ready to run on the device that loaded them.
-class Executable {
+class Code {
  public:
-  virtual ~Executable() = default;
+  virtual ~Code() = default;
 };
 
 /// The device lacks something that a variant needs. The module may have another that fits.
@@ -67,7 +66,7 @@ struct Command {
 
 /// Plain data, which keeps its capacity when cleared. Its ranges lie within their buffers.
 struct CommandList {
-  const Executable* executable = nullptr;
+  const Code* code = nullptr;
   std::vector<Command> commands;
   std::vector<BufferRange> bindings;
   std::vector<int64_t> scalars;
@@ -101,14 +100,11 @@ class Device {
   virtual void read(Buffer buffer, size_t offset, std::span<std::byte> destination) = 0;
 
   /// The variant must outlive the result. Throws UnfitVariant if it cannot run here.
-  virtual std::unique_ptr<Executable> load(const format::VariantT& variant) = 0;
+  virtual std::unique_ptr<Code> load(const format::VariantT& variant) = 0;
 
-  /// Returns at once. The commands start after `wait` and after earlier submissions; `signal` is
-  /// reached, or its fence fails, when they are over. Until then the list must stay as it is.
-  virtual void submit(const CommandList& commands, FencePoint wait, FencePoint signal) = 0;
   /// Returns when the commands are over. A driver may lend them the calling thread, and may end
   /// them early for that thread's Interrupt.
-  virtual void run(const CommandList& commands);
+  virtual void run(const CommandList& commands) = 0;
 };
 
 struct Driver {

@@ -57,10 +57,15 @@ std::vector<Fit> fitsOfSlots(const format::FunctionT& function) {
   return fits;
 }
 
+Environment::~Environment() {
+  Recorder recorder(device, code, *pool);
+  for (GlobalValue& global : globals) recorder.hold(global.block, nullptr);
+}
+
 Frame::Frame(Environment& environment)
     : environment_(environment),
-      recorder_(*environment.device, *environment.executable, *environment.pool),
-      journal_(*environment.device, *environment.pool, recorder_),
+      recorder_(environment.device, environment.code, *environment.pool),
+      journal_(environment.device, *environment.pool, recorder_),
       staged_(environment.globals.size()) {}
 
 void Frame::run(const format::FunctionT& function, std::span<const Fit> fits,
@@ -89,7 +94,7 @@ void Frame::enter(const format::FunctionT& function, std::span<const HostTensor>
   results_.assign(function.results.size(), nullptr);
   while (inputs_.size() < inputs.size()) inputs_.emplace_back().kind = Block::Kind::Input;
 
-  Device& device = *environment_.device;
+  Device& device = environment_.device;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const format::PlaceT& place = *function.inputs[i];
     for (size_t axis = 0; axis < place.shape.size(); ++axis)
@@ -202,7 +207,7 @@ void Frame::leave(const format::FunctionT& function, const format::SignatureT& s
   }
   recorder_.flush();
 
-  Device& device = *environment_.device;
+  Device& device = environment_.device;
   for (size_t i = 0; i < results.size(); ++i) {
     const size_t size = denseByteSize(results[i].type, results[i].shape);
     if (lendsResults()) {
@@ -216,7 +221,7 @@ void Frame::leave(const format::FunctionT& function, const format::SignatureT& s
 }
 
 bool Frame::lendsResults() const {
-  return residence_ == Residence::Device || environment_.device->sharesHostMemory();
+  return residence_ == Residence::Device || environment_.device.sharesHostMemory();
 }
 
 Fit Frame::fitOf(uint32_t slot) const {
@@ -267,6 +272,7 @@ void Frame::dispatch(const format::DispatchT& dispatch) {
 }
 
 void Frame::timeDispatch(const format::DispatchT& timed, DispatchProfile& profile) {
+  if (registers_[timed.tasks] <= 0) return dispatch(timed);
   recorder_.flush();
   const auto start = std::chrono::steady_clock::now();
   dispatch(timed);
@@ -317,7 +323,7 @@ void Frame::getGlobal(const format::Instruction& instruction) {
   const GlobalValue& global = staged_[index].block ? staged_[index] : environment_.globals[index];
   if (!global.block)
     fail("the global '{}' is read before it has a value",
-         environment_.variant->globals[index]->name);
+         environment_.variant.globals[index]->name);
   recorder_.hold(slots_[instruction.a()], global.block);
   std::ranges::copy(global.shape, registers_.begin() + instruction.c());
 }
@@ -326,7 +332,7 @@ void Frame::setGlobal(const format::Instruction& instruction) {
   changesGlobals_ = true;
   GlobalValue& global = staged_[instruction.b()];
   const auto shape = registers_.begin() + instruction.c();
-  global.shape.assign(shape, shape + environment_.variant->globals[instruction.b()]->rank);
+  global.shape.assign(shape, shape + environment_.variant.globals[instruction.b()]->rank);
   recorder_.hold(global.block, slots_[instruction.a()]);
   if (!global.block)
     recorder_.allocate(global.block, 0);
@@ -338,8 +344,8 @@ int64_t Frame::read(const Block* block, int64_t offset, int64_t size) {
   int64_t value = 0;
   checkWithin(block, offset, size);
   recorder_.flush();
-  environment_.device->read(block->buffer, offset,
-                            std::as_writable_bytes(std::span(&value, 1)).first(size));
+  environment_.device.read(block->buffer, offset,
+                           std::as_writable_bytes(std::span(&value, 1)).first(size));
   return value;
 }
 

@@ -19,12 +19,14 @@ struct GlobalValue {
 
 /// What the calls of one instance share.
 struct Environment {
-  std::shared_ptr<Device> device;
-  std::unique_ptr<Executable> executable;
-  std::shared_ptr<BufferPool> pool;
-  const format::VariantT* variant = nullptr;
+  ~Environment();
+
+  Device& device;
+  const Code& code;
+  const format::VariantT& variant;
   /// Those that a function uses are filled in before its first call.
-  std::vector<Block> constants;
+  std::span<Block> constants;
+  std::shared_ptr<BufferPool> pool;
   std::vector<GlobalValue> globals;
   /// Whether the running call has written into a global's own buffer.
   std::atomic<bool> isOverwriting = false;

@@ -26,9 +26,9 @@ void checkWithin(const Block* block, int64_t offset, int64_t length) {
          size);
 }
 
-Recorder::Recorder(Device& device, const Executable& executable, BufferPool& pool)
+Recorder::Recorder(Device& device, const Code& code, BufferPool& pool)
     : device_(device), pool_(pool), workLimit_(kFirstWorkLimit) {
-  list_.executable = &executable;
+  list_.code = &code;
 }
 
 void Recorder::hold(Block*& holder, Block* block) noexcept {

@@ -13,7 +13,7 @@ namespace ingot::runtime {
 /// is reused only by this call, behind a barrier, and stays out of the pool.
 class Recorder {
  public:
-  Recorder(Device& device, const Executable& executable, BufferPool& pool);
+  Recorder(Device& device, const Code& code, BufferPool& pool);
 
   /// Makes `holder` hold `block`, which may be null, in place of what it held.
   void hold(Block*& holder, Block* block) noexcept;

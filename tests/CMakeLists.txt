@@ -25,6 +25,6 @@ if(INGOT_BUILD_COMPILER AND sources)
   add_test_program(compiler_tests ${sources})
   target_link_libraries(compiler_tests PRIVATE ingot_compiler)
   target_precompile_headers(compiler_tests PRIVATE
-    ${PROJECT_SOURCE_DIR}/compiler/precompiled.h <gmock/gmock.h>)
+    ${PROJECT_SOURCE_DIR}/compiler/ir/precompiled.h <gmock/gmock.h>)
   target_compile_options(compiler_tests PRIVATE -fpch-instantiate-templates)
 endif()

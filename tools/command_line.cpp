@@ -16,12 +16,28 @@ std::pair<std::string, std::string> splitPair(const std::string& text, const cha
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
+int64_t parseSize(const std::string& digits) {
+  int64_t size = 0;
+  const char* last = digits.data() + digits.size();
+  const auto [end, error] = std::from_chars(digits.data(), last, size);
+  if (error != std::errc() || end != last || size < 0)
+    throw CLI::ValidationError(fmt::format("'{}' is not a size", digits));
+  return size;
+}
+
 void setDimension(std::map<std::string, int64_t>& sizes, const std::string& text) {
   const auto [name, digits] = splitPair(text, "NAME=SIZE");
-  const char* last = digits.data() + digits.size();
-  const auto [end, error] = std::from_chars(digits.data(), last, sizes[name]);
-  if (error != std::errc() || end != last || sizes[name] < 0)
-    throw CLI::ValidationError(fmt::format("'{}' is not a size", digits));
+  sizes[name] = parseSize(digits);
+}
+
+void setTypical(std::map<std::string, std::vector<int64_t>>& sizes, const std::string& text) {
+  constexpr size_t kMostSizes = 8;
+  const auto [name, list] = splitPair(text, "NAME=SIZE[,SIZE]");
+  for (const std::string& digits : CLI::detail::split(list, ','))
+    sizes[name].push_back(parseSize(digits));
+  if (sizes[name].size() > kMostSizes)
+    throw CLI::ValidationError(
+        fmt::format("a dimension can have at most {} typical sizes", kMostSizes));
 }
 
 void addCompileFlags(CLI::App& app, CompileOptions& options) {
@@ -33,6 +49,10 @@ void addCompileFlags(CLI::App& app, CompileOptions& options) {
       ->type_name("NAME=SIZE")
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
       ->each([&](const std::string& text) { setDimension(options.import.specialize, text); });
+  app.add_option("--typical", "Tunes for these sizes of a dynamic dimension; others still run")
+      ->type_name("NAME=SIZE[,SIZE]")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->each([&](const std::string& text) { setTypical(options.import.typical, text); });
   app.add_option("--state", "Keeps a result as the next call's input; * stands for the same text")
       ->type_name("INPUT=RESULT")
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)

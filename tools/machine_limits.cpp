@@ -89,16 +89,16 @@ std::vector<double> ratesOf(unsigned threads, size_t tries,
               std::chrono::duration<double, std::nano>(end - start).count();
     start = end;
   });
-  std::vector<std::thread> team;
-  team.reserve(threads);
+  std::vector<std::thread> workers;
+  workers.reserve(threads);
   for (unsigned thread = 0; thread < threads; ++thread)
-    team.emplace_back([&, thread] {
+    workers.emplace_back([&, thread] {
       for (size_t i = 0; i < tries; ++i) {
         done[thread] = work(thread, i);
         finished.arrive_and_wait();
       }
     });
-  for (std::thread& thread : team) thread.join();
+  for (std::thread& thread : workers) thread.join();
   return rates;
 }
 

@@ -7,7 +7,7 @@
 
 #include <unistd.h>
 
-#include "compiler/diagnosis.h"
+#include "compiler/diagnose/diagnosis.h"
 #include "runtime/input_files.h"
 #include "tools/command_line.h"
 #include "tools/commands.h"

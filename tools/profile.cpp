@@ -29,6 +29,7 @@ Report describe(const runtime::Instance& instance, size_t function, size_t index
           {"gflops", measured.operations / measured.seconds / 1e9},
           {"gbps", measured.bytes / measured.seconds / 1e9},
           {"schedule", kernel.schedule},
+          {"fallback", kernel.fallback},
           {"sources", dispatch.sources}};
 }
 
@@ -104,6 +105,8 @@ void printProfile(const Report& report) {
                rateText(row, "gbps", "share_of_bandwidth"), textOf(row["kernel"]), width,
                textOf(row["schedule"]), sources, kShownSourceColumns,
                sources.size() > kShownSourceColumns ? "..." : "");
+    if (const std::string reason = row["fallback"]; !reason.empty())
+      fmt::print("{:>21} plain code, {}\n", "^", reason);
     total += row["ms"].get<double>();
     gflops += share * row["gflops"].get<double>();
     gbps += share * row["gbps"].get<double>();

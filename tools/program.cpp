@@ -4,7 +4,8 @@
 
 #include <unistd.h>
 
-#include "compiler/named_weights.h"
+#include "compiler/diagnose/diagnosis.h"
+#include "compiler/diagnose/named_weights.h"
 #include "format/signature.h"
 #include "runtime/system.h"
 #include "tools/values/compare.h"
@@ -82,7 +83,7 @@ std::vector<Bytes> compileModel(const Source& source, CompileOptions options) {
     fail("'{}' is already compiled; this needs the source model, as ONNX or MLIR", source.name);
   ProgressLine line;
   if (isatty(STDERR_FILENO) != 0) options.progress = std::bind_front(&ProgressLine::show, &line);
-  return compile(source, options);
+  return compileOrReport(source, options);
 }
 
 std::shared_ptr<const runtime::Module> loadModule(const Source& source,
@@ -92,7 +93,7 @@ std::shared_ptr<const runtime::Module> loadModule(const Source& source,
   if (options.cpu != CompileOptions().cpu || !options.features.empty() || !options.triple.empty() ||
       options.precision != Precision::Model || options.checked || options.sanitize ||
       !options.dumpTo.empty() || !options.import.retype.empty() || !options.import.state.empty() ||
-      !options.import.specialize.empty())
+      !options.import.specialize.empty() || !options.import.typical.empty())
     fail("'{}' is already compiled, so the compiler's flags cannot apply to it", source.name);
   auto module = runtime::Module::load(source.bytes, source.name);
   for (const auto& [name, size] : options.import.dims)
@@ -121,9 +122,9 @@ Program::Program(const ProgramOptions& options) {
   compile.targets = {std::string(device->target())};
   const std::shared_ptr<const runtime::Module> module = loadModule(source, compile);
   if (!options.sharesParameters) parameters.refuseUnusedFiles(module->metadata());
-  instance_ = std::make_unique<runtime::Instance>(
+  instance_ = std::make_unique<runtime::Instance>(std::make_shared<runtime::Executable>(
       module, std::move(device),
-      std::bind_front(&runtime::Parameters::find, std::move(parameters)));
+      std::bind_front(&runtime::Parameters::find, std::move(parameters))));
   for (const auto& each : instance_->module().metadata().signatures)
     signatures_.push_back(each.get());
   if (options.seed) instance_->seed(*options.seed);

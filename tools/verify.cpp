@@ -1,5 +1,5 @@
 // `ingot verify` and `ingot reduce`: compare a device with the reference, and locate a failure.
-#include "compiler/diagnosis.h"
+#include "compiler/diagnose/diagnosis.h"
 #include "format/signature.h"
 #include "tools/commands.h"
 #include "tools/output_files.h"

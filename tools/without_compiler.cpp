@@ -1,7 +1,7 @@
 // Takes the compiler's place in the small `ingot`, which only runs and inspects modules.
-#include "compiler/diagnosis.h"
+#include "compiler/diagnose/diagnosis.h"
+#include "compiler/diagnose/named_weights.h"
 #include "compiler/import/supported_ops.h"
-#include "compiler/named_weights.h"
 #include "runtime/system.h"
 #include "tools/commands.h"
 #include "tools/values/npz.h"
@@ -29,7 +29,7 @@ std::vector<HostTensor> InterpretedModel::call(size_t, std::span<const HostTenso
 void InterpretedModel::seed(uint64_t) { refuse(); }
 // NOLINTEND(readability-convert-member-functions-to-static)
 
-std::vector<Bytes> compile(const Source&, const CompileOptions&) { refuse(); }
+std::vector<Bytes> compileOrReport(const Source&, const CompileOptions&) { refuse(); }
 std::vector<format::ConstantT> namedWeightsOf(const Source&, const ImportOptions&) { refuse(); }
 std::vector<std::string> supportedOps() { refuse(); }
 std::string saveCrashedCompilation(std::string_view) { return {}; }

@@ -6,9 +6,6 @@
 namespace ingot {
 namespace {
 
-/// Marks the `define` of a broadcast size, and holds the two sizes.
-constexpr llvm::StringLiteral kBroadcast = "broadcast";
-
 bool mayStretch(const Dim& size, const Dim& other) { return mayEqualAlone(size, 1, other); }
 
 /// Walks a function in order, and notes which broadcast sizes equal simpler ones.
@@ -17,8 +14,8 @@ class Settler {
   void visit(mlir::Block& block) {
     const size_t outer = open_.size();
     for (mlir::Operation& op : block) {
-      if (auto sizes = op.getAttrOfType<ir::DimsAttr>(kBroadcast))
-        add(mlir::cast<ir::DefineOp>(op), sizes.getValue());
+      if (auto define = mlir::dyn_cast<ir::DefineOp>(op); define && define.getBroadcastOf())
+        add(define, *define.getBroadcastOf());
       if (auto check = mlir::dyn_cast<ir::RequireOp>(op)) learn(check);
       if (mlir::isa<ir::IfOp, ir::WhileOp>(op))
         for (mlir::Region& region : op.getRegions()) visit(region.front());
@@ -136,9 +133,9 @@ Dim broadcastSize(Builder& builder, const Dim& a, const Dim& b) {
   if (first != second) return first ? b : a;
   if (!first) return builder.requireEqual(a, b, "sizes that are broadcast, unless one is 1");
   const Dim size = Dim::symbol("?");
-  auto define = ir::DefineOp::create(builder.tensorOps(), builder.location(), size,
-                                     a + (b - a) * equalTo(a, 1));
-  define->setAttr(kBroadcast, ir::DimsAttr::get(define.getContext(), ArrayRef<Dim>{a, b}));
+  mlir::OpBuilder& ops = builder.tensorOps();
+  ir::DefineOp::create(ops, builder.location(), size, a + (b - a) * equalTo(a, 1),
+                       ir::DimsAttr::get(ops.getContext(), ArrayRef<Dim>{a, b}));
   return size;
 }
 

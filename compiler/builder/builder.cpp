@@ -37,6 +37,17 @@ std::unique_ptr<format::PortT> makePort(const PortInfo& info, ElementType type,
   return port;
 }
 
+llvm::SmallVector<mlir::Value, 2> valuesOf(ArrayRef<Tensor> tensors) {
+  return llvm::map_to_vector<2>(tensors, std::mem_fn(&Tensor::value));
+}
+
+llvm::SmallVector<ElementType> typesOf(ArrayRef<Tensor> tensors, int times) {
+  llvm::SmallVector<ElementType> types;
+  while (times-- > 0)
+    llvm::append_range(types, llvm::map_range(tensors, std::mem_fn(&Tensor::type)));
+  return types;
+}
+
 int64_t Tensor::axis(int64_t axis) const { return normalizeAxis(axis, rank()); }
 
 Builder::Builder(ir::Program& program)
@@ -144,12 +155,26 @@ void Builder::requireInRange(const Dim& index, const Dim& extent, ArrayRef<Dim> 
   require(max(extent - 1 - high, excused), message, {high, extent});
 }
 
-Dim Builder::define(std::string name, const Dim& value, Interval range) {
+Dim Builder::define(std::string name, const Dim& value, Interval range,
+                    std::vector<int64_t> typical) {
   if (const std::optional<int64_t> known = value.constant();
       known && *known >= range.low && *known <= range.high)
     return value;
-  const Dim symbol = Dim::symbol(std::move(name), range);
-  ir::DefineOp::create(tensorOps_, location_, symbol, value);
+  const Dim symbol = Dim::symbol(std::move(name), range, std::move(typical));
+  ir::DefineOp::create(tensorOps_, location_, symbol, value, nullptr);
+  return symbol;
+}
+
+Dim Builder::abbreviate(const Dim& size) {
+  // In terms and operators. The sizes of a U-Net with dynamic sides stay below it.
+  constexpr size_t kLongFormula = 24;
+  if (size.terms().size() + countOperators(size) <= kLongFormula) return size;
+  const auto [low, high] = rangeOf(size);
+  Dim symbol = Dim::symbol("?", {low, std::max(low, std::min(high, kMaxSize))});
+  // Equal formulas share a symbol, so that their tensors are known to fit each other. One that is
+  // defined under control flow means nothing outside it.
+  if (controlDepth_ == 0) symbol = abbreviations_.try_emplace(size, symbol).first->second;
+  ir::DefineOp::create(tensorOps_, location_, symbol, size, nullptr);
   return symbol;
 }
 

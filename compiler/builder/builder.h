@@ -7,6 +7,7 @@
 #pragma once
 
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "compiler/builder/scalar.h"
@@ -45,6 +46,10 @@ class Tensor {
   mlir::Value value_;
 };
 using Tensors = llvm::SmallVector<Tensor, 2>;
+
+llvm::SmallVector<mlir::Value, 2> valuesOf(ArrayRef<Tensor> tensors);
+/// The element types of `tensors`, `times` over.
+llvm::SmallVector<ElementType> typesOf(ArrayRef<Tensor> tensors, int times = 1);
 
 /// How an input or a result is shown to the user.
 struct PortInfo {
@@ -97,7 +102,11 @@ class Builder {
   void requireInRange(const Dim& index, const Dim& extent, ArrayRef<Dim> domain,
                       std::string_view what);
   /// A symbol with the given value, which must lie in `range`.
-  Dim define(std::string name, const Dim& value, Interval range = {0, kMaxSize});
+  Dim define(std::string name, const Dim& value, Interval range = {0, kMaxSize},
+             std::vector<int64_t> typical = {});
+  /// `size`, or a symbol for it if its formula is long. Formulas would otherwise double in length
+  /// with each op that uses a size twice.
+  Dim abbreviate(const Dim& size);
   /// The elements of an integer tensor of static shape, read when the program runs. Importers call
   /// `toDims` (evaluate.h), which does this only when it must.
   Shape measure(Tensor integers, Interval range = {});
@@ -154,6 +163,9 @@ class Builder {
   /// One loop inside another for each of `extents`.
   Scalars loops(ArrayRef<Dim> extents, ArrayRef<Scalar> inits,
                 function_ref<Scalars(ArrayRef<Dim>, ArrayRef<Scalar>)> step);
+  /// Fills a region of a structured op, which takes scalars of the types `arguments`.
+  Scalars scalarRegion(mlir::Region& region, ArrayRef<ElementType> arguments,
+                       function_ref<Scalars(ArrayRef<Scalar>)> body);
   /// These two keep a kernel from being vectorised: prefer `select` and `loop`.
   Scalars branch(Scalar condition, function_ref<Scalars()> then, function_ref<Scalars()> otherwise);
   Scalars repeatWhile(ArrayRef<Scalar> inits, function_ref<Scalar(ArrayRef<Scalar>)> condition,
@@ -161,11 +173,15 @@ class Builder {
 
   // ---- For the builder's own files, and for passes
 
+  /// Copies a region into the current body. Returns what it yields for these axes and arguments.
+  Scalars inlineRegion(mlir::Region& region, ArrayRef<Dim> axes, ArrayRef<Scalar> arguments = {});
   /// Where tensor ops go, and where scalar ops go.
   mlir::OpBuilder& tensorOps() { return tensorOps_; }
   mlir::OpBuilder& scalarOps() { return scalarOps_; }
   /// Checks the limits on rank and size, and that no size is negative.
   ir::TensorType tensorType(ElementType type, ArrayRef<Dim> shape);
+  ir::ScalarType scalarType(ElementType type) { return scalarOps_.getType<ir::ScalarType>(type); }
+  Tensors resultsOf(mlir::Operation* op);
 
  private:
   struct PendingCheck {
@@ -178,6 +194,7 @@ class Builder {
   mlir::OpBuilder scalarOps_;
   mlir::Location location_;
   std::vector<PendingCheck> checks_;
+  std::unordered_map<Dim, Dim> abbreviations_;
   unsigned controlDepth_ = 0;
 };
 

@@ -1,11 +1,10 @@
-// The contraction op, and the matmuls and attention that are made of it.
+// The contraction op, and the matmuls that are made of it.
 #include "compiler/builder/contractions.h"
 
 #include <llvm/ADT/StringExtras.h>
 
 #include "compiler/builder/broadcasting.h"
 #include "compiler/builder/elementwise.h"
-#include "compiler/builder/reductions.h"
 
 namespace ingot {
 namespace {
@@ -47,18 +46,6 @@ void broadcastEllipses(Tensor& a, ArrayRef<int64_t> aLabels, Tensor& b, ArrayRef
     }
   a = broadcastTo(a, aShape);
   b = broadcastTo(b, bShape);
-}
-
-/// `x` with each of its heads repeated for the query heads that share it.
-Tensor shareHeads(Tensor x, Tensor query) {
-  if (x.rank() < 3 || query.rank() < 3 || x.dim(-3) == query.dim(-3) || x.dim(-3) == 1) return x;
-  const Dim heads = query.dim(-3), group = floorDiv(heads, x.dim(-3));
-  x.builder().requireEqual(group * x.dim(-3), heads, "a multiple of the key heads, and the heads");
-  Shape shape(x.shape());
-  shape[x.axis(-3)] = heads;
-  Indices indices = axesOf(shape);
-  indices[x.axis(-3)] = floorDiv(indices[x.axis(-3)], group);
-  return x.builder().view(x, shape, indices);
 }
 
 }  // namespace
@@ -181,25 +168,6 @@ Tensor matmul(Tensor lhs, Tensor rhs, std::optional<ElementType> type) {
   const Indices left = indicesOf(lhs, axes[batch], axes[batch + 2]);
   const Indices right = indicesOf(rhs, axes[batch + 2], axes[batch + 1]);
   return contract(domain, batch + 2, lhs, left, rhs, right, type);
-}
-
-Tensor attention(Tensor query, Tensor key, Tensor value, const AttentionOptions& options) {
-  constexpr double kHidden = -std::numeric_limits<double>::infinity();
-  Builder& builder = query.builder();
-  const ElementType type = computeType(query.type());
-  const Tensor scale = options.scale ? cast(reshape(options.scale, {}), type)
-                                     : map(cast(builder.fromDim(query.dim(-1)), type), rsqrt);
-  Tensor scores = matmul(query, swapAxes(shareHeads(key, query), -1, -2), type) * scale;
-  if (options.softCap > 0) scores = map(scores / options.softCap, tanh) * options.softCap;
-  if (options.mask)
-    scores = options.mask.type() == ElementType::Bool ? where(options.mask, scores, kHidden)
-                                                      : scores + cast(options.mask, type);
-  if (options.causalOffset)
-    scores = builder.generate(scores.shape(), [&](ArrayRef<Dim> at) {
-      const Dim ahead = at.back() - at[at.size() - 2] - *options.causalOffset;
-      return select(builder.index(ahead) > 0, kHidden, scores(at));
-    });
-  return cast(matmul(safeSoftmax(scores, -1), shareHeads(value, query), type), query.type());
 }
 
 }  // namespace ingot

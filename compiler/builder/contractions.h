@@ -30,6 +30,13 @@ Tensor convolve(Tensor input, Tensor filter, ArrayRef<Window> windows, int64_t g
 Tensor convolveTransposed(Tensor input, Tensor filter, ArrayRef<Window> windows,
                           int64_t groups = 1);
 
+struct AttentionOperands {
+  Tensor query, key, value;
+};
+/// See `attention` in ops.td. `score` takes a product and its indices.
+Tensor attention(const AttentionOperands& operands, ArrayRef<Dim> guards, ir::ZeroedRows zeroed,
+                 function_ref<Scalar(Scalar, ArrayRef<Dim>)> score);
+
 struct AttentionOptions {
   /// One element. By default 1 / sqrt(depth).
   Tensor scale;

@@ -7,12 +7,6 @@
 namespace ingot {
 namespace {
 
-Indices join(std::initializer_list<ArrayRef<Dim>> parts) {
-  Indices all;
-  for (ArrayRef<Dim> part : parts) llvm::append_range(all, part);
-  return all;
-}
-
 void checkIndexType(Tensor indices) {
   if (!isInteger(indices.type()))
     fail("indices must be integers, but these are {}", nameOf(indices.type()));
@@ -51,10 +45,6 @@ Indices coordinatesAt(Tensor indices, ArrayRef<Dim> place, ArrayRef<Dim> sizes, 
   for (auto [i, size] : llvm::enumerate(sizes))
     coordinates.push_back(toIndex(indices(join({place, Dim(i)})), size, rule));
   return coordinates;
-}
-
-void update(Tensor target, ArrayRef<Dim> indices, Scalar value, Merge merge) {
-  target.store(indices, merge ? merge(target(indices), value) : value);
 }
 
 bool wraps(OutOfRange rule) {
@@ -116,6 +106,10 @@ Indices shifted(ArrayRef<Dim> indices, ArrayRef<SliceStart> starts) {
 }  // namespace
 
 Dim toIndex(Scalar value, const Dim& size, OutOfRange rule) {
+  return value.builder().checkedIndex(toCoordinate(value, size, rule), size);
+}
+
+Scalar toCoordinate(Scalar value, const Dim& size, OutOfRange rule) {
   Builder& builder = value.builder();
   if (value.type() == ElementType::U64) value = minimum(value, std::numeric_limits<int64_t>::max());
   Scalar index = cast(value, ElementType::I64);
@@ -124,8 +118,7 @@ Dim toIndex(Scalar value, const Dim& size, OutOfRange rule) {
     // An index that is too low stays as it is, for the error message.
     index = select((index < 0) & (wrapped >= 0), wrapped, index);
   }
-  if (clamps(rule)) index = maximum(minimum(index, builder.index(size - 1)), 0);
-  return builder.checkedIndex(index, size);
+  return clamps(rule) ? maximum(minimum(index, builder.index(size - 1)), 0) : index;
 }
 
 Tensor take(Tensor x, Tensor indices, int64_t axis, OutOfRange rule) {
@@ -179,6 +172,40 @@ Tensor gatherSlices(Tensor x, Tensor indices, int64_t batchAxes, OutOfRange rule
   });
 }
 
+Tensors scatter(ArrayRef<Tensor> targets, const ScatterMap& map,
+                function_ref<Update(ArrayRef<Dim>, ArrayRef<Dim>)> update, Combiner combine) {
+  Builder& builder = targets[0].builder();
+  const Shape domain = join({map.parallel, map.serial});
+  const Indices axes = axesOf(join({domain, map.limits}));
+  const ArrayRef<Dim> parallel = ArrayRef(axes).take_front(map.parallel.size()),
+                      serial = ArrayRef(axes).slice(parallel.size(), map.serial.size());
+  mlir::Region updates, combiner;
+  builder.scalarRegion(updates, {}, [&](ArrayRef<Scalar>) {
+    const Update one = update(parallel, serial);
+    Scalars all = {one.condition ? one.condition : builder.literal(ElementType::Bool, 1)};
+    for (const Scalar& coordinate : one.coordinates)
+      all.push_back(cast(coordinate, ElementType::I64));
+    all.append(one.values);
+    return all;
+  });
+  fillCombiner(combiner, targets, combine);
+  const auto values = valuesOf(targets);
+  auto op = ir::ScatterOp::create(
+      builder.tensorOps(), builder.location(), mlir::ValueRange(values).getTypes(), values, domain,
+      parallel.size(), map.limits,
+      map.place(parallel, serial, ArrayRef(axes).drop_front(domain.size())));
+  op.getUpdate().takeBody(updates);
+  op.getCombiner().takeBody(combiner);
+  return builder.resultsOf(op);
+}
+
+Tensor scatter(Tensor target, const ScatterMap& map,
+               function_ref<Update(ArrayRef<Dim>, ArrayRef<Dim>)> update, Merge merge) {
+  return scatter(ArrayRef(target), map, update, [&](ArrayRef<Scalar> old, ArrayRef<Scalar> values) {
+    return Scalars{merge ? merge(old[0], values[0]) : values[0]};
+  })[0];
+}
+
 Tensor putAlongAxis(Tensor x, Tensor indices, Tensor updates, int64_t axis, OutOfRange rule,
                     Merge merge) {
   checkIndexType(indices);
@@ -186,18 +213,19 @@ Tensor putAlongAxis(Tensor x, Tensor indices, Tensor updates, int64_t axis, OutO
   axis = x.axis(axis);
   requireNoLarger(indices, x, "data", axis);
   requireNoLarger(indices, updates, "updates");
-  Builder& builder = x.builder();
-  Shape lines(indices.shape());
-  lines[axis] = 1;
-  return builder.nest(x, lines, [&](ArrayRef<Tensor> results, ArrayRef<Dim> line) {
-    builder.loop(indices.dim(axis), {}, [&](const Dim& i, ArrayRef<Scalar>) {
-      Indices from(line), to(line);
-      from[axis] = i;
-      to[axis] = toIndex(indices(from), x.dim(axis), rule);
-      update(results[0], to, updates(from), merge);
-      return Scalars{};
-    });
-  })[0];
+  auto inLine = [&](ArrayRef<Dim> line, ArrayRef<Dim> index) {
+    return join({line.take_front(axis), index, line.drop_front(axis)});
+  };
+  auto place = [&](ArrayRef<Dim> line, ArrayRef<Dim>, ArrayRef<Dim> to) {
+    return inLine(line, to);
+  };
+  auto update = [&](ArrayRef<Dim> line, ArrayRef<Dim> i) {
+    return Update{{toCoordinate(indices(inLine(line, i)), x.dim(axis), rule)},
+                  {updates(inLine(line, i))}};
+  };
+  const Shape lines =
+      join({indices.shape().take_front(axis), indices.shape().drop_front(axis + 1)});
+  return scatter(x, {lines, {indices.dim(axis)}, {x.dim(axis)}, place}, update, merge);
 }
 
 Tensor scatterSlices(Tensor x, Tensor indices, Tensor updates, OutOfRange rule, Merge merge) {
@@ -205,15 +233,18 @@ Tensor scatterSlices(Tensor x, Tensor indices, Tensor updates, OutOfRange rule, 
   const size_t count = coordinateCount(indices, x.rank());
   const ArrayRef<Dim> places = indices.shape().drop_back(), slice = x.shape().drop_front(count);
   updates = assumeShape(updates, join({places, slice}), "the sizes of the updates");
-  Builder& builder = x.builder();
+  const Shape limits(x.shape().take_front(count));
+  auto place = [](ArrayRef<Dim> within, ArrayRef<Dim>, ArrayRef<Dim> to) {
+    return join({to, within});
+  };
+  auto update = [&](ArrayRef<Dim> within, ArrayRef<Dim> which) {
+    Update one{.values = {updates(join({which, within}))}};
+    for (auto [i, size] : llvm::enumerate(limits))
+      one.coordinates.push_back(toCoordinate(indices(join({which, Dim(i)})), size, rule));
+    return one;
+  };
   // Two indices may be equal, so only the elements of a slice are independent.
-  return builder.nest(x, slice, [&](ArrayRef<Tensor> results, ArrayRef<Dim> within) {
-    builder.loops(places, {}, [&](ArrayRef<Dim> place, ArrayRef<Scalar>) {
-      const Indices coordinates = coordinatesAt(indices, place, x.shape().take_front(count), rule);
-      update(results[0], join({coordinates, within}), updates(join({place, within})), merge);
-      return Scalars{};
-    });
-  })[0];
+  return scatter(x, {Shape(slice), Shape(places), limits, place}, update, merge);
 }
 
 Tensor updateSlice(Tensor x, Tensor update, ArrayRef<Dim> starts, ArrayRef<Dim> steps) {

@@ -1,7 +1,7 @@
 // Reading and writing at positions that are data. Indices may have any integer type.
 #pragma once
 
-#include "compiler/builder/builder.h"
+#include "compiler/builder/reductions.h"
 
 namespace ingot {
 
@@ -15,6 +15,8 @@ enum class OutOfRange : uint8_t {
 };
 /// In a body: `value` as an index into an axis of `size`.
 Dim toIndex(Scalar value, const Dim& size, OutOfRange rule);
+/// The same as an i64, which is not yet checked.
+Scalar toCoordinate(Scalar value, const Dim& size, OutOfRange rule);
 
 /// NumPy's take: the axes of `indices` replace `axis`.
 Tensor take(Tensor x, Tensor indices, int64_t axis, OutOfRange rule);
@@ -24,8 +26,27 @@ Tensor takeAlongAxis(Tensor x, Tensor indices, int64_t axis, OutOfRange rule);
 /// which both share.
 Tensor gatherSlices(Tensor x, Tensor indices, int64_t batchAxes, OutOfRange rule);
 
+/// Where a scatter writes. See `scatter` in ops.td.
+struct ScatterMap {
+  /// The domain: axes along which no two points write one element, and then the others.
+  Shape parallel, serial;
+  Shape limits;
+  /// From a point's two kinds of axes and its coordinates to indices of the targets.
+  function_ref<Indices(ArrayRef<Dim>, ArrayRef<Dim>, ArrayRef<Dim>)> place;
+};
+struct Update {
+  Scalars coordinates, values;
+  /// Whether to write. Null for always.
+  Scalar condition;
+};
+/// `update` takes a point's two kinds of axes. `combine` takes the old elements and the values.
+Tensors scatter(ArrayRef<Tensor> targets, const ScatterMap& map,
+                function_ref<Update(ArrayRef<Dim>, ArrayRef<Dim>)> update, Combiner combine);
+
 /// Gives the new element from the old one and the update. Null replaces. Updates go in order.
 using Merge = function_ref<Scalar(Scalar, Scalar)>;
+Tensor scatter(Tensor target, const ScatterMap& map,
+               function_ref<Update(ArrayRef<Dim>, ArrayRef<Dim>)> update, Merge merge);
 /// The inverse of takeAlongAxis. `updates` is no smaller than `indices`.
 Tensor putAlongAxis(Tensor x, Tensor indices, Tensor updates, int64_t axis, OutOfRange rule,
                     Merge merge = nullptr);

@@ -70,6 +70,19 @@ Tensor meanOfWideIntegers(Tensor x, const Dim& count, ArrayRef<int64_t> axes, bo
 
 }  // namespace
 
+void fillCombiner(mlir::Region& region, ArrayRef<Tensor> operands, Combiner combine) {
+  const size_t count = operands.size();
+  const Scalars results =
+      operands[0].builder().scalarRegion(region, typesOf(operands, 2), [&](ArrayRef<Scalar> both) {
+        return combine(both.take_front(count), both.drop_front(count));
+      });
+  if (results.size() != count)
+    fail("combining {} operands cannot give {} values", count, results.size());
+  for (auto [result, operand] : llvm::zip(results, operands))
+    if (result.type() != operand.type())
+      fail("{} cannot be stored in a tensor of {}", nameOf(result.type()), nameOf(operand.type()));
+}
+
 Tensors reduce(ArrayRef<Tensor> inputs, ArrayRef<Tensor> inits, ArrayRef<int64_t> axes,
                Combiner combiner) {
   if (inputs.empty() || inputs.size() != inits.size())
@@ -151,20 +164,28 @@ Tensor pool(Tensor x, Reduction kind, ArrayRef<Window> sliding) {
   return reduce(all, kind, axisRange(x.rank(), all.rank()));
 }
 
-Tensor softmax(Tensor x, int64_t axis) {
-  const Tensor weights = map(lessLargest(widen(x), axis), exp);
-  return cast(weights * (1 / reduce(weights, Reduction::Sum, axis, true)), x.type());
+Scalar softmaxBase(Scalar largest, ir::ZeroedRows zeroed) {
+  return zeroed == ir::ZeroedRows::Masked ? select(eq(largest, -INFINITY), 0, largest) : largest;
 }
 
-Tensor safeSoftmax(Tensor x, int64_t axis) {
+Scalar softmaxShare(Scalar total, ir::ZeroedRows zeroed) {
+  return zeroed == ir::ZeroedRows::Masked ? select(eq(total, 0), 0, 1 / total) : 1 / total;
+}
+
+Scalar softmaxResult(Scalar weight, Scalar share, ir::ZeroedRows zeroed) {
+  return zeroed == ir::ZeroedRows::All ? select(isNaN(share), 0, weight * share) : weight * share;
+}
+
+Tensor softmax(Tensor x, int64_t axis, ir::ZeroedRows zeroed) {
   const Tensor wide = widen(x);
-  const Tensor base = map(reduce(wide, Reduction::Max, axis, true), [](Scalar largest) {
-    return select(eq(largest, -INFINITY), 0, largest);
-  });
+  Tensor base = reduce(wide, Reduction::Max, axis, true);
+  if (zeroed != ir::ZeroedRows::None)
+    base = map(base, [&](Scalar largest) { return softmaxBase(largest, zeroed); });
   const Tensor weights = map(wide - base, exp);
-  const Tensor share = map(reduce(weights, Reduction::Sum, axis, true),
-                           [](Scalar total) { return select(eq(total, 0), 0, 1 / total); });
-  return cast(weights * share, x.type());
+  const Tensor shares = map(reduce(weights, Reduction::Sum, axis, true),
+                            [&](Scalar total) { return softmaxShare(total, zeroed); });
+  auto result = [&](Scalar weight, Scalar share) { return softmaxResult(weight, share, zeroed); };
+  return cast(map(weights, shares, result), x.type());
 }
 
 Tensor logSoftmax(Tensor x, int64_t axis) {

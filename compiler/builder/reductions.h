@@ -7,6 +7,8 @@ namespace ingot {
 
 /// Takes the values so far and the next elements.
 using Combiner = function_ref<Scalars(ArrayRef<Scalar>, ArrayRef<Scalar>)>;
+/// Fills the `combiner` region of an op on `operands`. Fails unless it gives their types.
+void fillCombiner(mlir::Region& region, ArrayRef<Tensor> operands, Combiner combine);
 
 /// Folds `axes` of tensors of one shape, in row-major order. Each of `inits` has rank 0 or the
 /// results' shape, which lacks `axes`. A plain sum or product of narrow floats accumulates in f32.
@@ -30,9 +32,12 @@ std::pair<Tensor, Tensor> argReduce(Tensor x, Reduction kind, int64_t axis, bool
 Tensor pool(Tensor x, Reduction kind, ArrayRef<Window> windows);
 
 // These compute narrow floats in f32 throughout.
-Tensor softmax(Tensor x, int64_t axis);
-/// Gives zeros for a row that is all minus infinity, where softmax gives NaNs.
-Tensor safeSoftmax(Tensor x, int64_t axis);
+Tensor softmax(Tensor x, int64_t axis, ir::ZeroedRows zeroed = ir::ZeroedRows::None);
+/// In a body, the two values of a row that give its softmax: exp(x - base) * share.
+Scalar softmaxBase(Scalar largest, ir::ZeroedRows zeroed);
+Scalar softmaxShare(Scalar total, ir::ZeroedRows zeroed);
+/// In a body: one of the row's results.
+Scalar softmaxResult(Scalar weight, Scalar share, ir::ZeroedRows zeroed);
 Tensor logSoftmax(Tensor x, int64_t axis);
 /// log(sum(exp(x))), with the axes kept.
 Tensor logSumExp(Tensor x, ArrayRef<int64_t> axes);

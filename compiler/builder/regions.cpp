@@ -6,6 +6,7 @@
 #include "compiler/builder/evaluate.h"
 #include "compiler/builder/splat.h"
 #include "compiler/builder/views.h"
+#include "compiler/ir/rewriting.h"
 
 namespace ingot {
 namespace {
@@ -14,7 +15,7 @@ using Values = llvm::SmallVector<mlir::Value, 2>;
 using Types = llvm::SmallVector<mlir::Type, 2>;
 
 template <typename Handles>
-Values valuesOf(const Handles& handles) {
+Values unwrap(const Handles& handles) {
   Values values;
   for (const auto& handle : handles) values.push_back(handle.value());
   return values;
@@ -27,7 +28,7 @@ llvm::SmallVector<Handle, 2> wrap(Builder& builder, mlir::ValueRange values) {
   return handles;
 }
 
-Types typesOf(mlir::ValueRange values) { return Types(values.getTypes()); }
+Types mlirTypesOf(mlir::ValueRange values) { return Types(values.getTypes()); }
 
 /// Gives `region` a block with arguments of `types`, and yields what `body` returns for them.
 template <typename Handle, typename Body>
@@ -37,7 +38,7 @@ Values fill(Builder& builder, mlir::OpBuilder& ops, mlir::Region& region,
   const mlir::Location location = builder.location();
   mlir::Block* block = ops.createBlock(&region, {}, types,
                                        llvm::SmallVector<mlir::Location>(types.size(), location));
-  Values yielded = valuesOf(body(wrap<Handle>(builder, block->getArguments())));
+  Values yielded = unwrap(body(wrap<Handle>(builder, block->getArguments())));
   builder.setLocation(location);
   ir::YieldOp::create(ops, location, yielded);
   return yielded;
@@ -100,7 +101,7 @@ Tensors Builder::generateAll(ArrayRef<Dim> shape, function_ref<Scalars(ArrayRef<
                                         [&](ArrayRef<Scalar>) { return elements(axesOf(shape)); }))
     types.push_back(ir::TensorType::get(program_.context.get(), ir::elementOf(value), shape));
   if (types.empty()) return {};
-  auto op = ir::MapOp::create(tensorOps_, location_, types);
+  auto op = ir::MapOp::create(tensorOps_, location_, types, ir::MapRole::Model);
   op.getBody().takeBody(body);
   return wrap<Tensor>(*this, op.getResults());
 }
@@ -108,13 +109,13 @@ Tensors Builder::generateAll(ArrayRef<Dim> shape, function_ref<Scalars(ArrayRef<
 Tensors Builder::nest(ArrayRef<Tensor> inits, ArrayRef<Dim> domain,
                       function_ref<void(ArrayRef<Tensor>, ArrayRef<Dim>)> body) {
   domain = tensorType(ElementType::Bool, domain).getShape();
-  const Values operands = valuesOf(inits);
+  const Values operands = unwrap(inits);
   mlir::Region region;
-  fill<Tensor>(*this, scalarOps_, region, typesOf(operands), [&](ArrayRef<Tensor> results) {
+  fill<Tensor>(*this, scalarOps_, region, mlirTypesOf(operands), [&](ArrayRef<Tensor> results) {
     body(results, axesOf(domain));
     return Tensors();
   });
-  auto op = ir::NestOp::create(tensorOps_, location_, typesOf(operands), operands, domain);
+  auto op = ir::NestOp::create(tensorOps_, location_, mlirTypesOf(operands), operands, domain);
   op.getBody().takeBody(region);
   return wrap<Tensor>(*this, op.getResults());
 }
@@ -146,7 +147,7 @@ Tensors Builder::whileLoop(ArrayRef<Tensor> inits, function_ref<Tensor(ArrayRef<
                            function_ref<Tensors(ArrayRef<Tensor>)> body,
                            ArrayRef<std::pair<size_t, size_t>> varying) {
   const llvm::SaveAndRestore inside(controlDepth_, controlDepth_ + 1);
-  const Values operands = valuesOf(inits);
+  const Values operands = unwrap(inits);
   std::set<std::pair<size_t, size_t>> changing(varying.begin(), varying.end());
   while (true) {
     Types types;
@@ -201,28 +202,28 @@ Dim Builder::checkedIndex(Scalar value, const Dim& extent) {
     known = static_cast<int64_t>(op.getBits());
   if (known && provablyNonNegative(*known) && provablyLess(*known, extent)) return *known;
   const Dim variable = Dim::variable(extent);
-  ir::LetOp::create(scalarOps_, location_, value.value(), variable);
+  ir::LetOp::create(scalarOps_, location_, value.value(), variable, nullptr);
   return variable;
 }
 
 Scalar Builder::apply(Primitive primitive, ElementType result, ArrayRef<Scalar> inputs) {
   return {*this, ir::ApplyOp::create(scalarOps_, location_,
                                      ir::ScalarType::get(program_.context.get(), result), primitive,
-                                     valuesOf(inputs))};
+                                     unwrap(inputs))};
 }
 
 Scalars Builder::loop(const Dim& extent, ArrayRef<Scalar> inits,
                       function_ref<Scalars(const Dim&, ArrayRef<Scalar>)> step) {
   if (extent.isConstant() && extent.offset() <= 0) return Scalars(inits);
   if (extent == 1) return step(0, inits);
-  const Values operands = valuesOf(inits);
+  const Values operands = unwrap(inits);
   const Dim variable = Dim::variable(extent);
   mlir::Region body;
   const Values next =
-      fill<Scalar>(*this, scalarOps_, body, typesOf(operands),
+      fill<Scalar>(*this, scalarOps_, body, mlirTypesOf(operands),
                    [&](ArrayRef<Scalar> carried) { return step(variable, carried); });
   requireAlike(operands, next, "the start of the loop and its next step");
-  auto op = ir::LoopOp::create(scalarOps_, location_, typesOf(operands), operands, variable);
+  auto op = ir::LoopOp::create(scalarOps_, location_, mlirTypesOf(operands), operands, variable);
   op.getBody().takeBody(body);
   return wrap<Scalar>(*this, op.getResults());
 }
@@ -239,13 +240,29 @@ Scalars Builder::loops(ArrayRef<Dim> extents, ArrayRef<Scalar> inits,
   });
 }
 
+Scalars Builder::scalarRegion(mlir::Region& region, ArrayRef<ElementType> arguments,
+                              function_ref<Scalars(ArrayRef<Scalar>)> body) {
+  Types types;
+  for (const ElementType type : arguments) types.push_back(scalarType(type));
+  return wrap<Scalar>(*this, fill<Scalar>(*this, scalarOps_, region, types, body));
+}
+
+Scalars Builder::inlineRegion(mlir::Region& region, ArrayRef<Dim> axes,
+                              ArrayRef<Scalar> arguments) {
+  mlir::IRMapping given;
+  given.map(region.getArguments(), unwrap(arguments));
+  return wrap<Scalar>(*this, ir::inlineBody(scalarOps_, region, axes, given));
+}
+
+Tensors Builder::resultsOf(mlir::Operation* op) { return wrap<Tensor>(*this, op->getResults()); }
+
 Scalars Builder::branch(Scalar condition, function_ref<Scalars()> then,
                         function_ref<Scalars()> otherwise) {
   mlir::Region first, second;
   const Values a = fill<Scalar>(*this, scalarOps_, first, {}, [&](auto) { return then(); });
   const Values b = fill<Scalar>(*this, scalarOps_, second, {}, [&](auto) { return otherwise(); });
   requireAlike(a, b, "the branches");
-  auto op = ir::IfOp::create(scalarOps_, location_, typesOf(a), asCondition(condition).value());
+  auto op = ir::IfOp::create(scalarOps_, location_, mlirTypesOf(a), asCondition(condition).value());
   op.getThenRegion().takeBody(first);
   op.getElseRegion().takeBody(second);
   return wrap<Scalar>(*this, op.getResults());
@@ -254,13 +271,13 @@ Scalars Builder::branch(Scalar condition, function_ref<Scalars()> then,
 Scalars Builder::repeatWhile(ArrayRef<Scalar> inits,
                              function_ref<Scalar(ArrayRef<Scalar>)> condition,
                              function_ref<Scalars(ArrayRef<Scalar>)> step) {
-  const Values operands = valuesOf(inits);
+  const Values operands = unwrap(inits);
   mlir::Region test, body;
-  fill<Scalar>(*this, scalarOps_, test, typesOf(operands),
+  fill<Scalar>(*this, scalarOps_, test, mlirTypesOf(operands),
                [&](ArrayRef<Scalar> carried) { return Scalars{asCondition(condition(carried))}; });
-  requireAlike(operands, fill<Scalar>(*this, scalarOps_, body, typesOf(operands), step),
+  requireAlike(operands, fill<Scalar>(*this, scalarOps_, body, mlirTypesOf(operands), step),
                "the start of the loop and its next step");
-  auto op = ir::WhileOp::create(scalarOps_, location_, typesOf(operands), operands);
+  auto op = ir::WhileOp::create(scalarOps_, location_, mlirTypesOf(operands), operands);
   op.getCondition().takeBody(test);
   op.getBody().takeBody(body);
   return wrap<Scalar>(*this, op.getResults());

@@ -5,7 +5,7 @@
 
 namespace ingot {
 
-/// Inclusive: element i is the fold of elements 0 to i, or with `reverse` of the last down to i.
+/// Inclusive: element i combines elements 0 to i, or with `reverse` the last down to i.
 Tensors scan(ArrayRef<Tensor> inputs, int64_t axis, bool reverse, Combiner combine);
 /// Narrow floats accumulate in f32.
 Tensor cumulative(Tensor x, Reduction kind, int64_t axis, bool exclusive = false,

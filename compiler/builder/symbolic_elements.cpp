@@ -16,7 +16,7 @@ using Known = SymbolicElements::Known;
 constexpr unsigned kMaxDepth = 256;
 constexpr int64_t kMaxTrips = 256;
 constexpr int64_t kMaxSteps = 200'000;
-constexpr size_t kMaxTerms = 64;
+constexpr size_t kMaxTerms = 64, kMaxOperators = 256;
 
 bool isIntegral(ElementType type) { return isInteger(type) || type == ElementType::Bool; }
 
@@ -283,7 +283,7 @@ Known SymbolicElements::apply(ir::ApplyOp op, const Frame& frame) {
 
 Known SymbolicElements::fit(const Dim& value, ElementType type) {
   if (value.isConstant()) return Encoding(type).fromBits(value.offset());
-  if (value.terms().size() > kMaxTerms) return {};
+  if (value.terms().size() > kMaxTerms || countOperators(value) > kMaxOperators) return {};
   if (type == ElementType::Bool || fits(rangeOf(value), type)) return value;
   // Programs mean narrow and unsigned integers to wrap.
   if (bitWidth(type) < 32 || (isUnsigned(type) && !provablyNonNegative(value))) return {};

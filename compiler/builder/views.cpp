@@ -175,9 +175,10 @@ Tensor broadcastTo(Tensor x, ArrayRef<Dim> shape) {
 }
 
 Tensor slice(Tensor x, int64_t axis, const Dim& start, const Dim& size, const Dim& step) {
-  return remapAxis(x, x.axis(axis), size, [&](const Dim& i) {
+  const Dim length = x.builder().abbreviate(size);
+  return remapAxis(x, x.axis(axis), length, [&](const Dim& i) {
     const Dim index = start + i * step;
-    x.builder().requireInRange(index, x.dim(axis), size, "slice");
+    x.builder().requireInRange(index, x.dim(axis), length, "slice");
     return index;
   });
 }
@@ -186,12 +187,18 @@ Tensor sliceClamped(Tensor x, int64_t axis, const Dim& start, const Dim& end, co
   x.builder().require(max(step, -step) - 1, "the step of a slice cannot be 0");
   const Dim length = x.dim(axis), backwards = lessThan(step, 0), direction = 1 - 2 * backwards;
   auto tame = [](const Dim& dim) { return min(max(dim, -2 * kMaxSize), 2 * kMaxSize); };
+  auto position = [&](const Dim& given) {
+    const Dim tamed = given.isConstant() ? tame(given) : given;
+    return tamed + length * lessThan(tamed, 0);
+  };
   auto resolve = [&](const Dim& given) {
-    const Dim position = given.isConstant() ? tame(given) : given;
-    return min(max(position + length * lessThan(position, 0), -backwards), length - backwards);
+    return min(max(position(given), -backwards), length - backwards);
   };
   const Dim first = resolve(start), stride = tame(step);
-  const Dim size = max(ceilDiv((resolve(end) - first) * direction, max(stride * direction, 1)), 0);
+  // Going forwards, a start beyond the end or an end before the start need not be clamped.
+  const Dim span = backwards == 0 ? min(position(end), length) - max(position(start), 0)
+                                  : (resolve(end) - first) * direction;
+  const Dim size = x.builder().abbreviate(max(ceilDiv(span, max(stride * direction, 1)), 0));
   return remapAxis(x, x.axis(axis), size, [&](const Dim& i) { return first + i * stride; });
 }
 
@@ -224,7 +231,7 @@ Tensor concat(ArrayRef<Tensor> pieces, int64_t axis) {
       fail("{} {} and {} {} cannot be concatenated", toString(first.shape()), nameOf(first.type()),
            toString(piece.shape()), nameOf(piece.type()));
     for (auto [i, size] : llvm::enumerate(shape))
-      size = i == axis ? size + piece.dim(axis)
+      size = i == axis ? builder.abbreviate(size + piece.dim(axis))
                        : builder.requireEqual(size, piece.shape()[i], "sizes of joined tensors");
   }
   llvm::SmallVector<mlir::Value> values;
@@ -255,7 +262,7 @@ Tensor pad(Tensor x, ArrayRef<Padding> padding, Tensor fill) {
   for (auto [length, edges] : llvm::zip(x.shape(), padding)) {
     builder.require(edges.interior, "interior padding cannot be negative, but is {}",
                     edges.interior);
-    const Dim size = paddedSize(length, edges), step = edges.interior + 1;
+    const Dim size = builder.abbreviate(paddedSize(length, edges)), step = edges.interior + 1;
     const Dim position = Dim::axis(shape.size(), size) - edges.low;
     shape.push_back(size);
     indices.push_back(floorDiv(position, step));
@@ -273,7 +280,8 @@ Tensor pad(Tensor x, ArrayRef<Padding> padding, Border border) {
   requireOneForEachAxis(x, padding.size(), "paddings");
   for (auto [axis, edges] : llvm::enumerate(padding)) {
     if (edges.low == 0 && edges.high == 0) continue;
-    const Dim length = x.shape()[axis], low = edges.low, size = low + length + edges.high;
+    const Dim length = x.shape()[axis], low = edges.low,
+              size = x.builder().abbreviate(low + length + edges.high);
     x.builder().require(max(length - 1, -size), "an empty axis has no elements to pad with");
     x = remapAxis(x, static_cast<int64_t>(axis), size, [&](const Dim& i) {
       if (border == Border::Edge) return min(max(i - low, 0), length - 1);

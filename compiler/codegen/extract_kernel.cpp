@@ -1,8 +1,6 @@
 // Turns a nest into a Kernel: flattens its indices, simplifies its domain, and numbers its values.
 #include "compiler/codegen/kernel.h"
 #include "compiler/ir/rewriting.h"
-#include "compiler/plan/one_pass_attention.h"
-#include "compiler/plan/track_writes.h"
 
 namespace ingot::codegen {
 namespace {
@@ -10,15 +8,18 @@ namespace {
 using Kind = Statement::Kind;
 
 /// The same symbol for every kernel, so that like kernels order their terms alike.
-Dim numberedSymbol(size_t number, Interval range) {
-  thread_local std::map<std::tuple<size_t, int64_t, int64_t>, Dim> symbols;
-  const auto [entry, isNew] = symbols.try_emplace({number, range.low, range.high});
-  if (isNew) entry->second = Dim::symbol(fmt::format("s{}", number), range);
+Dim numberedSymbol(size_t number, const Atom& like) {
+  thread_local std::map<std::tuple<size_t, int64_t, int64_t, std::vector<int64_t>>, Dim> symbols;
+  const auto [entry, isNew] =
+      symbols.try_emplace({number, like.range.low, like.range.high, like.typical});
+  if (isNew) entry->second = Dim::symbol(fmt::format("s{}", number), like.range, like.typical);
   return entry->second;
 }
 
-class Extractor : public KernelCall {
+class Extractor : public Arguments {
  public:
+  Kernel kernel;
+
   /// The axes of `domain` stand for the nest's axes `kept`, whose other axes are 0.
   Extractor(ir::NestOp nest, ArrayRef<Dim> domain, ArrayRef<size_t> kept)
       : nest_(nest), oldAxes_(nest.getDomain().size()) {
@@ -26,8 +27,6 @@ class Extractor : public KernelCall {
     kernel.axes = axesOf(kernel.domain);
     for (auto [axis, old] : llvm::zip(kernel.axes, kept)) oldAxes_[old] = axis;
     for (const mlir::Value result : nest.getResults()) bindingOf(result);
-    for (Binding& result : llvm::drop_begin(kernel.bindings, !kernel.bindings.empty()))
-      result.local = nest->hasAttr(ir::kLocalResults);
     kernel.body = convert(nest.getBody());
   }
 
@@ -42,7 +41,7 @@ class Extractor : public KernelCall {
       if (atom.kind == Atom::Kind::Axis) return oldAxes_[atom.id];
       const auto [entry, isNew] = leaves_.try_emplace(atom.id);
       if (isNew) {
-        entry->second = kernel.symbols.emplace_back(numberedSymbol(sizes.size(), atom.range));
+        entry->second = kernel.symbols.emplace_back(numberedSymbol(sizes.size(), atom));
         sizes.push_back(toDim(std::make_shared<Atom>(atom)));
       }
       return entry->second;
@@ -55,9 +54,10 @@ class Extractor : public KernelCall {
       return argument.getArgNumber();
     const auto [entry, isNew] = bindings_.try_emplace(tensor, tensors.size());
     if (isNew) {
-      tensors.push_back(tensor);
+      const bool isScratch = tensor.getDefiningOp<ir::ScratchOp>() != nullptr;
+      tensors.push_back(isScratch ? nullptr : tensor);
       kernel.bindings.push_back({ir::elementOf(tensor), translate(product(ir::shapeOf(tensor))),
-                                 false, tensor.getDefiningOp() == nest_});
+                                 false, isScratch || tensor.getDefiningOp() == nest_, isScratch});
     }
     return entry->second;
   }
@@ -88,15 +88,21 @@ class Extractor : public KernelCall {
         .Case([&](ir::ApplyOp apply) {
           s.kind = Kind::Apply;
           s.primitive = apply.getPrimitive();
-          s.bits = apply->hasAttr(ir::kSmallFactors);
         })
+        .Case([&](ir::AccumulateOp step) {
+          s.kind = Kind::Accumulate;
+          s.primitive = step.getProduct();
+          s.panelWidth = step.getPanelWidth();
+          s.smallFactors = step.getSmallFactors();
+        })
+        .Case([&](ir::OnlineSoftmaxOp) { s.kind = Kind::OnlineSoftmax; })
         .Case([&](ir::IndexOp index) { s.kind = Kind::Index, s.dim = translate(index.getValue()); })
         .Case([&](ir::LetOp let) {
           s.kind = Kind::Let;
           bind(s, let.getVariable());
-          const auto fault = let->getAttrOfType<mlir::StringAttr>(kFault);
+          const std::optional<llvm::StringRef> fault = let.getFault();
           kernel.errors.push_back(ir::describe(let.getLoc()) +
-                                  (fault ? ": internal error: " + fault.str()
+                                  (fault ? ": internal error: " + fault->str()
                                          : ": an index is out of range for an axis of size " +
                                                let.getVariable().asAtom()->extent().str()));
           s.bits = kernel.errors.size();
@@ -107,6 +113,7 @@ class Extractor : public KernelCall {
           kernel.bindings[s.binding].read = true;
           for (const Dim& guard : load.getGuards()) s.guards.push_back(translate(guard));
           s.bits = load.getFill();
+          s.count = load.getCount();
         })
         .Case([&](ir::StoreOp store) {
           s.kind = Kind::Store;
@@ -115,7 +122,7 @@ class Extractor : public KernelCall {
         .Case([&](ir::LoopOp loop) {
           s.kind = Kind::Loop;
           bind(s, loop.getVariable());
-          s.bits = loop->hasAttr(kAttends);
+          s.parallel = loop.getParallel();
         })
         .Case([&](ir::IfOp) { s.kind = Kind::If; })
         .Case([&](ir::WhileOp) { s.kind = Kind::While; });
@@ -155,6 +162,7 @@ class Extractor : public KernelCall {
       for (const mlir::Value argument : region.getArguments())
         block.arguments.push_back(define(argument));
     for (mlir::Operation& op : region.front().without_terminator()) {
+      if (mlir::isa<ir::ScratchOp>(op)) continue;
       Statement s = describe(&op);
       for (mlir::Region& inner : op.getRegions()) s.blocks.push_back(convert(inner));
       for (const mlir::Value result : op.getResults()) s.results.push_back(define(result));
@@ -191,7 +199,7 @@ bool canMerge(const Kernel& kernel, size_t outer, size_t inner) {
 
 }  // namespace
 
-KernelCall extractKernel(ir::NestOp nest) {
+std::pair<Kernel, Arguments> extractKernel(ir::NestOp nest) {
   const ArrayRef<Dim> sizes = nest.getDomain();
   const Kernel plain = Extractor(nest, sizes, llvm::to_vector(llvm::seq(sizes.size()))).kernel;
   Shape domain;
@@ -206,7 +214,8 @@ KernelCall extractKernel(ir::NestOp nest) {
       innermost.push_back(i);
     }
   }
-  return Extractor(nest, domain, innermost);
+  Extractor merged(nest, domain, innermost);
+  return {std::move(merged.kernel), {std::move(merged.tensors), std::move(merged.sizes)}};
 }
 
 }  // namespace ingot::codegen

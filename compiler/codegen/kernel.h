@@ -21,17 +21,32 @@ struct Block {
 /// One of the scalar ops of ops.td. The variable of a Let or a Loop is an axis too, numbered after
 /// the domain's.
 struct Statement {
-  enum class Kind : uint8_t { Literal, Apply, Index, Let, Load, Store, Loop, If, While };
+  enum class Kind : uint8_t {
+    Literal,
+    Apply,
+    Index,
+    Let,
+    Load,
+    Store,
+    Loop,
+    If,
+    While,
+    Accumulate,
+    OnlineSoftmax
+  };
   Kind kind;
   llvm::SmallVector<ValueId, 3> inputs;
   llvm::SmallVector<ValueId, 1> results;
+  /// An Apply's, or the product of an Accumulate.
   Primitive primitive = {};
   /// An Index's value, the position that is loaded or stored, or the extent of `axis`.
   Dim dim;
   Indices guards;
-  /// A Literal's, a Load's fill, the number of a Let's error, whether an Apply has small factors,
-  /// or whether a Loop attends.
+  /// A Literal's, a Load's fill, or the number of a Let's error.
   uint64_t bits = 0;
+  // These are the ops' own.
+  unsigned count = 1, panelWidth = 0;
+  bool smallFactors = false, parallel = false;
   unsigned binding = 0;
   unsigned axis = 0;
   std::vector<Block> blocks;
@@ -45,16 +60,20 @@ struct Statement {
   bool isConditional() const {
     return kind == Kind::Loop && dim.varies() && rangeOf(dim).high == 1;
   }
-  /// See kAttends.
-  bool attends() const { return kind == Kind::Loop && bits != 0; }
+  bool isAccess() const { return kind == Kind::Load || kind == Kind::Store; }
 };
+
+using Statements = std::vector<const Statement*>;
+Statements statementsOf(const Block& block);
+/// The one statement with a body, if there is just one and it is a loop.
+const Statement* soleLoopOf(ArrayRef<const Statement*> statements);
 
 struct Binding {
   ElementType type;
   Dim count;
   bool read = false, written = false;
-  /// See kLocalResults.
-  bool local = false;
+  /// Whether it is a `scratch` tensor, which the host does not pass.
+  bool isScratch = false;
 };
 
 struct Kernel {
@@ -70,21 +89,24 @@ struct Kernel {
   std::vector<std::string> errors;
 
   std::string str() const;
+  /// With other Dims in the places of its symbols.
+  Kernel withSymbols(ArrayRef<Dim> values) const;
 };
 
-/// A kernel, and what one nest gives it for its bindings and symbols.
-struct KernelCall {
-  Kernel kernel;
+/// What one nest gives its kernel.
+struct Arguments {
+  /// For each binding. Null for scratch.
   std::vector<mlir::Value> tensors;
+  /// For each symbol.
   Shape sizes;
-
-  /// From the kernel's symbols to the model's.
-  Dim inModel(const Dim& dim) const;
 };
-KernelCall extractKernel(ir::NestOp nest);
+std::pair<Kernel, Arguments> extractKernel(ir::NestOp nest);
+/// `dim` with `values` in the places of `symbols`.
+Dim substitute(const Dim& dim, ArrayRef<Dim> symbols, ArrayRef<Dim> values);
 
 /// Visits outer statements before inner ones.
 void forEachStatement(const Block& block, function_ref<void(const Statement&)> visit);
+void changeEachStatement(Block& block, function_ref<void(Statement&)> change);
 /// Arithmetic operations in all, for profiles.
 Dim countOperations(const Kernel& kernel);
 

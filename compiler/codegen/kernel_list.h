@@ -3,7 +3,7 @@
 
 #include "compiler/codegen/bounds.h"
 #include "compiler/codegen/kernel.h"
-#include "compiler/package/host_program.h"
+#include "compiler/codegen/launch.h"
 
 namespace ingot::codegen {
 
@@ -11,12 +11,11 @@ struct ListedKernel {
   Kernel kernel;
   /// Of the first nest that it serves.
   std::string source;
-  /// Each nest that it serves. Their kernels are all equal.
-  std::vector<std::pair<mlir::Operation*, KernelCall>> calls;
+  std::vector<std::pair<mlir::Operation*, Arguments>> calls;
 
   /// Adds the launch of each nest. The Dims are in the kernel's symbols.
-  void launch(uint32_t number, ArrayRef<Dim> scalars, const Dim& tasks, const Dim& scratch,
-              Launches& launches) const;
+  void launch(uint32_t number, const Dim& applies, ArrayRef<Dim> scalars, const Dim& tasks,
+              const Dim& scratch, Launches& launches) const;
   /// With the errors of the kernel, and then, if any access is tested, one for each binding.
   format::KernelT& describeIn(format::VariantT& variant, const std::string& name,
                               const BoundsReport& bounds, bool checked) const;

@@ -1,9 +1,10 @@
-#include "compiler/diagnosis.h"
+#include "compiler/diagnose/diagnosis.h"
 
 #include "compiler/diagnose/reproducer.h"
 #include "compiler/diagnose/shrinking.h"
 #include "compiler/diagnose/smaller_shapes.h"
 #include "compiler/import/import.h"
+#include "compiler/ir/text.h"
 #include "compiler/lowering.h"
 #include "format/signature.h"
 #include "reference/scalars.h"
@@ -95,11 +96,8 @@ std::optional<Failure> Diagnosis::findFailure(size_t function, std::vector<HostT
   if (shrink == Shrink::OpsAndShapes) shrinkDynamicSizes(whole, latest, judge);
   ShrunkCase shrunk = shrinkOps(whole, latest, judge);
   if (shrink == Shrink::OpsAndShapes) shrinkStaticSizes(shrunk.small, shrunk.finding, judge);
-  Failure failure{
-      reportOf(finding, shrunk), writeReproducer(shrunk.small.program), {}, shrunk.small.inputs};
-  llvm::raw_string_ostream listing(failure.listing);
-  shrunk.small.program.module.get().print(listing);
-  return failure;
+  return Failure{reportOf(finding, shrunk), writeReproducer(shrunk.small.program),
+                 ir::toText(shrunk.small.program), shrunk.small.inputs};
 }
 
 std::optional<std::string> Diagnosis::findFirstNan(size_t function,

@@ -5,8 +5,8 @@
 
 #include <llvm/TargetParser/Host.h>
 
+#include "compiler/diagnose/diagnosis.h"
 #include "compiler/diagnose/reproducer.h"
-#include "compiler/diagnosis.h"
 #include "compiler/import/import.h"
 
 namespace ingot {
@@ -81,6 +81,20 @@ std::string FaultReport::writeFiles(const fs::path& folder, std::string_view fau
   write(folder / "flags.txt",
         fmt::format("--device={}\n{}", options_.targets.at(0), flagsFor(options_)));
   return "there, run `ingot reduce model.json --flagfile=flags.txt`";
+}
+
+std::vector<Bytes> compileOrReport(const Source& source, const CompileOptions& options) {
+  FaultReport report(source, options);
+  CompileOptions watched = options;
+  watched.progress = [&](std::string_view stage, size_t done, size_t total) {
+    if (stage != "importing") report.noteImported();
+    if (options.progress) options.progress(stage, done, total);
+  };
+  try {
+    return compile(source, watched);
+  } catch (...) {
+    report.rethrow();
+  }
 }
 
 std::string saveCrashedCompilation(std::string_view fault) {

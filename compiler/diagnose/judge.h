@@ -31,7 +31,7 @@ struct Finding {
 
 struct Judge {
   Device device;
-  reference::ParameterLookup parameters;
+  ParameterLookup parameters;
   /// Whether the device may take subnormal numbers for zero.
   bool flushes = false;
 

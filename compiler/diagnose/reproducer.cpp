@@ -38,7 +38,8 @@ Json jsonOf(const Dim& dim);
 Json jsonOfAtom(const Atom& atom) {
   const llvm::StringRef name = kAtomNames[static_cast<size_t>(atom.kind)];
   if (atom.kind == Atom::Kind::Symbol)
-    return List{name, atom.id, llvm::json::fixUTF8(atom.name), atom.range.low, atom.range.high};
+    return List{name,           atom.id,         llvm::json::fixUTF8(atom.name),
+                atom.range.low, atom.range.high, List(atom.typical)};
   if (atom.isLeaf()) return List{name, atom.id, jsonOf(atom.extent())};
   return List{name, jsonOf(atom.left), jsonOf(atom.right)};
 }
@@ -69,8 +70,10 @@ Json jsonOfAttribute(const mlir::NamedAttribute& attribute) {
         return tagged("primitive", std::string(nameOf(primitive.getValue())));
       })
       .Case([&](mlir::StringAttr text) { return tagged("text", llvm::json::fixUTF8(text)); })
+      .Case([&](mlir::UnitAttr) { return tagged("flag", true); })
       .Case([&](mlir::IntegerAttr integer) {
-        return tagged(integer.getValue().getBitWidth() == 32 ? "u32" : "u64",
+        const char* kind = integer.getValue().getBitWidth() == 32 ? "u32" : "u64";
+        return tagged(integer.getType().isSignlessInteger() ? "enum" : kind,
                       static_cast<int64_t>(integer.getValue().getZExtValue()));
       });
 }
@@ -177,6 +180,12 @@ class Reader {
   }
 
  private:
+  static Dim symbol(Node node) {
+    std::vector<int64_t> typical;
+    for (Node value : node[5].items()) typical.push_back(value.integer());
+    return Dim::symbol(node[2].text().str(), {node[3].integer(), node[4].integer()}, typical);
+  }
+
   Dim dim(Node node) {
     if (!node.isList()) return node.integer();
     const llvm::StringRef name = node[0].text();
@@ -190,10 +199,7 @@ class Reader {
     if (name == "axis") return Dim::axis(node[1].integer(), dim(node[2]));
     if (name == "symbol" || name == "variable") {
       const auto [place, isNew] = leaves_.try_emplace(node[1].integer());
-      if (isNew)
-        place->second = name == "variable" ? Dim::variable(dim(node[2]))
-                                           : Dim::symbol(node[2].text().str(),
-                                                         {node[3].integer(), node[4].integer()});
+      if (isNew) place->second = name == "variable" ? Dim::variable(dim(node[2])) : symbol(node);
       return place->second;
     }
     const Dim a = dim(node[1]), b = dim(node[2]);
@@ -212,6 +218,8 @@ class Reader {
     if (kind == "dim") return ir::DimAttr::get(context, dim(value));
     if (kind == "dims") return ir::DimsAttr::get(context, dims(value));
     if (kind == "text") return builder_.getStringAttr(value.text());
+    if (kind == "flag") return builder_.getUnitAttr();
+    if (kind == "enum") return builder_.getI32IntegerAttr(static_cast<int32_t>(value.integer()));
     if (kind == "u32" || kind == "u64")
       return builder_.getIntegerAttr(builder_.getIntegerType(kind == "u32" ? 32 : 64, false),
                                      value.integer());

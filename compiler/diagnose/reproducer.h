@@ -3,11 +3,10 @@
 // from release to release.
 #pragma once
 
+#include "compiler/import/source.h"
 #include "compiler/ir/program.h"
 
 namespace ingot {
-
-inline constexpr std::string_view kReproducerStart = R"({"ingot-reproducer":)";
 
 /// Large constants that are left out are read back as noise.
 enum class Weights : uint8_t { Kept, LeftOut };

@@ -25,7 +25,7 @@ bool isSymbol(const Dim& dim) { return dim.asAtom() && dim.asAtom()->kind == Ato
 
 /// A function's ops, and all that the reference computed in them.
 struct Recording {
-  Recording(const Case& recorded, const reference::ParameterLookup& parameters)
+  Recording(const Case& recorded, const ParameterLookup& parameters)
       : program(recorded.program), body(ir::FunctionOp(program.functions[0]).getBody().front()) {
     for (auto [argument, input] : llvm::zip(body.getArguments(), recorded.inputs))
       values[argument] = {ir::elementOf(argument), input.shape, input.bytes};

@@ -2,10 +2,10 @@
 
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/random.h"
-#include "compiler/diagnose/reproducer.h"
 #include "compiler/import/onnx/text_model.h"
 #include "compiler/import/specialize.h"
 #include "compiler/import/state.h"
+#include "compiler/import/typical_sizes.h"
 #include "format/file_kind.h"
 
 namespace ingot {
@@ -126,6 +126,7 @@ ir::Program importModel(const Source& source, const ImportOptions& options) {
   Builder builder(program);
   read(source, options, builder);
   chooseDefaultSeed(builder, source.bytes.text());
+  if (!options.typical.empty()) setTypicalSizes(program, options.typical);
   if (!options.state.empty()) keepState(builder, options.state);
   if (!options.specialize.empty()) specialize(builder, options.specialize);
   retypeSignatures(builder, options.retype);

@@ -130,7 +130,7 @@ class StateKeeper {
     for (auto [i, symbol] : llvm::enumerate(llvm::make_first_range(symbols_))) {
       const Dim& old = remembered[i + 1];
       if (!isGiven(symbol)) {
-        ir::DefineOp::create(builder_.tensorOps(), builder_.location(), symbol, old);
+        ir::DefineOp::create(builder_.tensorOps(), builder_.location(), symbol, old, nullptr);
         continue;
       }
       const std::string message =
@@ -172,7 +172,8 @@ class StateKeeper {
           return joined.getAxis() == state.axis ? joined.getPieces().front() : nullptr;
         })
         .Case([&](ir::ViewOp view) { return isPad(view, state) ? op->getOperand(0) : nullptr; })
-        .Case([&](ir::NestOp) { return op->getNumResults() == 1 ? op->getOperand(0) : nullptr; })
+        .Case<ir::NestOp, ir::ScatterOp>(
+            [&](auto) { return op->getNumResults() == 1 ? op->getOperand(0) : nullptr; })
         .Default(mlir::Value());
   }
 
@@ -191,9 +192,9 @@ class StateKeeper {
       builder_.tensorOps().setInsertionPointAfter(op);
       builder_.setLocation(op->getLoc());
       const auto uses = llvm::to_vector(llvm::make_pointer_range(op->getResult(0).getUses()));
-      stored =
-          llvm::TypeSwitch<mlir::Operation*, Tensor>(op).Case<ir::ConcatOp, ir::ViewOp, ir::NestOp>(
-              [&](auto known) { return rebuild(known, stored, state); });
+      stored = llvm::TypeSwitch<mlir::Operation*, Tensor>(op)
+                   .Case<ir::ConcatOp, ir::ViewOp, ir::NestOp, ir::ScatterOp>(
+                       [&](auto known) { return rebuild(known, stored, state); });
       const mlir::Value restored = fromStored(stored, state).value();
       for (mlir::OpOperand* use : uses) use->set(restored);
     }
@@ -245,6 +246,13 @@ class StateKeeper {
         access.setIndices(inStoredOrder(Indices(access.getIndices()), state));
       });
     return {builder_, nest.getResult(0)};
+  }
+
+  Tensor rebuild(ir::ScatterOp scatter, Tensor stored, const State& state) {
+    scatter->setOperand(0, stored.value());
+    scatter->getResult(0).setType(stored.value().getType());
+    scatter.setIndices(inStoredOrder(Indices(scatter.getIndices()), state));
+    return {builder_, scatter.getResult(0)};
   }
 
   void write(const State& state) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "compiler/builder/builder.h"
-#include "compiler/source.h"
+#include "compiler/import/source.h"
 
 namespace ingot {
 

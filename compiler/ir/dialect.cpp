@@ -4,6 +4,7 @@
 #include <mlir/IR/DialectImplementation.h>
 
 #include "compiler/ir/dialect.cpp.inc"
+#include "compiler/ir/enums.cpp.inc"
 #define GET_TYPEDEF_CLASSES
 #include "compiler/ir/types.cpp.inc"
 #define GET_ATTRDEF_CLASSES
@@ -11,16 +12,7 @@
 #define GET_OP_CLASSES
 #include "compiler/ir/ops.cpp.inc"
 
-namespace ingot {
-
-std::string_view nameOf(Primitive primitive) {
-#define INGOT_NAME(name) #name,
-  static constexpr std::string_view kNames[] = {INGOT_PRIMITIVES(INGOT_NAME)};
-#undef INGOT_NAME
-  return kNames[static_cast<size_t>(primitive)];
-}
-
-namespace ir {
+namespace ingot::ir {
 namespace {
 
 constexpr size_t kSmallBuffer = 256;
@@ -87,6 +79,12 @@ ArrayRef<Dim> shapeOf(mlir::Value tensor) {
   return mlir::cast<TensorType>(tensor.getType()).getShape();
 }
 
+Shape scoreShapeOf(AttentionOp op) {
+  Shape shape(shapeOf(op));
+  shape.back() = shapeOf(op.getKey()).drop_back().back();
+  return shape;
+}
+
 mlir::OperandRange yieldedBy(mlir::Region& region) { return region.front().back().getOperands(); }
 
 std::string describe(mlir::Location location) {
@@ -97,5 +95,4 @@ std::string describe(mlir::Location location) {
   return "the model";
 }
 
-}  // namespace ir
-}  // namespace ingot
+}  // namespace ingot::ir

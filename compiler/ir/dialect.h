@@ -27,6 +27,7 @@ llvm::hash_code hash_value(const BufferKey& key);
 }  // namespace ingot::ir
 
 #include "compiler/ir/dialect.h.inc"
+#include "compiler/ir/enums.h.inc"
 #define GET_TYPEDEF_CLASSES
 #include "compiler/ir/types.h.inc"
 #define GET_ATTRDEF_CLASSES
@@ -36,9 +37,14 @@ llvm::hash_code hash_value(const BufferKey& key);
 
 namespace ingot::ir {
 
+/// See `accumulate` in ops.td.
+inline constexpr int64_t kSmallFactor = 64;
+
 /// Of a tensor or a scalar.
 ElementType elementOf(mlir::Value value);
 ArrayRef<Dim> shapeOf(mlir::Value tensor);
+/// [batch..., queries, keys].
+Shape scoreShapeOf(AttentionOp op);
 /// The operands of the `yield` that ends a region.
 mlir::OperandRange yieldedBy(mlir::Region& region);
 /// As the user knows it: `model.mlir:3:5`, or a node's name.

@@ -141,8 +141,9 @@ Dim cofactor(const Term& term, size_t factor) {
   return toDim(rest);
 }
 
-Dim Dim::symbol(std::string name, Interval range) {
-  return Polynomial::atom({.kind = Kind::Symbol, .id = freshId(), .name = name, .range = range});
+Dim Dim::symbol(std::string name, Interval range, std::vector<int64_t> typical) {
+  return Polynomial::atom(
+      {.kind = Kind::Symbol, .id = freshId(), .name = name, .range = range, .typical = typical});
 }
 
 Dim Dim::axis(unsigned position, const Dim& extent) {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <llvm/ADT/ArrayRef.h>
 #include <llvm/ADT/Hashing.h>
@@ -38,7 +39,8 @@ class Dim {
   /// A new integer that is known when the program runs. It gets its value from the first input,
   /// global or control-flow value whose shape has it, or from a `measure` or `define` op. `range`
   /// is checked there.
-  static Dim symbol(std::string name, Interval range = {0, kMaxSize});
+  static Dim symbol(std::string name, Interval range = {0, kMaxSize},
+                    std::vector<int64_t> typical = {});
   /// Index number `position` of the enclosing op, in [0, extent). It is 0 when `extent` is 1.
   static Dim axis(unsigned position, const Dim& extent);
   /// A new variable in [0, extent), bound inside a body by a `loop` or `let` op.
@@ -90,6 +92,8 @@ struct Atom {
   Interval range;
   bool varies = false;
   uint64_t hash = 0;
+  /// The values of a symbol that code is tuned for, in ascending order. Empty if none are known.
+  std::vector<int64_t> typical;
 
   bool isLeaf() const { return kind <= Kind::Variable; }
   const Dim& extent() const { return left; }
@@ -141,13 +145,20 @@ inline llvm::hash_code hash_value(const Shape& shape) { return llvm::hash_combin
 
 /// How many divisions, remainders, minima and maxima it takes.
 size_t countOperators(const Dim& dim);
-/// A likely value, for choices that affect only speed.
+/// A likely value, for choices that affect only speed. A symbol counts as its largest typical
+/// value, and without one as large enough to fill any tile.
 double estimate(const Dim& size);
+/// An estimate for each of its symbols' typical values, the smallest with each other, and so on.
+std::vector<int64_t> typicalValues(const Dim& size);
 /// How far `position` moves when `axis` goes from 0 to 1, by `estimate`.
 double estimateStride(const Dim& position, const Dim& axis);
 
 Dim product(ArrayRef<Dim> shape);
 bool isStatic(ArrayRef<Dim> shape);
+/// One list after another.
+Indices join(std::initializer_list<ArrayRef<Dim>> parts);
+/// `dims` with another at one position.
+Indices with(ArrayRef<Dim> dims, size_t position, const Dim& replacement);
 /// One axis for each dimension.
 Indices axesOf(ArrayRef<Dim> shape);
 /// The row-major position of an element.

@@ -118,6 +118,15 @@ bool provablyAtMost(const Dim& a, const Dim& b) {
 Dim extremum(Kind kind, const Dim& a, const Dim& b) {
   if (provablyAtMost(a, b)) return kind == Kind::Min ? a : b;
   if (provablyAtMost(b, a)) return kind == Kind::Min ? b : a;
+  // max(max(x, c) + k, d) is max(x + k, max(c + k, d)), and the same for min.
+  for (const auto& [nested, bound] : {std::pair(a, b), std::pair(b, a)}) {
+    const Dim bare = Polynomial::withOffset(nested, 0);
+    const Atom* inner = bare.asAtom();
+    if (bound.isConstant() && inner && inner->kind == kind && inner->right.isConstant() &&
+        rangeOf(nested).low > Interval().low && rangeOf(nested).high < Interval().high)
+      return extremum(kind, inner->left + nested.offset(),
+                      extremum(kind, inner->right + nested.offset(), bound));
+  }
   const bool ordered = compare(a, b) < 0;
   return Polynomial::atom({.kind = kind, .left = ordered ? a : b, .right = ordered ? b : a});
 }

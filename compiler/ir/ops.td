@@ -1,8 +1,9 @@
 // The one dialect that every front end lowers to. Tensor ops work on whole values. Scalar ops
-// live in the bodies of `map` and `nest`, and reach tensors through `load` and `store`.
+// live in the bodies of tensor ops, and reach tensors through `load` and `store`.
 // Sizes and indices are Dims (dim.h). Indices are in range by construction.
 
 include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 
 def IngotDialect : Dialect {
@@ -57,6 +58,21 @@ def PrimitiveKind : IngotAttr<"Primitive", "primitive", "::ingot::Primitive"> {
   let parameters = (ins "::ingot::Primitive":$value);
 }
 
+class IngotEnum<string name, string summary, list<I32EnumAttrCase> cases>
+    : I32EnumAttr<name, summary, cases> {
+  let cppNamespace = "::ingot::ir";
+}
+def MapRole : IngotEnum<"MapRole", "why a map exists", [
+  I32EnumAttrCase<"Model", 0>,    // The model computes it.
+  I32EnumAttrCase<"Packing", 1>,  // It puts its elements in a better order, and so must be stored.
+  I32EnumAttrCase<"Operand", 2>   // It prepares an operand that several contractions may share.
+]>;
+def ZeroedRows : IngotEnum<"ZeroedRows", "the rows of a softmax that are zeros and not NaNs", [
+  I32EnumAttrCase<"None", 0>,
+  I32EnumAttrCase<"Masked", 1>,   // Those whose scores are all minus infinity.
+  I32EnumAttrCase<"All", 2>
+]>;
+
 // ---- Structure
 
 def FunctionOp : IngotOp<"function", [IsolatedFromAbove]> {
@@ -96,8 +112,8 @@ def MeasureOp : IngotOp<"measure"> {
 }
 
 def DefineOp : IngotOp<"define"> {
-  let summary = "Gives a symbol a value.";
-  let arguments = (ins Dim:$symbol, Dim:$value);
+  let summary = "Gives a symbol a value. With `broadcastOf`, it is the broadcast of those two sizes.";
+  let arguments = (ins Dim:$symbol, Dim:$value, OptionalAttr<Dims>:$broadcastOf);
 }
 
 def RequireOp : IngotOp<"require"> {
@@ -158,12 +174,29 @@ def ConcatOp : IngotOp<"concat"> {
 
 def MapOp : IngotOp<"map"> {
   let summary = "Elementwise ops, gathers and reductions: results[axes] = what the body yields.";
+  let arguments = (ins DefaultValuedAttr<MapRole, "::ingot::ir::MapRole::Model">:$role);
   let results = (outs Variadic<Tensor>:$results);
   let regions = (region SizedRegion<1>:$body);
 }
 
+def NestOp : IngotOp<"nest"> {
+  let summary = "The general loop nest. After fusion it is every kernel.";
+  let description = [{
+    The body's arguments are the results, which start as copies of `inits`. It runs once for each
+    point of `domain`, in any order, so no point may touch an element that another writes.
+
+    With `storesOnce` it stores each element of its one result once and loads none, so that an
+    epilogue can be applied to each store.
+  }];
+  let arguments = (ins Variadic<Tensor>:$inits, Dims:$domain, UnitAttr:$storesOnce);
+  let results = (outs Variadic<Tensor>:$results);
+  let regions = (region SizedRegion<1>:$body);
+}
+
+// ---- Structured ops. They say what is computed, so that each target can choose how.
+
 def ContractOp : IngotOp<"contract"> {
-  let summary = "Every matmul and convolution. Layout and weight packing look for it.";
+  let summary = "Every matmul and convolution. In a kernel it is the loops around an `accumulate`.";
   let description = [{
     result[axes] = the sum of lhs[lhsIndices] * rhs[rhsIndices] over `reduction`, in any order. The
     reduction's axes are numbered after the result's. All three have one type: f32, f64 or integer.
@@ -173,15 +206,68 @@ def ContractOp : IngotOp<"contract"> {
   let results = (outs Tensor:$result);
 }
 
-def NestOp : IngotOp<"nest"> {
-  let summary = "The general loop nest: scatter, sort, scan, and after fusion every kernel.";
+def AttentionOp : IngotOp<"attention"> {
+  let summary = "softmax(score(query @ transpose(key))) @ value, in f32 or f64.";
   let description = [{
-    The body's arguments are the results, which start as copies of `inits`. It runs once for each
-    point of `domain`, in any order, so no point may touch an element that another writes.
+    The operands are [batch..., queries, depth], [batch..., keys, depth] and [batch..., keys,
+    features]. Heads that share keys read them through a view. `score` turns a product into a score,
+    and has the axes [batch..., queries, keys].
+
+    A key is masked where one of `guards` is negative. Its score is minus infinity, and its value
+    may be left out, where a weight of zero would make a NaN of an infinity.
   }];
-  let arguments = (ins Variadic<Tensor>:$inits, Dims:$domain);
+  let arguments = (ins Tensor:$query, Tensor:$key, Tensor:$value, Dims:$guards,
+                       ZeroedRows:$zeroedRows);
+  let results = (outs Tensor:$result);
+  let regions = (region SizedRegion<1>:$score);
+}
+
+def SortOp : IngotOp<"sort"> {
+  let summary = "The i64 indices along `axis` that put tensors of one shape in order. It is stable.";
+  let description = [{
+    `precedes` takes an element of each input, twice over, and yields whether the first ones go
+    strictly before the second.
+  }];
+  let arguments = (ins Variadic<Tensor>:$inputs, UI32Attr:$axis);
+  let results = (outs Tensor:$result);
+  let regions = (region SizedRegion<1>:$precedes);
+}
+
+def TopKOp : IngotOp<"top_k"> {
+  let summary = "The i64 indices along `axis` of the smallest or the largest elements, in order.";
+  let description = "NaN is the largest. Among equals the lower index goes first.";
+  let arguments = (ins Tensor:$input, UI32Attr:$axis, UnitAttr:$largest);
+  let results = (outs Tensor:$result);
+}
+
+def ScanOp : IngotOp<"scan"> {
+  let summary = "Element i along `axis` combines elements 0 to i, or with `reverse` the last to i.";
+  let description = "`combiner` takes the values so far, and then the next element of each input.";
+  let arguments = (ins Variadic<Tensor>:$inputs, UI32Attr:$axis, UnitAttr:$reverse);
   let results = (outs Variadic<Tensor>:$results);
-  let regions = (region SizedRegion<1>:$body);
+  let regions = (region SizedRegion<1>:$combiner);
+}
+
+def ScatterOp : IngotOp<"scatter"> {
+  let summary = "`targets`, which have one shape, with updates at positions that are data.";
+  let description = [{
+    At each point of `domain`, `update` yields whether to write, an i64 coordinate for each of
+    `limits`, and a value for each target. The call fails if a coordinate that is written to is not
+    in [0, limit). `indices` are written in the domain's axes, followed by an axis for each
+    coordinate. `combiner` takes the old elements and the values, and yields the new elements.
+
+    Points that differ in the first `parallelAxes` write different elements. The others go in order.
+  }];
+  let arguments = (ins Variadic<Tensor>:$targets, Dims:$domain, UI32Attr:$parallelAxes,
+                       Dims:$limits, Dims:$indices);
+  let results = (outs Variadic<Tensor>:$results);
+  let regions = (region SizedRegion<1>:$update, SizedRegion<1>:$combiner);
+}
+
+def FftOp : IngotOp<"fft"> {
+  let summary = "The discrete Fourier transform along the last axis. The inverse is not scaled.";
+  let arguments = (ins Tensor:$input, UnitAttr:$inverse);
+  let results = (outs Tensor:$result);
 }
 
 // ---- Scalars
@@ -206,24 +292,75 @@ def IndexOp : IngotOp<"index"> {
 
 def LetOp : IngotOp<"let"> {
   let summary = "Makes an i64 usable as an index. The call fails unless it is in [0, extent).";
-  let arguments = (ins Scalar:$value, Dim:$variable);
+  let description = "With a `fault` it tests the compiler's own work, and that is the message.";
+  let arguments = (ins Scalar:$value, Dim:$variable, OptionalAttr<StrAttr>:$fault);
 }
 
 def LoadOp : IngotOp<"load"> {
   let summary = "An element. `guards` and `fill` are as in `view`, and come from fusing one.";
-  let arguments = (ins Tensor:$source, Dims:$indices, Dims:$guards, UI64Attr:$fill);
+  let description = [{
+    With a `count` of 2 or 4, it is an i32 of that many neighbouring elements, the first in its low
+    bits. The guards decide for all of them.
+  }];
+  let arguments = (ins Tensor:$source, Dims:$indices, Dims:$guards, UI64Attr:$fill,
+                       DefaultValuedAttr<UI32Attr, "1">:$count);
   let results = (outs Scalar:$result);
 }
 
 def StoreOp : IngotOp<"store"> {
-  let summary = "Writes an element of one of the enclosing nest's results.";
+  let summary = "Writes an element of one of the enclosing nest's results, or of a `scratch`.";
   let arguments = (ins Scalar:$value, Tensor:$target, Dims:$indices);
 }
 
 def LoopOp : IngotOp<"loop"> {
   let summary = "Runs the body for `variable` = 0, 1, ... up to its extent, carrying scalars.";
-  let description = "A plain sum or product of floats may be reassociated.";
-  let arguments = (ins Variadic<Scalar>:$inits, Dim:$variable);
+  let description = [{
+    A plain sum or product of floats may be reassociated.
+
+    A `parallel` loop carries nothing, and its trips may run in any order. A nest of them is one
+    stage of a kernel with `scratch`, which loads nothing that it stores.
+  }];
+  let arguments = (ins Variadic<Scalar>:$inits, Dim:$variable, UnitAttr:$parallel);
   let results = (outs Variadic<Scalar>:$results);
   let regions = (region SizedRegion<1>:$body);
+}
+
+// ---- What the optimizer leaves of structured ops, for fusion and the code generators
+
+def ScratchOp : IngotOp<"scratch"> {
+  let summary = "A tensor of one point of a nest, through which its stages hand on rows.";
+  let results = (outs Tensor:$result);
+}
+
+def DequantizeOp : IngotOp<"dequantize"> {
+  let summary = "(code - zero) * scale, as an f32 or an i32: the encoding of a contraction's operand.";
+  let description = [{
+    The code is a 16-bit float, or an integer that spans at most 8 bits. Each operand is a load, or
+    else a literal that does nothing.
+  }];
+  let arguments = (ins Scalar:$code, Scalar:$zero, Scalar:$scale);
+  let results = (outs Scalar:$result);
+}
+
+def AccumulateOp : IngotOp<"accumulate"> {
+  let summary = "The step of a contraction: adds to `total` what `product` makes of `lhs` and `rhs`.";
+  let description = [{
+    `product` is MulAdd, here for integers too, or one of the dot products. If `panelWidth` is not
+    0, the factor that moves along the last axis comes from panels of that many columns.
+    `smallFactors` says of a
+    Dot4I8 that one side is at most kSmallFactor in size, so that any two products fit an i16.
+  }];
+  let arguments = (ins Scalar:$lhs, Scalar:$rhs, Scalar:$total, PrimitiveKind:$product,
+                       UI32Attr:$panelWidth, UnitAttr:$smallFactors);
+  let results = (outs Scalar:$result);
+}
+
+def OnlineSoftmaxOp : IngotOp<"online_softmax"> {
+  let summary = "The step of flash attention, which takes in one key's f32 score and value.";
+  let description = [{
+    It updates the largest score, the sum of the weights, and the weighted mean of the values, whose
+    sum could overflow. The largest weight is 1, but all are 0 while that score is not finite.
+  }];
+  let arguments = (ins Scalar:$score, Scalar:$value, Scalar:$largest, Scalar:$total, Scalar:$mean);
+  let results = (outs Scalar:$newLargest, Scalar:$newTotal, Scalar:$newMean);
 }

@@ -3,7 +3,10 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
+
+#include "format/element_type.h"
 
 namespace ingot {
 
@@ -27,11 +30,11 @@ namespace ingot {
   /* is arithmetic for signed types. */                                                           \
   X(ShiftLeft) X(ShiftRight) X(PopCount) X(LeadingZeros)                                          \
   /* i32. a and b each hold two i16: the products of the low ones and of the high ones, plus c. */ \
-  X(DotPairs)                                                                                     \
+  X(Dot2I16)                                                                                     \
   /* i32. The same for four u8 in a and four i8 in b. */                                          \
-  X(DotQuads)                                                                                     \
+  X(Dot4I8)                                                                                     \
   /* The same for two bf16 in each of two i32, and an f32. Subnormals may count as zero. */       \
-  X(DotBf16)                                                                                      \
+  X(Dot2Bf16)                                                                                      \
   /* Floats, integers and bools, giving a bool. With a NaN, only NotEqual holds. */               \
   X(Equal) X(NotEqual) X(Less) X(LessEqual)                                                       \
   /* A bool, then two values of any type. */                                                      \
@@ -55,10 +58,15 @@ enum class Primitive : uint8_t {
 
 std::string_view nameOf(Primitive primitive);
 
+/// The types that arithmetic is done in.
+inline bool isWideFloat(ElementType type) { return isFloat(type) && !isNarrowFloat(type); }
+inline bool isNumber(ElementType type) { return isWideFloat(type) || isInteger(type); }
+bool isWellTyped(Primitive primitive, std::span<const ElementType> operands, ElementType result);
+
 /// How many products it adds to its last operand. Zero for one that does no such thing.
 inline int productsIn(Primitive primitive) {
-  if (primitive == Primitive::DotQuads) return 4;
-  if (primitive == Primitive::DotPairs || primitive == Primitive::DotBf16) return 2;
+  if (primitive == Primitive::Dot4I8) return 4;
+  if (primitive == Primitive::Dot2I16 || primitive == Primitive::Dot2Bf16) return 2;
   return primitive == Primitive::MulAdd ? 1 : 0;
 }
 

@@ -14,12 +14,16 @@ void visitHostBlocks(mlir::Block& block, function_ref<void(mlir::Block&)> visit)
       for (mlir::Region& region : op.getRegions()) visitHostBlocks(region.front(), visit);
 }
 
+/// Whether the op's regions hold scalar ops, whose effects count only if its results are used.
+bool hasBodies(mlir::Operation* op) {
+  return mlir::isa<MapOp, NestOp, AttentionOp, SortOp, ScanOp, ScatterOp>(op);
+}
+
 bool hasEffects(mlir::Operation* root) {
-  if (mlir::isa<MapOp, NestOp>(root)) return false;
   if (mlir::isa<YieldOp>(root)) return true;
   return root
       ->walk<kPreOrder>([](mlir::Operation* op) {
-        if (mlir::isa<MapOp, NestOp>(op)) return mlir::WalkResult::skip();
+        if (hasBodies(op)) return mlir::WalkResult::skip();
         return mlir::isa<MeasureOp, DefineOp, RequireOp, SetGlobalOp, LetOp, StoreOp>(op)
                    ? mlir::WalkResult::interrupt()
                    : mlir::WalkResult::advance();
@@ -78,6 +82,14 @@ llvm::SmallVector<LoadOp> loadsOf(mlir::Operation* op) {
 bool hasControl(mlir::Operation* op) {
   return llvm::any_of(op->getRegion(0).front(),
                       [](mlir::Operation& inner) { return inner.getNumRegions() > 0; });
+}
+
+bool hasMathFunction(mlir::Operation* op) {
+  auto inspect = [](ApplyOp apply) {
+    return isTranscendental(apply.getPrimitive()) ? mlir::WalkResult::interrupt()
+                                                  : mlir::WalkResult::advance();
+  };
+  return op->walk(inspect).wasInterrupted();
 }
 
 void forEachDim(mlir::Operation* root, function_ref<void(const Dim&)> visit) {

@@ -39,16 +39,33 @@ size_t countOperators(const Dim& dim) {
 }
 
 double estimate(const Dim& size) {
-  constexpr int64_t kTypical = 64;
+  // The widest tile, in elements. Kernels that gain from less have versions for it.
+  constexpr int64_t kLarge = 64;
   try {
     const Dim guess = size.substitute([&](const Atom& atom) -> Dim {
       if (atom.varies) return static_cast<int64_t>(estimate(atom.extent()) / 2);
-      return std::clamp(kTypical, atom.range.low, atom.range.high);
+      return std::clamp(atom.typical.empty() ? kLarge : atom.typical.back(), atom.range.low,
+                        atom.range.high);
     });
-    return static_cast<double>(guess.offset() > 0 || size.isConstant() ? guess.offset() : kTypical);
+    return static_cast<double>(guess.offset() > 0 || size.isConstant() ? guess.offset() : kLarge);
   } catch (const Error&) {  // It overflows.
     return kMaxSize;
   }
+}
+
+std::vector<int64_t> typicalValues(const Dim& size) {
+  size_t count = 0;
+  size.forEachLeaf(
+      [&](const Dim& leaf) { count = std::max(count, leaf.asAtom()->typical.size()); });
+  std::vector<int64_t> values;
+  for (size_t i = 0; i < count; ++i) {
+    const Dim one = size.substitute([&](const Atom& atom) -> std::optional<Dim> {
+      if (atom.typical.empty()) return std::nullopt;
+      return Dim::symbol({}, atom.range, {atom.typical[std::min(i, atom.typical.size() - 1)]});
+    });
+    values.push_back(static_cast<int64_t>(estimate(one)));
+  }
+  return values;
 }
 
 double estimateStride(const Dim& position, const Dim& axis) {
@@ -80,6 +97,18 @@ Dim product(ArrayRef<Dim> shape) {
 }
 
 bool isStatic(ArrayRef<Dim> shape) { return llvm::all_of(shape, std::mem_fn(&Dim::isConstant)); }
+
+Indices join(std::initializer_list<ArrayRef<Dim>> parts) {
+  Indices all;
+  for (const ArrayRef<Dim> part : parts) llvm::append_range(all, part);
+  return all;
+}
+
+Indices with(ArrayRef<Dim> dims, size_t position, const Dim& replacement) {
+  Indices result(dims);
+  result[position] = replacement;
+  return result;
+}
 
 Indices axesOf(ArrayRef<Dim> shape) {
   Indices axes;

@@ -6,8 +6,8 @@ Dim Substitution::of(const Dim& dim) {
   return recombine(dim.substitute([&](const Atom& atom) -> Dim {
     if (atom.kind == Atom::Kind::Axis) return Dim::axis(atom.id, of(atom.extent()));
     if (const auto found = leaves_.find(atom.id); found != leaves_.end()) return found->second;
-    const Dim fresh =
-        atom.varies ? Dim::variable(of(atom.extent())) : Dim::symbol(atom.name, atom.range);
+    const Dim fresh = atom.varies ? Dim::variable(of(atom.extent()))
+                                  : Dim::symbol(atom.name, atom.range, atom.typical);
     return leaves_[atom.id] = fresh;
   }));
 }

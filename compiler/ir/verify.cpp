@@ -11,63 +11,16 @@ namespace {
 
 using enum Primitive;
 
-bool isWideFloat(ElementType type) { return isFloat(type) && !isNarrowFloat(type); }
-bool isNumber(ElementType type) { return isWideFloat(type) || isInteger(type); }
-bool isNumberOrBool(ElementType type) { return isNumber(type) || type == ElementType::Bool; }
-
-bool canConvert(ElementType from, ElementType to) {
-  if (isNarrowFloat(from)) return to == ElementType::F32;
-  return isNarrowFloat(to) ? isWideFloat(from) : isNumberOrBool(from) && isNumberOrBool(to);
-}
-
-bool isWellTyped(Primitive primitive, ArrayRef<ElementType> inputs, ElementType result) {
-  auto takes = [&](size_t count, ElementType type) {
-    return inputs.size() == count && llvm::count(inputs, type) == count;
-  };
-  if (inputs.empty()) return false;
-  const ElementType first = inputs[0];
-  // clang-format off
-  switch (primitive) {
-    case Add: case Sub: case Mul: case Min: case Max: case Div: case Rem:
-      return isNumber(result) && takes(2, result);
-    case Neg: case Abs:
-      return isNumber(result) && takes(1, result);
-    case MulAdd:
-      return isWideFloat(result) && takes(3, result);
-    case DotPairs: case DotQuads:
-      return result == ElementType::I32 && takes(3, result);
-    case DotBf16:
-      return result == ElementType::F32 &&
-             inputs == ArrayRef{ElementType::I32, ElementType::I32, result};
-    case Pow: case Atan2:
-      return isWideFloat(result) && takes(2, result);
-    case And: case Or: case Xor:
-      return (isInteger(result) || result == ElementType::Bool) && takes(2, result);
-    case ShiftLeft: case ShiftRight:
-      return isInteger(result) && takes(2, result);
-    case PopCount: case LeadingZeros:
-      return isInteger(result) && takes(1, result);
-    case Equal: case NotEqual: case Less: case LessEqual:
-      return result == ElementType::Bool && isNumberOrBool(first) && takes(2, first);
-    case Select:
-      return inputs == ArrayRef{ElementType::Bool, result, result};
-    case Convert:
-      return takes(1, first) && canConvert(first, result);
-    case Bitcast:
-      return takes(1, first) && bitWidth(first) == bitWidth(result) && !isComplex(first) &&
-             !isComplex(result);
-    case MakeComplex:
-      return isComplex(result) && takes(2, realType(result));
-    case Real: case Imaginary:
-      return takes(1, first) && isComplex(first) && result == realType(first);
-    default:
-      return isWideFloat(result) && takes(1, result);
-  }
-  // clang-format on
-}
-
 bool isLeaf(const Dim& dim, Atom::Kind kind) { return dim.asAtom() && dim.asAtom()->kind == kind; }
 bool isTensor(mlir::Value value) { return mlir::isa<TensorType>(value.getType()); }
+
+using ElementTypes = llvm::SmallVector<ElementType>;
+
+ElementTypes elementsOf(mlir::ValueRange values, int times = 1) {
+  ElementTypes types;
+  while (times-- > 0) llvm::append_range(types, llvm::map_range(values, elementOf));
+  return types;
+}
 
 class Verifier {
  public:
@@ -174,8 +127,9 @@ class Verifier {
       else
         checkOp(&op);
       for (mlir::Value result : op.getResults()) {
-        expect(isTensor(result) != inBody_, "tensors belong on the host, and scalars in bodies");
-        if (!inBody_) checkDims(shapeOf(result));
+        expect(isTensor(result) != inBody_ || mlir::isa<ScratchOp>(op),
+               "tensors belong on the host, and scalars in bodies");
+        if (isTensor(result)) checkDims(shapeOf(result));
         values_.insert(result);
       }
     }
@@ -191,9 +145,11 @@ class Verifier {
     };
     llvm::TypeSwitch<mlir::Operation*>(op)
         .Case<IfOp, WhileOp>(within(inBody_))
-        .Case<LiteralOp, ApplyOp, IndexOp, LetOp, LoadOp, StoreOp, LoopOp>(within(true))
+        .Case<LiteralOp, ApplyOp, IndexOp, LetOp, LoadOp, StoreOp, LoopOp, ScratchOp, DequantizeOp,
+              AccumulateOp, OnlineSoftmaxOp>(within(true))
         .Case<MeasureOp, DefineOp, RequireOp, GetGlobalOp, SetGlobalOp, ConstantOp, ParameterOp,
-              EmptyOp, OpaqueOp, ViewOp, ConcatOp, MapOp, ContractOp, NestOp>(within(false))
+              EmptyOp, OpaqueOp, ViewOp, ConcatOp, MapOp, NestOp, ContractOp, AttentionOp, SortOp,
+              TopKOp, ScanOp, ScatterOp, FftOp>(within(false))
         .Default([&](mlir::Operation*) { expect(false, "it does not belong in a function"); });
   }
 
@@ -229,6 +185,14 @@ class Verifier {
     inBody_ = false, domain_ = {};
   }
 
+  /// For a body that takes and yields scalars of these types.
+  void checkBody(mlir::Region& body, ArrayRef<Dim> domain, ArrayRef<ElementType> arguments,
+                 ArrayRef<ElementType> yielded) {
+    checkBody(body, domain);
+    expect(elementsOf(body.getArguments()) == arguments && elementsOf(yieldedBy(body)) == yielded,
+           "a region takes or yields the wrong types");
+  }
+
   void check(IfOp op) {
     checkCondition(op.getCondition());
     for (mlir::Region& branch : op->getRegions()) {
@@ -259,6 +223,7 @@ class Verifier {
 
   void check(DefineOp op) {
     checkDims(op.getValue());
+    expect(!op.getBroadcastOf() || op.getBroadcastOf()->size() == 2, "it must broadcast two sizes");
     define(op.getSymbol(), Atom::Kind::Symbol);
   }
 
@@ -294,10 +259,21 @@ class Verifier {
   void checkRead(Op op, ArrayRef<Dim> domain) const {
     checkIndices(op.getSource(), op.getIndices(), domain);
     checkDims(op.getGuards(), domain);
+  }
+
+  void check(ViewOp op) {
+    checkRead(op, shapeOf(op));
     expect(elementOf(op) == elementOf(op.getSource()), "it changes the element type");
   }
-  void check(ViewOp op) { checkRead(op, shapeOf(op)); }
-  void check(LoadOp op) { checkRead(op, domain_); }
+
+  void check(LoadOp op) {
+    checkRead(op, domain_);
+    const ElementType stored = elementOf(op.getSource());
+    expect(op.getCount() == 1 ? elementOf(op) == stored
+                              : elementOf(op) == ElementType::I32 && op.getCount() <= 4 &&
+                                    op.getCount() * bitWidth(stored) == 32,
+           "it changes the element type");
+  }
 
   void check(ConcatOp op) {
     const size_t axis = op.getAxis();
@@ -344,6 +320,92 @@ class Verifier {
     checkBody(op.getBody(), op.getDomain());
     checkArguments(op.getBody(), op.getResults());
     expect(yieldedBy(op.getBody()).empty(), "it must yield nothing");
+    mlir::Block& body = op.getBody().front();
+    if (op.getStoresOnce())
+      expect(op.getNumResults() == 1 &&
+                 llvm::all_of(body.getArgument(0).getUsers(), llvm::IsaPred<StoreOp>),
+             "it must have one result, and only store to it");
+    if (!body.getOps<ScratchOp>().empty())
+      for (mlir::Operation& stage : body.without_terminator())
+        if (!mlir::isa<ScratchOp>(stage)) checkStage(&stage);
+  }
+
+  void checkStage(mlir::Operation* stage) const {
+    auto loop = mlir::dyn_cast<LoopOp>(stage);
+    expect(loop && loop.getParallel(), "with scratch tensors, its body must be parallel loops");
+    llvm::SmallDenseSet<mlir::Value> stored;
+    stage->walk([&](StoreOp store) { stored.insert(store.getTarget()); });
+    stage->walk([&](LoadOp load) {
+      expect(!stored.contains(load.getSource()), "a stage loads what it stores");
+    });
+  }
+
+  void check(AttentionOp op) {
+    const ElementType type = elementOf(op);
+    const size_t rank = shapeOf(op).size();
+    for (const mlir::Value operand : op->getOperands())
+      expect(isWideFloat(type) && elementOf(operand) == type && rank >= 2 &&
+                 shapeOf(operand).size() == rank &&
+                 shapeOf(operand).drop_back(2) == shapeOf(op).drop_back(2),
+             "its operands must have its type and its batch");
+    const Shape scores = scoreShapeOf(op);
+    expect(shapeOf(op.getQuery())[rank - 2] == scores[rank - 2] &&
+               shapeOf(op.getQuery()).back() == shapeOf(op.getKey()).back() &&
+               shapeOf(op.getValue()).take_back(2) == ArrayRef{scores.back(), shapeOf(op).back()},
+           "the sizes of its operands do not agree");
+    expect(op.getGuards().empty() || op.getZeroedRows() != ZeroedRows::None,
+           "with guards, a row with no keys must give zeros");
+    checkDims(op.getGuards(), scores);
+    checkBody(op.getScore(), scores, type, type);
+  }
+
+  void checkAlongAxis(mlir::ValueRange inputs, size_t axis) const {
+    expect(!inputs.empty() && axis < shapeOf(inputs[0]).size(), "it needs an input with that axis");
+    for (const mlir::Value input : inputs)
+      expect(shapeOf(input) == shapeOf(inputs[0]), "its inputs must have one shape");
+  }
+
+  void check(SortOp op) {
+    checkAlongAxis(op.getInputs(), op.getAxis());
+    expect(elementOf(op) == ElementType::I64 && shapeOf(op) == shapeOf(op.getInputs()[0]),
+           "it must give an i64 for each element");
+    checkBody(op.getPrecedes(), {}, elementsOf(op.getInputs(), 2), ElementType::Bool);
+  }
+
+  void check(TopKOp op) {
+    checkAlongAxis(op.getInput(), op.getAxis());
+    Shape shape(shapeOf(op.getInput()));
+    if (shape.size() == shapeOf(op).size()) shape[op.getAxis()] = shapeOf(op)[op.getAxis()];
+    expect(elementOf(op) == ElementType::I64 && shapeOf(op) == ArrayRef(shape),
+           "it must give some i64 for each line");
+  }
+
+  void check(ScanOp op) {
+    checkAlongAxis(op.getInputs(), op.getAxis());
+    expect(llvm::equal(op.getInputs().getTypes(), op.getResultTypes()), "it changes type");
+    checkBody(op.getCombiner(), {}, elementsOf(op.getInputs(), 2), elementsOf(op.getInputs()));
+  }
+
+  void check(ScatterOp op) {
+    const mlir::ValueRange targets = op.getTargets();
+    expect(!targets.empty() && llvm::equal(targets.getTypes(), op.getResultTypes()),
+           "its results must have the types of its targets");
+    expect(op.getParallelAxes() <= op.getDomain().size(), "it has too many parallel axes");
+    Shape extents(op.getDomain());
+    llvm::append_range(extents, op.getLimits());
+    checkDims(extents);
+    for (const mlir::Value target : targets) checkIndices(target, op.getIndices(), extents);
+    ElementTypes yielded(1 + op.getLimits().size(), ElementType::I64);
+    yielded.front() = ElementType::Bool;
+    yielded.append(elementsOf(targets));
+    checkBody(op.getUpdate(), op.getDomain(), {}, yielded);
+    checkBody(op.getCombiner(), {}, elementsOf(targets, 2), elementsOf(targets));
+  }
+
+  void check(FftOp op) {
+    expect(
+        op.getType() == op.getInput().getType() && isComplex(elementOf(op)) && !shapeOf(op).empty(),
+        "it must take and give one complex type, with an axis");
   }
 
   void check(LiteralOp op) { expect(!isComplex(elementOf(op)), "it cannot be complex"); }
@@ -367,8 +429,8 @@ class Verifier {
   }
 
   void check(StoreOp op) {
-    auto target = mlir::dyn_cast<mlir::BlockArgument>(op.getTarget());
-    expect(target && mlir::isa<NestOp>(target.getOwner()->getParentOp()),
+    mlir::Value target = op.getTarget();
+    expect(mlir::isa<NestOp>(target.getParentBlock()->getParentOp()),
            "its target must be a result of its nest");
     expect(elementOf(target) == elementOf(op.getValue()), "it stores another type");
     checkIndices(target, op.getIndices(), domain_);
@@ -381,6 +443,36 @@ class Verifier {
     checkArguments(op.getBody(), op.getResults());
     checkFlow(op.getInits(), op.getResults());
     checkFlow(yieldedBy(op.getBody()), op.getResults());
+    expect(!op.getParallel() || op.getNumResults() == 0, "a parallel loop can carry nothing");
+  }
+
+  void check(ScratchOp op) { expect(mlir::isa<NestOp>(op->getParentOp()), "it belongs in a nest"); }
+
+  void check(DequantizeOp op) {
+    expect(elementOf(op) == ElementType::F32 || elementOf(op) == ElementType::I32,
+           "it must give an f32 or an i32");
+    expect(op.getCode().getDefiningOp<LoadOp>(), "its code must be loaded");
+    for (const mlir::Value part : {op.getZero(), op.getScale()})
+      expect(mlir::isa_and_present<LoadOp, LiteralOp>(part.getDefiningOp()),
+             "its zero point and its scale must be loads or literals");
+  }
+
+  void check(AccumulateOp op) {
+    const ElementTypes inputs = elementsOf(op->getOperands());
+    const ElementType type = elementOf(op);
+    const bool isPlain = op.getProduct() == MulAdd;
+    expect(isPlain ? isNumber(type) && llvm::count(inputs, type) == 3
+                   : productsIn(op.getProduct()) > 0 && isWellTyped(op.getProduct(), inputs, type),
+           "its operands do not suit its product");
+    expect(!op.getSmallFactors() || op.getProduct() == Dot4I8, "only bytes can be small factors");
+  }
+
+  void check(OnlineSoftmaxOp op) {
+    auto loop = mlir::dyn_cast<LoopOp>(op->getParentOp());
+    expect(loop && llvm::equal(op->getOperands().drop_front(2), loop.getBody().getArguments()) &&
+               llvm::equal(op->getResults(), yieldedBy(loop.getBody())),
+           "it must be the whole step of a loop");
+    expect(llvm::count(elementsOf(op->getOperands()), ElementType::F32) == 5, "it takes f32");
   }
 
   const Program& program_;

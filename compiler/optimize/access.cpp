@@ -57,10 +57,10 @@ bool Access::isInRange() const {
   });
 }
 
-Scalar Access::load(Builder& builder) const {
-  const auto type = ir::ScalarType::get(source.getContext(), ir::elementOf(source));
+Scalar Access::load(Builder& builder, unsigned count) const {
+  const auto type = builder.scalarType(count == 1 ? ir::elementOf(source) : ElementType::I32);
   return {builder, ir::LoadOp::create(builder.scalarOps(), builder.location(), type, source,
-                                      indices, guards, guards.empty() ? 0 : fill)};
+                                      indices, guards, guards.empty() ? 0 : fill, count)};
 }
 
 size_t countOperators(ArrayRef<Dim> dims) {

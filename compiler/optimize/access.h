@@ -13,6 +13,10 @@ struct Access {
 
   static Access of(ir::LoadOp load);
   static Access of(ir::ViewOp view);
+  /// Of a whole tensor in its own axes, with its views folded in.
+  static Access whole(mlir::Value tensor) {
+    return Access{tensor, axesOf(ir::shapeOf(tensor))}.resolved();
+  }
 
   /// Looks through as many views as leave the indices reasonably simple.
   Access resolved() const;
@@ -36,8 +40,12 @@ struct Access {
     op.setGuards(guards);
     op.setFill(guards.empty() ? 0 : fill);
   }
-  /// In a body.
-  Scalar load(Builder& builder) const;
+  /// In a body. See `load` in ops.td for `count`.
+  Scalar load(Builder& builder, unsigned count = 1) const;
+  /// As a tensor, whose axes are those of the indices.
+  Tensor view(Builder& builder, ArrayRef<Dim> shape) const {
+    return builder.view({builder, source}, shape, indices, guards, fill);
+  }
 };
 
 /// Indices with more operators than this cost more to compute than a copy of the tensor does.

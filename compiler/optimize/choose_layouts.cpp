@@ -3,6 +3,7 @@
 #include "compiler/builder/views.h"
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/contraction.h"
+#include "compiler/optimize/encoding.h"
 
 namespace ingot {
 namespace {
@@ -36,16 +37,14 @@ Axes inverse(ArrayRef<int64_t> order) {
 
 class LayoutChooser {
  public:
-  LayoutChooser(ir::Program& program, const Capabilities& target)
-      : builder_(program), target_(target) {}
+  explicit LayoutChooser(Lowering& lowering) : lowering_(lowering), builder_(lowering.builder) {}
 
   void visit(mlir::Block& block) {
     for (mlir::Operation* op : ir::snapshot(block)) {
-      builder_.tensorOps().setInsertionPoint(op);
-      builder_.setLocation(op->getLoc());
+      lowering_.moveTo(op);
       if (mlir::isa<ir::MapOp, ir::NestOp>(op)) foldViews(op);
       llvm::TypeSwitch<mlir::Operation*>(op)
-          .Case<ir::ViewOp, ir::MapOp, ir::ContractOp, ir::ConcatOp>(
+          .Case<ir::ViewOp, ir::MapOp, ir::ContractOp, ir::AttentionOp, ir::ConcatOp>(
               [&](auto known) { rewrite(known); });
     }
   }
@@ -62,11 +61,16 @@ class LayoutChooser {
   static void rewrite(ir::ViewOp op) { Access::of(op).resolved().assignTo(op); }
 
   void rewrite(ir::ContractOp op) {
-    const Contraction contraction = Contraction::of(op, constness_);
-    Tensor result = lowerByWinograd(builder_, contraction, constness_, target_);
-    if (!result) result = lowerContraction(builder_, contraction, constness_, target_);
-    epilogues_.insert(Access{result.value(), axesOf(result.shape())}.resolved().source);
-    op.replaceAllUsesWith(result.value());
+    const Contraction contraction = Contraction::of(op, lowering_.constness);
+    const Tensor result = lowerByWinograd(lowering_, contraction);
+    replace(op, result ? result : lowerContraction(lowering_, contraction));
+  }
+
+  void rewrite(ir::AttentionOp op) { replace(op, lowerAttention(lowering_, op)); }
+
+  void replace(mlir::Value old, Tensor contracted) {
+    epilogues_.insert(Access::whole(contracted.value()).source);
+    old.replaceAllUsesWith(contracted.value());
   }
 
   /// The access whose layout matters most.
@@ -76,8 +80,7 @@ class LayoutChooser {
     for (const Access& access : accesses) {
       const std::tuple key(static_cast<size_t>(llvm::count_if(
                                axesOf(shape), [&](const Dim& a) { return access.dependsOn(a); })),
-                           constness_.of(access.source) == Settled::AtCall,
-                           epilogues_.contains(access.source),
+                           !lowering_.isFixed(access), epilogues_.contains(access.source),
                            ir::estimateCount(ir::shapeOf(access.source)));
       if (!best || key > bestKey) best = access, bestKey = key;
     }
@@ -134,7 +137,7 @@ class LayoutChooser {
       const ArrayRef<Dim> shape = ir::shapeOf(piece);
       if (ir::estimateCount(shape) <= most) continue;
       most = ir::estimateCount(shape);
-      const Access access = Access{piece, axesOf(shape)}.resolved();
+      const Access access = Access::whole(piece);
       order = orderByStride(shape, access.position());
       // A global can grow in place, if it keeps its order.
       if (access.source.getDefiningOp<ir::GetGlobalOp>()) break;
@@ -150,23 +153,24 @@ class LayoutChooser {
     op.replaceAllUsesWith(transpose({builder_, joined}, inverse(order)).value());
   }
 
-  Builder builder_;
-  Capabilities target_;
-  Constness constness_;
+  Lowering& lowering_;
+  Builder& builder_;
   /// Contractions, and the elementwise ops that follow them.
   llvm::DenseSet<mlir::Value> epilogues_;
 };
 
 }  // namespace
 
-void chooseLayouts(ir::Program& program, const Capabilities& target) {
-  LayoutChooser chooser(program, target);
+void chooseLayouts(ir::Program& program, const Target& target, Precision precision) {
+  Lowering lowering(program, target, precision);
+  LayoutChooser chooser(lowering);
   ir::forEachHostBlock(program, [&](mlir::Block& block) { chooser.visit(block); });
   // The copies that packing made may read views too.
   ir::forEachHostBlock(program, [](mlir::Block& block) {
     for (mlir::Operation& op : block)
       if (mlir::isa<ir::MapOp, ir::NestOp>(op)) LayoutChooser::foldViews(&op);
   });
+  program.module->walk([&](ir::DequantizeOp op) { expand(lowering.builder, op); });
   ir::removeDeadCode(program);
 }
 

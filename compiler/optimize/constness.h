@@ -5,16 +5,17 @@
 
 namespace ingot {
 
-/// When a tensor's value is settled.
-enum class Settled : uint8_t { AtCompile, AtLoad, AtCall };
+/// When a tensor's value is known.
+enum class KnownAt : uint8_t { Compile, Load, Call };
 
 /// Answers are kept, so ops may be added but not erased while this is in use.
 class Constness {
  public:
-  Settled of(mlir::Value tensor);
+  KnownAt of(mlir::Value tensor);
+  bool isFixed(mlir::Value tensor) { return of(tensor) != KnownAt::Call; }
 
  private:
-  llvm::DenseMap<mlir::Operation*, Settled> known_;
+  llvm::DenseMap<mlir::Operation*, KnownAt> known_;
 };
 
 }  // namespace ingot

@@ -1,7 +1,7 @@
 // Chooses the axis that a contraction's vectors lie along, and the order of its loops.
 #include "compiler/optimize/contraction.h"
 
-#include "compiler/builder/views.h"
+#include "compiler/ir/rewriting.h"
 #include "compiler/optimize/products.h"
 
 namespace ingot {
@@ -19,10 +19,27 @@ int64_t divisorOf(const Dim& dim, const Dim& axis) {
   return 0;
 }
 
+/// The speed of a tile along an axis, as a share of the best. These are its factors.
+struct Efficiency {
+  /// Below this share of useful lanes, vectors along the sum do better.
+  static constexpr double kLeast = 0.2;
+  /// A tile of one vector loads a row's element for each product.
+  static constexpr double kOneVector = 0.8;
+  /// Both operands move along the axis, so that rows share no loads.
+  static constexpr double kDepthwise = 0.45;
+  /// The operand must be packed in each call.
+  static constexpr double kPacked = 0.9;
+  /// The operands trade places. It costs most where weights or padding then end up in the rows.
+  static constexpr double kSwapped = 0.7, kSwappedBadly = 0.2;
+  /// A later axis is kept, unless an earlier one is better by this factor.
+  static constexpr double kClearlyBetter = 1.05;
+};
+
 /// The axis that vectors lie along, which the second operand moves with. With none, the operands
 /// stay as they are.
-std::optional<size_t> chooseColumn(Contraction& c, Constness& constness, int64_t lanes) {
-  auto isFixed = [&](const Access& of) { return constness.of(of.source) != Settled::AtCall; };
+std::optional<size_t> chooseColumn(Lowering& lowering, Contraction& c) {
+  const auto lanes =
+      static_cast<double>(lowering.target.columnMultiple(ir::elementOf(c.rows().source)));
   std::optional<size_t> best;
   size_t bestSide = 1;
   double bestScore = 0;
@@ -31,19 +48,23 @@ std::optional<size_t> chooseColumn(Contraction& c, Constness& constness, int64_t
       const Access &own = c.operands[side], &other = c.operands[1 - side];
       const Dim axis = c.axis(i);
       if (!own.dependsOn(axis)) continue;
-      const bool ready = isFixed(own) || own.isContiguous(axis);
-      if (!ready && c.reuseOf(own) < kRowsToPack) continue;
-      const double size = estimate(c.domain[i]), width = static_cast<double>(lanes);
-      double score = size / (std::ceil(size / width) * width);
-      if (score < 0.2) continue;
-      if (size <= width) score *= 0.8;
+      const bool ready = lowering.isFixed(own) || own.isContiguous(axis);
+      if (!ready && c.reuseOf(own) < lowering.target.costs.rowsToPack) continue;
+      const double size = estimate(c.domain[i]);
+      double score = size / (std::ceil(size / lanes) * lanes);
+      if (score < Efficiency::kLeast) continue;
+      if (size <= lanes) score *= Efficiency::kOneVector;
       if (other.dependsOn(axis)) {
-        if (!other.isContiguous(axis) && !(isFixed(own) && other.soleIndexOf(axis))) continue;
-        score *= 0.45;
+        if (!other.isContiguous(axis) && !(lowering.isFixed(own) && other.soleIndexOf(axis)))
+          continue;
+        score *= Efficiency::kDepthwise;
       }
-      if (!ready) score *= 0.9;
-      if (side == 0) score *= isFixed(other) || !own.guards.empty() ? 0.2 : 0.7;
-      if (score > bestScore * 1.05) best = i, bestSide = side, bestScore = score;
+      if (!ready) score *= Efficiency::kPacked;
+      if (side == 0)
+        score *= lowering.isFixed(other) || !own.guards.empty() ? Efficiency::kSwappedBadly
+                                                                : Efficiency::kSwapped;
+      if (score > bestScore * Efficiency::kClearlyBetter)
+        best = i, bestSide = side, bestScore = score;
     }
   if (bestSide == 0) std::swap(c.rows(), c.columns());
   return best;
@@ -62,11 +83,15 @@ Contraction Contraction::of(ir::ContractOp op, Constness& constness) {
   return result;
 }
 
-double Contraction::reuseOf(const Access& access) const {
-  double reuse = 1;
+Shape Contraction::sharersOf(const Access& access) const {
+  Shape sizes;
   for (size_t i = 0; i < rank; ++i)
-    if (!access.dependsOn(axis(i))) reuse *= estimate(domain[i]);
-  return reuse;
+    if (!access.dependsOn(axis(i))) sizes.push_back(domain[i]);
+  return sizes;
+}
+
+double Contraction::reuseOf(const Access& access) const {
+  return ir::estimateCount(sharersOf(access));
 }
 
 size_t Contraction::reachOf(const Access& access) const {
@@ -106,14 +131,12 @@ Indices Contraction::splitFor(const Access& access, size_t i) {
   return inner > 1 && mod(domain[i], inner) == 0 ? split(i, inner) : axesOf(domain);
 }
 
-Tensor lowerContraction(Builder& builder, Contraction c, Constness& constness,
-                        const Capabilities& target) {
+std::pair<Axes, bool> arrange(Lowering& lowering, Contraction& c) {
   // A reduction over merged axes, such as heads and their features, becomes one loop for each.
   for (size_t i = c.rank; i < c.domain.size(); ++i)
     for (const Access& operand : c.operands) c.splitFor(operand, i);
 
-  const std::optional<size_t> column =
-      chooseColumn(c, constness, target.lanes(ir::elementOf(c.rows().source)));
+  const std::optional<size_t> column = chooseColumn(lowering, c);
   Axes order = axisRange(0, static_cast<int64_t>(c.domain.size()));
   if (column)
     std::rotate(order.begin() + *column, order.begin() + *column + 1, order.begin() + c.rank);
@@ -127,8 +150,12 @@ Tensor lowerContraction(Builder& builder, Contraction c, Constness& constness,
 
   Axes back(c.rank);
   for (size_t i = 0; i < c.rank; ++i) back[order[i]] = static_cast<int64_t>(i);
-  return transpose(column ? sumInTiles(builder, c, constness, target) : sumPlainly(builder, c),
-                   back);
+  return {back, column.has_value()};
+}
+
+Tensor lowerContraction(Lowering& lowering, Contraction c) {
+  const auto [back, hasColumns] = arrange(lowering, c);
+  return transpose(hasColumns ? sumInTiles(lowering, c) : sumPlainly(lowering.builder, c), back);
 }
 
 }  // namespace ingot

@@ -1,9 +1,8 @@
 // A contraction while it is being optimized, and how it becomes a map.
 #pragma once
 
-#include "compiler/optimize/access.h"
-#include "compiler/optimize/constness.h"
-#include "compiler/optimize/passes.h"
+#include "compiler/builder/views.h"
+#include "compiler/optimize/lowering.h"
 
 namespace ingot {
 
@@ -13,6 +12,8 @@ struct Contraction {
   size_t rank;
   /// Written in axesOf(domain). The second is the weights, if either is.
   std::array<Access, 2> operands;
+  /// 0 in a call that gives it no rows, in which its packed operands are empty too. Otherwise 1.
+  Dim isUsed = 1;
 
   static Contraction of(ir::ContractOp op, Constness& constness);
   ArrayRef<Dim> shape() const { return ArrayRef(domain).take_front(rank); }
@@ -21,7 +22,8 @@ struct Contraction {
   Access& columns() { return operands[1]; }
   Dim axis(size_t i) const { return Dim::axis(i, domain[i]); }
 
-  /// The product of the result's axes that `access` does not move with.
+  /// The sizes of the result's axes that `access` does not move with, and their likely product.
+  Shape sharersOf(const Access& access) const;
   double reuseOf(const Access& access) const;
   /// One more than the last axis of the reduction that `access` moves with, or else `rank`.
   size_t reachOf(const Access& access) const;
@@ -35,13 +37,18 @@ struct Contraction {
   Indices splitFor(const Access& access, size_t i);
 };
 
+/// Puts last the axis that a tile's columns lie along, and orders the loops. Returns where each of
+/// the result's axes has gone, and whether there is an axis for columns.
+std::pair<Axes, bool> arrange(Lowering& lowering, Contraction& c);
+
 /// Packs operands so that a tile of the result reads them in order. Returns the result, which may
 /// be a transposed view of the new map.
-Tensor lowerContraction(Builder& builder, Contraction contraction, Constness& constness,
-                        const Capabilities& target);
+Tensor lowerContraction(Lowering& lowering, Contraction contraction);
 
 /// The same for a convolution that Winograd's method makes faster. Null for any other.
-Tensor lowerByWinograd(Builder& builder, const Contraction& contraction, Constness& constness,
-                       const Capabilities& target);
+Tensor lowerByWinograd(Lowering& lowering, const Contraction& contraction);
+
+/// One kernel, which stores no more than a few rows of scores.
+Tensor lowerAttention(Lowering& lowering, ir::AttentionOp op);
 
 }  // namespace ingot

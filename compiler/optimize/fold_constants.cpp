@@ -17,25 +17,62 @@ using Groups = llvm::MapVector<mlir::Value, llvm::SmallVector<mlir::Value, 1>>;
 
 /// A cheap result that is larger than this and than twice its inputs is not worth storing.
 constexpr int64_t kSmallBytes = 64 << 10;
+/// A result that is larger than this, and so many times the constants that it comes from, would
+/// swell the module. It is computed when the module is loaded.
+constexpr int64_t kLargeBytes = 4 << 20, kMostGrowth = 16;
 
-bool isWorthStoring(mlir::Operation* op) {
-  if (mlir::isa<ir::ConcatOp, ir::NestOp>(op) || op->hasAttr(ir::kPacking)) return true;
-  if (!mlir::isa<ir::MapOp>(op)) return false;
-  if (ir::hasControl(op)) return true;
-  int64_t inputBytes = 0;
-  for (const mlir::Value input : ir::inputsOf(op)) inputBytes += ir::byteCount(input).value();
-  return inputBytes > 0 &&
-         ir::byteCount(op->getResult(0)).value() <= std::max(kSmallBytes, 2 * inputBytes);
-}
+/// Decides which of the tensors that are the same in every call are stored, and from when.
+class Storage {
+ public:
+  /// KnownAt::Call for a tensor that is computed wherever it is needed.
+  KnownAt timeOf(mlir::Value tensor) {
+    const KnownAt known = constness.of(tensor);
+    if (known == KnownAt::Call) return known;
+    const Entry& entry = entries_.at(tensor.getDefiningOp());
+    if (!entry.isStored) return KnownAt::Call;
+    return entry.swells ? KnownAt::Load : known;
+  }
 
-/// The tensors that are settled at `time`, and that something later needs.
-Values frontier(const ir::Program& program, Settled time) {
+  /// Ops must be added in their order.
+  void add(mlir::Operation* op) {
+    if (op->getNumResults() == 0 || !constness.isFixed(op->getResult(0))) return;
+    const int64_t bytes = ir::byteCount(op->getResult(0)).value();
+    const bool isData = mlir::isa<ir::ConstantOp, ir::ParameterOp>(op);
+    int64_t inputBytes = isData ? bytes : 0, sourceBytes = inputBytes;
+    for (const mlir::Value input : ir::inputsOf(op)) {
+      const Entry& earlier = entries_.at(input.getDefiningOp());
+      inputBytes = std::min(inputBytes + earlier.heldBytes, kMaxSize);
+      sourceBytes = std::min(sourceBytes + earlier.sourceBytes, kMaxSize);
+    }
+    bool isStored = mlir::isa<ir::ConcatOp, ir::NestOp>(op);
+    if (auto map = mlir::dyn_cast<ir::MapOp>(op))
+      isStored = map.getRole() == ir::MapRole::Packing || ir::hasControl(map) ||
+                 ir::hasMathFunction(map) ||
+                 (!ir::inputsOf(op).empty() && bytes <= std::max(kSmallBytes, 2 * inputBytes));
+    entries_[op] = {isStored, bytes > std::max(kLargeBytes, kMostGrowth * sourceBytes),
+                    isStored ? bytes : inputBytes, sourceBytes};
+  }
+
   Constness constness;
+
+ private:
+  struct Entry {
+    bool isStored, swells;
+    /// Of the stored tensors that it is computed from, or its own. And of the model's constants.
+    int64_t heldBytes, sourceBytes;
+  };
+  llvm::DenseMap<mlir::Operation*, Entry> entries_;
+};
+
+/// The tensors that are stored from `time` on, and that something later needs.
+Values frontier(const ir::Program& program, KnownAt time) {
+  Storage storage;
   Values wanted, stored;
   ir::forEachHostBlock(program, [&](mlir::Block& block) {
-    if (time == Settled::AtLoad && program.initializer->isAncestor(block.getParentOp())) return;
+    if (time == KnownAt::Load && program.initializer->isAncestor(block.getParentOp())) return;
     for (mlir::Operation& op : block) {
-      if (op.getNumResults() > 0 && constness.of(op.getResult(0)) <= time) continue;
+      storage.add(&op);
+      if (op.getNumResults() > 0 && storage.constness.isFixed(op.getResult(0))) continue;
       if (mlir::isa<ir::IfOp, ir::WhileOp>(op))
         wanted.insert_range(op.getOperands());
       else
@@ -44,8 +81,8 @@ Values frontier(const ir::Program& program, Settled time) {
   });
   for (size_t i = 0; i < wanted.size(); ++i) {
     const mlir::Value value = wanted[i];
-    if (constness.of(value) != time) continue;
-    if (isWorthStoring(value.getDefiningOp()))
+    if (!storage.constness.isFixed(value)) continue;
+    if (storage.timeOf(value) <= time)
       stored.insert(value);
     else
       wanted.insert_range(ir::inputsOf(value.getDefiningOp()));
@@ -84,7 +121,7 @@ void replace(Builder& builder, mlir::Value value, function_ref<Tensor()> replace
 }
 
 void foldNow(ir::Program& program, Evaluator evaluate) {
-  const Groups groups = groupEqual(program, frontier(program, Settled::AtCompile));
+  const Groups groups = groupEqual(program, frontier(program, KnownAt::Compile));
   const Values values = keysOf(groups);
   if (values.empty()) return;
   // The constants are passed as inputs, which spares copying them into a module.
@@ -122,7 +159,7 @@ void foldNow(ir::Program& program, Evaluator evaluate) {
 }
 
 void foldAtLoad(ir::Program& program) {
-  const Groups groups = groupEqual(program, frontier(program, Settled::AtLoad));
+  const Groups groups = groupEqual(program, frontier(program, KnownAt::Load));
   Builder builder(program);
   mlir::IRMapping copies;
   for (mlir::Operation* op : sliceOf(program, keysOf(groups)))

@@ -4,7 +4,7 @@
 //   sum (a - z) s * w t  =  (sum a w - z * sum w) s t
 #include "compiler/builder/contractions.h"
 #include "compiler/ir/rewriting.h"
-#include "compiler/optimize/dequantized.h"
+#include "compiler/optimize/encoding.h"
 #include "compiler/optimize/products.h"
 #include "compiler/optimize/value_range.h"
 
@@ -15,8 +15,12 @@ using enum ElementType;
 
 class IntegerSum {
  public:
-  IntegerSum(Builder& builder, Contraction c, Dequantized rows, Dequantized weights)
-      : builder_(builder), c_(std::move(c)), a_(std::move(rows)), w_(std::move(weights)) {}
+  IntegerSum(Lowering& lowering, Contraction c, Encoding rows, Encoding weights)
+      : lowering_(lowering),
+        builder_(lowering.builder),
+        c_(std::move(c)),
+        a_(std::move(rows)),
+        w_(std::move(weights)) {}
 
   /// Whether the sums are right, and whether the dot instructions can make them.
   bool applies() {
@@ -55,11 +59,15 @@ class IntegerSum {
     const int64_t raised = unsignedRows && a_.range.low < 0 ? -INT8_MIN : 0;
     Access rows = a_.codes;
     const Tensor codes(builder_, rows.source);
-    rows.source = derived(builder_, rows.source, builder_.tensorOps().getIndexAttr(raised), [&] {
-                    return builder_.generate(codes.shape(), [&](ArrayRef<Dim> at) {
-                      return raised != 0 ? cast(codes(at), I32) + raised : cast(codes(at), I32);
-                    });
-                  }).value();
+    rows.source =
+        lowering_
+            .prepared(rows.source, builder_.tensorOps().getIndexAttr(raised),
+                      [&] {
+                        return builder_.generate(codes.shape(), [&](ArrayRef<Dim> at) {
+                          return raised != 0 ? cast(codes(at), I32) + raised : cast(codes(at), I32);
+                        });
+                      })
+            .value();
     const Tensor padded =
         builder_.view({builder_, rows.source}, c_.domain, rows.indices, rows.guards,
                       encode(rangeOfZero(a_.zero).low + raised, I32));
@@ -104,31 +112,31 @@ class IntegerSum {
     });
   }
 
+  Lowering& lowering_;
   Builder& builder_;
   Contraction c_;
-  Dequantized a_, w_;
+  Encoding a_, w_;
 };
 
 }  // namespace
 
-void sumAsIntegers(ir::Program& program, const Capabilities& target) {
-  if (target.dots.empty()) return;
-  Builder builder(program);
-  Constness constness;
+void sumAsIntegers(ir::Program& program, const Target& target) {
+  if (!target.cpu || target.cpu->dots.empty()) return;
+  Lowering lowering(program, target);
   ir::forEachHostBlock(program, [&](mlir::Block& block) {
     for (ir::ContractOp op : llvm::to_vector(block.getOps<ir::ContractOp>())) {
-      builder.tensorOps().setInsertionPoint(op);
-      builder.setLocation(op.getLoc());
-      Contraction c = Contraction::of(op, constness);
-      if (constness.of(c.columns().source) == Settled::AtCall) continue;
-      const std::optional<Dequantized> rows = asDequantized(builder, c.rows());
-      const auto weights = rows ? asDequantized(builder, c.columns()) : std::nullopt;
+      lowering.moveTo(op);
+      Contraction c = Contraction::of(op, lowering.constness);
+      if (!lowering.isFixed(c.columns())) continue;
+      const std::optional<Encoding> rows = encodingOf(c.rows());
+      const auto weights = rows ? encodingOf(c.columns()) : std::nullopt;
       if (!rows || !weights) continue;
-      IntegerSum sum(builder, c, *rows, *weights);
-      const bool quads = takesQuads(target, sum.rangeOfWeights());
-      // Pairs hold a difference as well as they hold a code.
-      const bool pairs = ir::elementOf(op) == F32 && target.has(Primitive::DotPairs);
-      if ((quads || pairs) && sum.applies()) op.replaceAllUsesWith(sum.rewrite(quads).value());
+      IntegerSum sum(lowering, c, *rows, *weights);
+      const bool inBytes = takesDot4(target, sum.rangeOfWeights());
+      // An i16 holds a difference as well as it holds a code.
+      const bool inHalves = ir::elementOf(op) == F32 && target.hasDot(Primitive::Dot2I16);
+      if ((inBytes || inHalves) && sum.applies())
+        op.replaceAllUsesWith(sum.rewrite(inBytes).value());
     }
   });
   ir::removeDeadCode(program);

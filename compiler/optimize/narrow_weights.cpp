@@ -3,7 +3,7 @@
 // block.
 #include "compiler/builder/splat.h"
 #include "compiler/ir/rewriting.h"
-#include "compiler/optimize/dequantized.h"
+#include "compiler/optimize/encoding.h"
 #include "compiler/optimize/products.h"
 #include "compiler/optimize/value_range.h"
 
@@ -11,14 +11,14 @@ namespace ingot {
 namespace {
 
 using enum ElementType;
-constexpr int64_t kWordBits = 32, kHalfBits = 16, kByteBits = 8, kQuad = 4;
+constexpr int64_t kWordBits = 32, kHalfBits = 16, kByteBits = 8, kBytesInWord = 4;
 /// With fewer terms for each scale, weights are dequantized once and for all.
 constexpr double kShortBlock = 8;
 
 class BlockSum : TiledSum {
  public:
-  BlockSum(const TiledSum& sum, Dequantized weights)
-      : TiledSum(sum), w_(std::move(weights)), x_(asDequantized(builder, c.rows())) {}
+  BlockSum(const TiledSum& sum, Encoding weights)
+      : TiledSum(sum), w_(std::move(weights)), x_(encodingOf(c.rows())) {}
 
   Tensor run() {
     for (const Access* shared : w_.parts(false)) follow(c.splitFor(*shared, last()));
@@ -33,7 +33,7 @@ class BlockSum : TiledSum {
         !c.rows().dependsOn(c.axis(last())) || !isWorthCopying(c, c.rows()))
       return overElements();
     follow(c.split(last(), kWordBits / bits_));
-    return hasIntegerRows() ? overQuads() : overFields();
+    return hasIntegerRows() ? overBytes() : overFields();
   }
 
  private:
@@ -56,7 +56,7 @@ class BlockSum : TiledSum {
   /// Whether the rows are signed bytes, with one scale for each block.
   bool hasIntegerRows() const {
     return x_ && x_->hasIntegers() && fits(x_->range, I8) && !x_->zero && x_->scale &&
-           c.reachOf(*x_->scale) <= inner_ && takesQuads(target, {0, 15});
+           c.reachOf(*x_->scale) <= inner_ && takesDot4(lowering.target, {0, 15});
   }
 
   Scalar real(const Access& access, ArrayRef<Dim> at) { return cast(load(access, at), F32); }
@@ -80,9 +80,9 @@ class BlockSum : TiledSum {
   /// saves a product, but huge activations can then overflow.
   Tensor sumOfBlocks(function_ref<Scalar(const Indices&, Scalar total, AddTerm)> addBlock) {
     auto addUnscaled = [&](const Indices& at, Scalar weight, Scalar total) {
-      return mulAdd(load(c.rows(), at), weight, total);
+      return accumulate(Primitive::MulAdd, load(c.rows(), at), weight, total);
     };
-    if (target.tradesAccuracy || !w_.scale)
+    if (lowering.tradesAccuracy() || !w_.scale)
       return scaleBlocks(
           [&](const Indices& at) { return addBlock(at, builder.literal(F32, 0), addUnscaled); });
     return sumUpTo(builder, c, inner_, F32, [&](const Indices& block, Scalar start) {
@@ -94,7 +94,7 @@ class BlockSum : TiledSum {
   }
 
   Tensor overElements() {
-    c.rows() = withoutInnerGuards(builder, c, c.rows());
+    c.rows() = withoutInnerGuards(lowering, c, c.rows());
     ElementType type = ir::elementOf(w_.codes.source);
     if (w_.hasIntegers()) type = w_.range.low < 0 ? I8 : U8;
     auto code = [&](const Indices& at) { return cast(load(w_.codes, at), type); };
@@ -119,7 +119,7 @@ class BlockSum : TiledSum {
                                                      ops.getAttr<ir::DimsAttr>(table.indices),
                                                      ops.getAttr<ir::DimsAttr>(c.reduction())});
     auto made = [&] { return Tensor(builder, table.source); };
-    table.source = derived(builder, c.rows().source, recipe, made).value();
+    table.source = lowering.prepared(c.rows().source, recipe, made).value();
     return table;
   }
 
@@ -157,21 +157,23 @@ class BlockSum : TiledSum {
   }
 
   /// The same field of each byte of a word makes four neighbouring codes.
-  Tensor overQuads() {
+  Tensor overBytes() {
     const int64_t perByte = kByteBits / bits_;
     const Access words = wordsOf(w_.codes, [&](Indices at) {
-      at.back() = mod(at.back(), perByte) * kQuad + floorDiv(at.back(), perByte);
+      at.back() = mod(at.back(), perByte) * kBytesInWord + floorDiv(at.back(), perByte);
       return field(at);
     });
     c.rows() = x_->codes;
-    c.rows() = narrowed(builder, c.rows(), I8);
+    c.rows() = narrowed(lowering, c.rows(), I8);
     const Access sums = sumsOfRows();
     auto addWord = [&](Indices at, Scalar start) {
       const Scalar whole = load(words, at);
       return builder.loop(perByte, start, [&](const Dim& i, ArrayRef<Scalar> total) {
-        at.back() = i * kQuad;
+        at.back() = i * kBytesInWord;
         const Scalar codes = (whole >> integer(i * bits_)) & (((1 << bits_) - 1) * 0x01010101);
-        return Scalars{dot(Primitive::DotQuads, codes, loadWord(c.rows(), at, kQuad), total[0])};
+        // The unsigned operand goes first.
+        return Scalars{
+            accumulate(Primitive::Dot4I8, codes, loadWord(c.rows(), at, kBytesInWord), total[0])};
       })[0];
     };
     return scaleBlocks([&](const Indices& block) {
@@ -180,8 +182,8 @@ class BlockSum : TiledSum {
     });
   }
 
-  Dequantized w_;
-  std::optional<Dequantized> x_;
+  Encoding w_;
+  std::optional<Encoding> x_;
   /// The first axis of the domain that is within a block.
   size_t inner_ = 0;
   /// Of a field.
@@ -192,10 +194,11 @@ class BlockSum : TiledSum {
 
 Tensor sumOverNarrowWeights(const TiledSum& sum) {
   const Access& weights = sum.c.operands[1];
-  if (ir::elementOf(weights.source) != F32 || !sum.target.narrowWeights || !weights.guards.empty())
+  if (ir::elementOf(weights.source) != F32 || !sum.lowering.target.widensWeights() ||
+      !weights.guards.empty())
     return {};
-  const std::optional<Dequantized> found = asDequantized(sum.builder, weights);
-  if (!found || (!found->hasIntegers() && sum.target.roundsToBf16())) return {};
+  const std::optional<Encoding> found = encodingOf(weights);
+  if (!found || (!found->hasIntegers() && sum.lowering.roundsToBf16())) return {};
   return BlockSum(sum, *found).run();
 }
 

@@ -2,18 +2,19 @@
 
 #include "compiler/builder/views.h"
 #include "compiler/ir/rewriting.h"
-#include "compiler/optimize/dequantized.h"
+#include "compiler/optimize/encoding.h"
 
 namespace ingot {
 namespace {
 
 /// With fewer terms in each run, testing for padding costs more than a padded copy.
 constexpr double kShortRun = 16;
+/// How many times larger than its source a packed copy may be.
 constexpr int64_t kMaxOverlap = 64;
 
 Tensor markedCopy(Builder& builder, ArrayRef<Dim> shape, const Access& access) {
   const Tensor copy = builder.generate(shape, [&](ArrayRef<Dim>) { return access.load(builder); });
-  copy.value().getDefiningOp()->setAttr(ir::kPacking, builder.tensorOps().getUnitAttr());
+  copy.value().getDefiningOp<ir::MapOp>().setRole(ir::MapRole::Packing);
   return copy;
 }
 
@@ -33,20 +34,8 @@ Access tabulate(Builder& builder, ArrayRef<Dim> domain, size_t axes, ArrayRef<Ac
   return {builder.generate(shape, [&](ArrayRef<Dim>) { return element(from); }).value(), to};
 }
 
-Tensor derived(Builder& builder, mlir::Value source, mlir::Attribute recipe,
-               function_ref<Tensor()> make) {
-  for (mlir::Operation* user : source.getUsers())
-    if (auto map = user->getParentOfType<ir::MapOp>();
-        map && map->getAttr(ir::kRecipe) == recipe &&
-        map->getBlock() == builder.tensorOps().getInsertionBlock() &&
-        map->isBeforeInBlock(&*builder.tensorOps().getInsertionPoint()))
-      return {builder, map.getResult(0)};
-  const Tensor made = make();
-  made.value().getDefiningOp()->setAttr(ir::kRecipe, recipe);
-  return made;
-}
-
-Access narrowed(Builder& builder, const Access& access, ElementType type) {
+Access narrowed(Lowering& lowering, const Access& access, ElementType type) {
+  Builder& builder = lowering.builder;
   Access result = beforeWidening(access);
   const Tensor wide(builder, result.source);
   if (wide.type() == type) return result;
@@ -55,13 +44,17 @@ Access narrowed(Builder& builder, const Access& access, ElementType type) {
     return builder.generate(wide.shape(), [&](ArrayRef<Dim> at) { return cast(wide(at), type); });
   };
   result.source =
-      derived(builder, result.source, builder.tensorOps().getStringAttr(nameOf(type)), narrow)
+      lowering.prepared(result.source, builder.tensorOps().getStringAttr(nameOf(type)), narrow)
           .value();
   return result;
 }
 
 /// A tile one vector wide has too few sums to keep the multipliers busy, so no panel is.
-int64_t panelWidth(const Dim& size, int64_t lanes, int64_t tileVectors) {
+int64_t panelWidth(const Target& target, const Contraction& c) {
+  const Dim& size = c.shape().back();
+  const ElementType type = ir::elementOf(c.operands[0].source);
+  const int64_t lanes = target.columnMultiple(type),
+                tileVectors = target.panelColumns(type) / lanes;
   if (!size.isConstant()) return tileVectors * lanes;
   const int64_t needed = llvm::divideCeil(size.offset(), lanes);
   if (needed <= tileVectors) return size.offset() < lanes ? size.offset() : needed * lanes;
@@ -76,12 +69,29 @@ bool isWorthCopying(const Contraction& c, const Access& access) {
   return count <= kMaxOverlap * ir::estimateCount(ir::shapeOf(access.source));
 }
 
+Dim hasRows(const Contraction& c) {
+  Dim all = 1;
+  for (const Dim& size : c.sharersOf(c.operands[1])) all = min(all, max(size, 0));
+  return all;
+}
+
+bool packsColumns(Lowering& lowering, const Contraction& c) {
+  const Access& columns = c.operands[1];
+  const Costs& costs = lowering.target.costs;
+  const bool isScattered = ir::estimateCount(c.reduction()) >= costs.termsToRepack &&
+                           estimate(c.shape().back()) > panelWidth(lowering.target, c) &&
+                           c.reuseOf(columns) >= costs.rowsToRepack;
+  return isWorthCopying(c, columns) &&
+         (lowering.isFixed(columns) || isScattered || !columns.isContiguous(c.axis(c.rank - 1)));
+}
+
 Access inPanels(Builder& builder, const Contraction& c, const Access& access, int64_t width) {
   const size_t last = c.rank - 1;
   const Dim column = c.axis(last), size = c.domain[last];
   if (!access.dependsOn(column)) return access;
   Shape shape;
   Indices from(c.domain.size()), to;
+  if (c.isUsed != 1) shape = {c.isUsed}, to = {0};
   for (size_t i = 0; i < c.domain.size(); ++i) {
     if (!access.dependsOn(c.axis(i))) continue;
     shape.push_back(i == last ? ceilDiv(size, width) : c.domain[i]);
@@ -109,9 +119,11 @@ Access withColumnLast(Builder& builder, Access access, const Dim& column) {
   return access;
 }
 
-Access withoutInnerGuards(Builder& builder, const Contraction& c, const Access& access) {
+Access withoutInnerGuards(Lowering& lowering, const Contraction& c, const Access& access) {
   const size_t inner = c.domain.size() - 1;
-  if (inner < c.rank || c.domain[inner] == 1 || c.reuseOf(access) < kRowsToPack) return access;
+  if (inner < c.rank || c.domain[inner] == 1 ||
+      c.reuseOf(access) < lowering.target.costs.rowsToPack)
+    return access;
   if (estimate(c.domain[inner]) >= kShortRun && !access.isGuardedAlong(c.axis(inner)))
     return access;
   if (access.guards.empty() || countOperators(access.indices) > 0) return access;
@@ -137,7 +149,7 @@ Access withoutInnerGuards(Builder& builder, const Contraction& c, const Access& 
     extent = max(extent, 0);
   }
   llvm::erase_if(source.guards, provablyNonNegative);
-  return {markedCopy(builder, shape, source).value(), to};
+  return {markedCopy(lowering.builder, shape, source).value(), to};
 }
 
 }  // namespace ingot

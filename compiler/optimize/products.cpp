@@ -9,10 +9,10 @@ namespace {
 
 using enum ElementType;
 
-/// Each piece of a sum is a kernel to compile.
-constexpr int64_t kMostPieces = 8;
-/// A piece starts on a cache line of the rows.
-constexpr int64_t kPieceAlignment = 16;
+/// Each block along K is a kernel to compile.
+constexpr int64_t kMostBlocks = 8;
+/// In terms. A block starts on a cache line of the rows.
+constexpr int64_t kBlockAlignment = 16;
 
 /// An i32 of `count` fields, with the first in its low bits.
 Scalar word(int64_t count, function_ref<Scalar(int64_t)> field) {
@@ -32,25 +32,26 @@ struct Dot {
   /// Of the rows, and of the weights.
   std::array<ElementType, 2> types;
 
-  bool suits(Contraction& c, const Capabilities& target) const {
+  bool suits(Contraction& c, const Lowering& lowering) const {
+    const Target& target = lowering.target;
     auto holds = [&](const Access& operand, ElementType type) {
       const ElementType own = ir::elementOf(operand.source);
-      if (isFloat(type)) return own == F32 && target.bf16Products;
+      if (isFloat(type)) return own == F32 && lowering.roundsToBf16();
       return own == I32 && fits(rangeOfElements(operand), type);
     };
     const Dim terms = c.domain.back();
     return (mod(terms, productsIn(primitive)) == 0 ||
             (isInteger(types[0]) && terms.isConstant() && c.columns().guards.empty())) &&
            llvm::all_of_zip(c.operands, types, holds) &&
-           (primitive == Primitive::DotQuads ? takesQuads(target, rangeOfElements(c.columns()))
-                                             : target.has(primitive));
+           (primitive == Primitive::Dot4I8 ? takesDot4(target, rangeOfElements(c.columns()))
+                                           : target.hasDot(primitive));
   }
 };
 
 /// The fastest first.
-constexpr auto kDots = std::to_array<Dot>({{Primitive::DotQuads, {U8, I8}},
-                                           {Primitive::DotPairs, {I16, I16}},
-                                           {Primitive::DotBf16, {BF16, BF16}}});
+constexpr auto kDots = std::to_array<Dot>({{Primitive::Dot4I8, {U8, I8}},
+                                           {Primitive::Dot2I16, {I16, I16}},
+                                           {Primitive::Dot2Bf16, {BF16, BF16}}});
 
 /// Lengthens the innermost loop to a multiple of `count`, by terms whose weights are 0.
 void fillLastWord(Contraction& c, int64_t count) {
@@ -68,33 +69,31 @@ void fillLastWord(Contraction& c, int64_t count) {
         rows.guards.push_back(edge);
 }
 
-/// For packed weights whose panels are too long for the cache. The sum is cut along its longest
-/// axis, and each piece adds to the one before.
-Tensor sumInPieces(const TiledSum& sum) {
+/// K blocking, for packed weights whose panels are too long for the cache. The sum is cut along its
+/// longest axis, and each block adds to the one before.
+Tensor sumInBlocks(const TiledSum& sum) {
   const Contraction& c = sum.c;
   Builder& builder = sum.builder;
   const ElementType type = ir::elementOf(c.operands[1].source);
-  if (sum.target.panelBytes == 0 || !isStatic(c.reduction()) || (type != F32 && type != F64))
-    return {};
+  const int64_t panelBytes = sum.lowering.target.costs.panelBytes;
+  if (panelBytes == 0 || !isStatic(c.reduction()) || !isFloat(type)) return {};
   const size_t axis =
       std::ranges::max_element(c.domain.begin() + c.rank, c.domain.end(), {}, &Dim::value) -
       c.domain.begin();
   const int64_t terms = c.domain[axis].value();
   const int64_t bytes = product(c.reduction()).value() * sum.width * byteSize(type);
-  const int64_t pieces =
-      std::clamp<int64_t>(llvm::divideCeil(bytes, sum.target.panelBytes), 1, kMostPieces);
-  const int64_t length = llvm::alignTo(llvm::divideCeil(terms, pieces), kPieceAlignment);
+  const int64_t blocks = std::clamp<int64_t>(llvm::divideCeil(bytes, panelBytes), 1, kMostBlocks);
+  const int64_t length = llvm::alignTo(llvm::divideCeil(terms, blocks), kBlockAlignment);
   if (length >= terms) return {};
   Tensor total;
   for (int64_t first = 0; first < terms; first += length) {
-    Contraction piece = c;
-    Shape domain = c.domain;
-    domain[axis] = std::min(length, terms - first);
+    Contraction block = c;
+    const Shape domain = with(c.domain, axis, std::min(length, terms - first));
     Indices old = axesOf(domain);
     old[axis] += first;
-    piece.change(domain, old);
-    piece.columns() = inPanels(builder, piece, piece.columns(), sum.width);
-    const Tensor own = sumPlainly(builder, piece);
+    block.change(domain, old);
+    block.columns() = inPanels(builder, block, block.columns(), sum.width);
+    const Tensor own = sumPlainly(builder, block, sum.width);
     auto add = [&](ArrayRef<Dim> at) { return own(at) + total(at); };
     total = total ? builder.generate(c.shape(), add) : own;
   }
@@ -110,38 +109,49 @@ Tensor sumByDots(TiledSum sum) {
     return std::pair(strideOf(c.rows().position(), c.axis(i)) == Dim(1), i);
   });
   c.permute(order);
-  const Dot* dot = llvm::find_if(kDots, [&](const Dot& each) { return each.suits(c, sum.target); });
+  const Dot* dot =
+      llvm::find_if(kDots, [&](const Dot& each) { return each.suits(c, sum.lowering); });
   if (dot == kDots.end()) return {};
   const ElementType type = ir::elementOf(c.rows().source);
   const int64_t count = productsIn(dot->primitive);
-  c.rows() = narrowed(sum.builder, c.rows(), dot->types[0]);
+  c.rows() = narrowed(sum.lowering, c.rows(), dot->types[0]);
   if (mod(c.domain.back(), count) != 0) fillLastWord(c, count);
-  c.rows() = withoutInnerGuards(sum.builder, c, c.rows());
+  c.rows() = withoutInnerGuards(sum.lowering, c, c.rows());
   c.split(sum.last(), count);
   const Access weights = sum.wordsOf(c.columns(), [&](const Indices& at) {
     return cast(sum.load(c.columns(), at), dot->types[1]);
   });
   return sumUpTo(sum.builder, c, sum.last(), type, [&](const Indices& at, Scalar total) {
     const Scalar row = sum.loadWord(c.rows(), at, count);
-    return sum.dot(dot->primitive, row, sum.load(weights, at), total);
+    return sum.accumulate(dot->primitive, row, sum.load(weights, at), total);
   });
 }
 
 }  // namespace
 
-TiledSum::TiledSum(Builder& into, Contraction contraction, const Capabilities& capabilities)
-    : builder(into),
+Scalar accumulate(Primitive product, Scalar lhs, Scalar rhs, Scalar total, int64_t panelWidth,
+                  bool smallFactors) {
+  Builder& builder = total.builder();
+  return {builder, ir::AccumulateOp::create(builder.scalarOps(), builder.location(),
+                                            total.value().getType(), lhs.value(), rhs.value(),
+                                            total.value(), product, panelWidth, smallFactors)};
+}
+
+TiledSum::TiledSum(Lowering& within, Contraction contraction)
+    : lowering(within),
+      builder(within.builder),
       c(std::move(contraction)),
-      target(capabilities),
-      width(panelWidth(c.domain[c.rank - 1], target.lanes(ir::elementOf(c.rows().source)),
-                       target.tileVectors)) {}
+      width(panelWidth(within.target, c)) {}
 
 Scalar TiledSum::loadWord(const Access& access, Indices at, int64_t count) {
-  const Dim first = at.back();
-  return word(count, [&](int64_t i) {
-    at.back() = first + i;
-    return load(access, at);
+  auto element = [&](int64_t i) { return access.at(with(at, at.size() - 1, at.back() + i)); };
+  const Access first = element(0);
+  const bool areNeighbours = llvm::all_of(llvm::seq<int64_t>(1, count), [&](int64_t i) {
+    const Access other = element(i);
+    return other.position() == first.position() + i && other.guards == first.guards;
   });
+  if (areNeighbours) return first.load(builder, count);
+  return word(count, [&](int64_t i) { return element(i).load(builder); });
 }
 
 Access TiledSum::wordsOf(const Access& access, function_ref<Scalar(Indices)> field) {
@@ -153,11 +163,9 @@ Access TiledSum::wordsOf(const Access& access, function_ref<Scalar(Indices)> fie
   }));
 }
 
-Scalar TiledSum::dot(Primitive primitive, Scalar a, Scalar b, Scalar total) {
-  const Scalar sum = builder.apply(primitive, total.type(), {a, b, total});
-  if (!target.has(primitive))
-    sum.value().getDefiningOp()->setAttr(ir::kSmallFactors, builder.tensorOps().getUnitAttr());
-  return sum;
+Scalar TiledSum::accumulate(Primitive product, Scalar lhs, Scalar rhs, Scalar total) {
+  const bool saturates = product == Primitive::Dot4I8 && !lowering.target.hasDot(product);
+  return ingot::accumulate(product, lhs, rhs, total, width, saturates);
 }
 
 Scalar sumOver(const Contraction& c, size_t first, size_t end, Indices at, Scalar start,
@@ -171,52 +179,54 @@ Scalar sumOver(const Contraction& c, size_t first, size_t end, Indices at, Scala
 
 Tensor sumUpTo(Builder& builder, const Contraction& c, size_t end, ElementType type,
                TiledSum::Step step) {
-  const Tensor result = builder.generate(c.shape(), [&](ArrayRef<Dim> outer) {
+  return builder.generate(c.shape(), [&](ArrayRef<Dim> outer) {
     Indices at(outer);
     at.resize(c.domain.size());
     return sumOver(c, c.rank, end, at, builder.literal(type, 0), step);
   });
-  result.value().getDefiningOp()->setAttr(ir::kContraction, builder.tensorOps().getUnitAttr());
-  return result;
 }
 
-Tensor sumPlainly(Builder& builder, const Contraction& c) {
-  return sumUpTo(builder, c, c.domain.size(), ir::elementOf(c.operands[0].source),
-                 [&](const Indices& at, Scalar total) {
-                   const Scalar row = c.operands[0].at(at).load(builder);
-                   return mulAdd(row, c.operands[1].at(at).load(builder), total);
-                 });
+Scalar sumPlainlyAt(Builder& builder, const Contraction& c, int64_t panelWidth, ArrayRef<Dim> at) {
+  const Scalar zero = builder.literal(ir::elementOf(c.operands[0].source), 0);
+  return builder.loops(c.reduction(), zero, [&](ArrayRef<Dim> inner, ArrayRef<Scalar> total) {
+    const Indices all = join({at, inner});
+    const Scalar row = c.operands[0].at(all).load(builder);
+    const Scalar column = c.operands[1].at(all).load(builder);
+    return Scalars{accumulate(Primitive::MulAdd, row, column, total[0], panelWidth)};
+  })[0];
 }
 
-bool takesQuads(const Capabilities& target, Interval weights) {
-  if (target.has(Primitive::DotQuads)) return fits(weights, I8);
-  return target.smallQuads && weights.low >= -ir::kSmallFactor && weights.high <= ir::kSmallFactor;
+Tensor sumPlainly(Builder& builder, const Contraction& c, int64_t panelWidth) {
+  return builder.generate(
+      c.shape(), [&](ArrayRef<Dim> at) { return sumPlainlyAt(builder, c, panelWidth, at); });
 }
 
-Tensor sumInTiles(Builder& builder, Contraction c, Constness& constness,
-                  const Capabilities& target) {
-  TiledSum sum(builder, c, target);
+bool takesDot4(const Target& target, Interval weights) {
+  if (target.hasDot(Primitive::Dot4I8)) return fits(weights, I8);
+  return target.cpu && target.cpu->hasSaturatingDot4 && weights.low >= -ir::kSmallFactor &&
+         weights.high <= ir::kSmallFactor;
+}
+
+Tensor sumInTiles(Lowering& lowering, Contraction c) {
+  Builder& builder = lowering.builder;
+  const TiledSum sum(lowering, c);
   const Dim column = c.axis(c.rank - 1);
-  const bool fixed = constness.of(c.columns().source) != Settled::AtCall;
-  const bool copies = isWorthCopying(c, c.columns());
+  const bool packs = packsColumns(lowering, c), fixed = lowering.isFixed(c.columns());
   if (c.rows().dependsOn(column)) {
     c.rows() = withColumnLast(builder, c.rows(), column);
   } else {
-    const bool packsWeights = fixed && copies && !c.reduction().empty();
+    const bool packsWeights = packs && fixed && !c.reduction().empty();
     if (packsWeights) {
       if (const Tensor result = sumOverNarrowWeights(sum)) return result;
       if (const Tensor result = sumByDots(sum)) return result;
     }
-    c.rows() = withoutInnerGuards(builder, c, c.rows());
-    if (const Tensor result = packsWeights ? sumInPieces({builder, c, target}) : Tensor())
-      return result;
+    c.rows() = withoutInnerGuards(lowering, c, c.rows());
+    if (const Tensor result = packsWeights ? sumInBlocks({lowering, c}) : Tensor()) return result;
   }
-  const bool scattered = ir::estimateCount(c.reduction()) >= 256 &&
-                         estimate(c.domain[c.rank - 1]) > static_cast<double>(sum.width) &&
-                         c.reuseOf(c.columns()) >= 8 * kRowsToPack;
-  if (copies && (fixed || scattered || !c.columns().isContiguous(column)))
-    c.columns() = sum.packed(c.columns());
-  return sumPlainly(builder, c);
+  if (!packs) return sumPlainly(builder, c);
+  if (!fixed) c.isUsed = hasRows(c);
+  c.columns() = inPanels(builder, c, c.columns(), sum.width);
+  return sumPlainly(builder, c, sum.width);
 }
 
 }  // namespace ingot

@@ -5,40 +5,44 @@
 
 namespace ingot {
 
-/// Reads the operands as they are.
-Tensor sumPlainly(Builder& builder, const Contraction& c);
+/// In a body. See `accumulate` in ops.td.
+Scalar accumulate(Primitive product, Scalar lhs, Scalar rhs, Scalar total, int64_t panelWidth,
+                  bool smallFactors = false);
+
+/// Reads the operands as they are. The second lies in panels, unless `panelWidth` is 0.
+Tensor sumPlainly(Builder& builder, const Contraction& c, int64_t panelWidth = 0);
+/// In a body: one element of that.
+Scalar sumPlainlyAt(Builder& builder, const Contraction& c, int64_t panelWidth, ArrayRef<Dim> at);
 
 /// For vectors along the result's last axis. It packs the operands, and multiplies them in the
 /// narrowest form that they fit and that the target is fast at.
-Tensor sumInTiles(Builder& builder, Contraction c, Constness& constness,
-                  const Capabilities& target);
+Tensor sumInTiles(Lowering& lowering, Contraction c);
 
-/// Whether the target is fast at DotQuads with weights in that range.
-bool takesQuads(const Capabilities& target, Interval weights);
+/// Whether the target is fast at Dot4I8 with weights in that range.
+bool takesDot4(const Target& target, Interval weights);
 
-/// What the ways of multiplying have in common. Indices are for all axes of the domain.
+/// What the ways of multiplying packed weights have in common. Indices are for all axes of the
+/// domain.
 class TiledSum {
  public:
   /// Adds the terms at some indices to a total.
   using Step = function_ref<Scalar(Indices, Scalar)>;
 
-  TiledSum(Builder& into, Contraction contraction, const Capabilities& capabilities);
+  TiledSum(Lowering& within, Contraction contraction);
 
   size_t last() const { return c.domain.size() - 1; }
   Scalar load(const Access& access, ArrayRef<Dim> at) { return access.at(at).load(builder); }
   Access packed(const Access& access) { return inPanels(builder, c, access, width); }
 
   /// An i32 of `count` elements along the last axis, from `at` on, with the first in its low bits.
-  /// Where they are neighbours in memory, the code generator makes one load of them.
   Scalar loadWord(const Access& access, Indices at, int64_t count);
   /// Packed words of as many fields as the last axis is long. `field` gets an element's indices.
   Access wordsOf(const Access& access, function_ref<Scalar(Indices)> field);
-  /// With kSmallFactors where the target needs it.
-  Scalar dot(Primitive primitive, Scalar a, Scalar b, Scalar total);
+  Scalar accumulate(Primitive product, Scalar lhs, Scalar rhs, Scalar total);
 
+  Lowering& lowering;
   Builder& builder;
   Contraction c;
-  const Capabilities& target;
   /// Of a panel.
   int64_t width;
 };

@@ -67,6 +67,12 @@ Interval rangeOfScalar(mlir::Value value, int depth) {
   if (auto load = value.getDefiningOp<ir::LoadOp>()) return rangeOfAccess(Access::of(load), depth);
   if (auto literal = value.getDefiningOp<ir::LiteralOp>())
     return including(kEmpty, literal.getBits(), type);
+  if (auto op = value.getDefiningOp<ir::DequantizeOp>()) {
+    const Interval code = rangeOfScalar(op.getCode(), depth + 1),
+                   zero = rangeOfScalar(op.getZero(), depth + 1);
+    const Interval range{code.low - zero.high, code.high - zero.low};
+    return fits(range, type) ? range : whole;
+  }
   auto op = value.getDefiningOp<ir::ApplyOp>();
   if (!op || !isInteger(type) ||
       !llvm::is_contained({Convert, Add, Sub, And, ShiftRight}, op.getPrimitive()))

@@ -25,6 +25,8 @@ constexpr int64_t kTaps = Scheme::kTaps;
 // Costs: of transforming a vector of 32-bit elements, and of fetching one weight from memory. Both
 // are in cycles of one multiplier.
 constexpr double kTransformCost = 24, kFetchCost = 1.5;
+/// Unguarded floats pay with precision too, and so must be cheaper by this factor.
+constexpr double kInexactShare = 8.0 / 9;
 
 /// Of the divisors of a scheme with whole points, along both axes.
 uint32_t commonMultiple(const Scheme& scheme) {
@@ -73,20 +75,21 @@ std::optional<Convolution> recognize(const Contraction& c) {
 
 class Rewriter {
  public:
-  Rewriter(Builder& builder, const Contraction& c, Convolution roles, bool guarded)
-      : builder_(builder),
+  Rewriter(Lowering& lowering, const Contraction& c, Convolution roles, bool guarded)
+      : lowering_(lowering),
+        builder_(lowering.builder),
         c_(c),
         roles_(std::move(roles)),
         type_(ir::elementOf(c.operands[0].source)),
         guarded_(guarded) {}
 
   /// Whether some scheme is clearly cheaper than the plain sum.
-  bool choose(const Capabilities& target) {
+  bool choose(const CpuTarget& cpu) {
     const double batch = ir::estimateCount(sizes(roles_.batch));
     const double fetch =
-        kFetchCost * static_cast<double>(std::max<int64_t>(target.multiplierLanes, 8));
-    const double transform = kTransformCost * static_cast<double>(target.multiplierLanes) /
-                             static_cast<double>(target.lanes(F32));
+        kFetchCost * static_cast<double>(std::max<int64_t>(cpu.multiplierLanes, 8));
+    const double transform = kTransformCost * static_cast<double>(cpu.multiplierLanes) /
+                             static_cast<double>(cpu.isa->lanes(F32));
     const double inputShare = static_cast<double>(byteSize(transformedType())) / 4;
     auto cost = [&](int64_t side, int64_t products, Primitive multiplier, double overhead) {
       double tiles = batch;
@@ -94,12 +97,11 @@ class Rewriter {
       return static_cast<double>(products) *
              ((std::max(tiles, fetch) + fetch / 4) / productsIn(multiplier) + tiles * overhead);
     };
-    const Primitive multiplier = type_ == F32 ? Primitive::MulAdd : Primitive::DotPairs;
-    const bool quads = type_ == I32 && target.has(Primitive::DotQuads);
-    // Unguarded floats pay with precision too.
-    double best = (type_ == F32 && !guarded_ ? 0.8 : 0.9) *
-                  cost(1, kTaps * kTaps, quads ? Primitive::DotQuads : multiplier, 0);
-    if (target.ignoreCosts) best = INFINITY;
+    const Primitive multiplier = type_ == F32 ? Primitive::MulAdd : Primitive::Dot2I16;
+    const bool inBytes = type_ == I32 && lowering_.target.hasDot(Primitive::Dot4I8);
+    const double direct = cost(1, kTaps * kTaps, inBytes ? Primitive::Dot4I8 : multiplier, 0);
+    double best = lowering_.target.costs.winogradShare * direct;
+    if (type_ == F32 && !guarded_) best *= kInexactShare;
     // These four points lose about a third as much precision as 1, -1, 2 and -2 do.
     for (const Scheme& scheme :
          {Scheme{{1}}, type_ == F32 ? Scheme{{0.625, 1.5}} : Scheme{{1, 2}}}) {
@@ -111,15 +113,16 @@ class Rewriter {
     }
     for (const Dim& size : sizes(roles_.batch)) tiles_.push_back(size);
     if (scheme_.points.empty()) return false;
-    if (guarded_ && !target.ignoreCosts &&
-        !winograd_guard::isPromising(builder_, c_.operands[1], channels().value()))
+    // Where the guard fails, a tile costs the direct sum on top.
+    if (guarded_ && best + direct >= lowering_.target.costs.winogradShare * direct &&
+        !winograd_guard::isPromising(c_.operands[1], channels().value()))
       return false;
     for (const Dim& size : sizes(roles_.spatial))
       tiles_.push_back(ceilDiv(size, scheme_.outputs()));
     return true;
   }
 
-  Tensor rewrite(Constness& constness, const Capabilities& target) {
+  Tensor rewrite() {
     taps_ = filterTaps();
     const Tensors transformed = transformInput();
     const Tensor input = as(type_, transformed[0]);
@@ -131,7 +134,7 @@ class Rewriter {
     const Indices at = axesOf(products.domain);
     products.operands = {Access{input.value(), {at[0], at[1], at[3]}},
                          Access{filter.value(), {at[1], at[3], at[2]}}};
-    const Tensor sums = lowerContraction(builder_, products, constness, target);
+    const Tensor sums = lowerContraction(lowering_, products);
     Tensor trusted;
     if (guarded_) {
       const Shape shape = {product(tiles_), features()};
@@ -239,9 +242,8 @@ class Rewriter {
         builder_.empty({product(tiles_), points() + 1, channels()}, transformedType())};
     if (guarded_) targets.push_back(builder_.empty({product(tiles_), channels()}, F32));
     Access input = c_.operands[0];
-    if (input.guards.empty()) input.fill = 0;
     if (type_ == I32)
-      input = narrowed(builder_, input, fits(rangeOfElements(input), U8) ? U8 : I16);
+      input = narrowed(lowering_, input, fits(rangeOfElements(input), U8) ? U8 : I16);
     const int64_t side = scheme_.inputs();
     auto transformTile = [&](ArrayRef<Tensor> out, ArrayRef<Dim> at, const Dim& tile) {
       Scalars square(points());
@@ -361,10 +363,11 @@ class Rewriter {
       for (int64_t i = 0; i < side; ++i) storeRow(i, ArrayRef(square).slice(i * side, side));
     };
     const Tensor result = overTiles(builder_.empty(shape, type_), features(), finishTile)[0];
-    result.value().getDefiningOp()->setAttr(ir::kTiled, builder_.tensorOps().getUnitAttr());
+    result.value().getDefiningOp<ir::NestOp>().setStoresOnce(true);
     return result;
   }
 
+  Lowering& lowering_;
   Builder& builder_;
   const Contraction& c_;
   Convolution roles_;
@@ -379,20 +382,20 @@ class Rewriter {
 
 }  // namespace
 
-Tensor lowerByWinograd(Builder& builder, const Contraction& contraction, Constness& constness,
-                       const Capabilities& target) {
+Tensor lowerByWinograd(Lowering& lowering, const Contraction& contraction) {
+  const Target& target = lowering.target;
   const Access& filter = contraction.operands[1];
   const ElementType type = ir::elementOf(filter.source);
   // The transforms would multiply the errors of bf16.
   const bool suits =
-      type == F32 ? !target.roundsToBf16() : type == I32 && target.has(Primitive::DotPairs);
-  if (!target.winograd || !suits || constness.of(filter.source) == Settled::AtCall) return {};
+      type == F32 ? !lowering.roundsToBf16() : type == I32 && target.hasDot(Primitive::Dot2I16);
+  if (!target.cpu || !suits || !lowering.isFixed(filter)) return {};
   const std::optional<Convolution> roles = recognize(contraction);
   if (!roles) return {};
-  const bool guarded = type == F32 && !target.tradesAccuracy;
+  const bool guarded = type == F32 && !lowering.tradesAccuracy();
   if (guarded && !contraction.domain[roles->channels[0]].isConstant()) return {};
-  Rewriter rewriter(builder, contraction, *roles, guarded);
-  return rewriter.choose(target) ? rewriter.rewrite(constness, target) : Tensor();
+  Rewriter rewriter(lowering, contraction, *roles, guarded);
+  return rewriter.choose(*target.cpu) ? rewriter.rewrite() : Tensor();
 }
 
 }  // namespace ingot

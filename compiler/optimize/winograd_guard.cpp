@@ -1,6 +1,6 @@
 #include "compiler/optimize/winograd_guard.h"
 
-#include "compiler/optimize/dequantized.h"
+#include "compiler/optimize/encoding.h"
 
 namespace ingot::winograd_guard {
 namespace {
@@ -31,11 +31,10 @@ Scalar sumAlong(Builder& builder, const Dim& count, ElementType type,
 
 }  // namespace
 
-bool isPromising(Builder& builder, const Access& filter, int64_t channels) {
+bool isPromising(const Access& filter, int64_t channels) {
   if (channels < kFewestChannels) return false;
   // Many of the weights that come from a few bits are zero.
-  if (const auto narrow = asDequantized(builder, filter); narrow && narrow->hasIntegers())
-    return false;
+  if (const auto narrow = encodingOf(filter); narrow && narrow->hasIntegers()) return false;
   auto constant = filter.source.getDefiningOp<ir::ConstantOp>();
   if (!constant) return true;
   const Bytes bytes = constant.getBytes();

@@ -18,7 +18,7 @@
 namespace ingot::winograd_guard {
 
 /// False where it is plain when compiling that most tiles would be summed twice.
-bool isPromising(Builder& builder, const Access& filter, int64_t channels);
+bool isPromising(const Access& filter, int64_t channels);
 
 struct TileSizes {
   /// The largest size of the 16 inputs, or NaN if one is, and the sum of those of the inner four.

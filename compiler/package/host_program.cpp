@@ -209,7 +209,16 @@ class HostWriter {
     else
       prepareResults(nest);
 
-    const Launch& launch = launches_.at(nest);
+    const bool waits = std::exchange(owesBarrier_, false) || plan_.barriers.contains(nest);
+    for (const Launch& launch : launches_.at(nest)) {
+      if (launch.applies == 1) return dispatch(nest, launch, waits);
+      const uint32_t skip = r_.emit(Opcode::JumpIfZero, 0, r_.of(launch.applies));
+      r_.scoped([&] { dispatch(nest, launch, waits); });
+      r_.land(skip);
+    }
+  }
+
+  void dispatch(ir::NestOp nest, const Launch& launch, bool waits) {
     auto dispatch = std::make_unique<format::DispatchT>();
     dispatch->kernel = launch.kernel;
     for (const auto& [tensor, access] : launch.bindings)
@@ -218,7 +227,7 @@ class HostWriter {
     dispatch->tasks = r_.of(launch.tasks);
     dispatch->scratch = r_.of(launch.scratch);
     dispatch->operations = r_.of(launch.operations);
-    dispatch->barrier = std::exchange(owesBarrier_, false) || plan_.barriers.contains(nest);
+    dispatch->barrier = waits;
     dispatch->sources = sourcesOf(nest.getLoc());
     r_.emit(Opcode::Dispatch, out_.dispatches.size());
     out_.dispatches.push_back(std::move(dispatch));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/ir/program.h"
-#include "compiler/pipeline.h"
+#include "format/parameter_lookup.h"
 
 namespace ingot {
 

@@ -25,13 +25,14 @@ size_t countOps(mlir::Operation* op) {
   return count - 1;
 }
 
-bool isCostly(ir::MapOp map) {
-  return map
-      .walk([](ir::ApplyOp op) {
-        return isTranscendental(op.getPrimitive()) ? mlir::WalkResult::interrupt()
-                                                   : mlir::WalkResult::advance();
-      })
-      .wasInterrupted();
+bool isContraction(mlir::Operation* op) {
+  return mlir::isa<ir::MapOp>(op) &&
+         op->walk([](ir::AccumulateOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+}
+
+bool hasRole(mlir::Operation* op, ir::MapRole role) {
+  auto map = mlir::dyn_cast<ir::MapOp>(op);
+  return map && map.getRole() == role;
 }
 
 Indices withoutZeros(ArrayRef<Dim> indices) {
@@ -49,7 +50,7 @@ mlir::Operation* hoistedPlace(ir::LoadOp load) {
   const Access access = Access::of(load);
   mlir::Operation* place = load;
   while (auto loop = mlir::dyn_cast<ir::LoopOp>(place->getParentOp())) {
-    if (access.dependsOn(loop.getVariable()) ||
+    if (loop.getParallel() || access.dependsOn(loop.getVariable()) ||
         llvm::any_of(loop.getBody().getOps<ir::LetOp>(),
                      [&](ir::LetOp let) { return access.dependsOn(let.getVariable()); }) ||
         !access.isInRange())
@@ -74,7 +75,9 @@ llvm::SmallVector<Site> sitesOf(mlir::Value tensor) {
   llvm::DenseMap<std::pair<mlir::Block*, mlir::Attribute>, size_t> numbers;
   for (mlir::Operation* user : tensor.getUsers()) {
     auto load = mlir::dyn_cast<ir::LoadOp>(user);
-    if (!load || !load.getGuards().empty() || !load->getParentOfType<ir::NestOp>()) continue;
+    if (!load || !load.getGuards().empty() || load.getCount() != 1 ||
+        !load->getParentOfType<ir::NestOp>())
+      continue;
     mlir::Operation* place = hoistedPlace(load);
     const auto [entry, isNew] =
         numbers.try_emplace({place->getBlock(), load.getIndicesAttr()}, sites.size());
@@ -93,7 +96,8 @@ class Fuser {
   void visit(mlir::Block& block) {
     const std::vector<mlir::Operation*> ops = ir::snapshot(block);
     for (mlir::Operation* op : ops) {
-      if (op->hasAttr(ir::kContraction) || op->hasAttr(ir::kTiled)) epilogues_.insert(op);
+      auto nest = mlir::dyn_cast<ir::NestOp>(op);
+      if (nest ? nest.getStoresOnce() : isContraction(op)) epilogues_.insert(op);
       if (auto map = mlir::dyn_cast<ir::MapOp>(op)) classify(map);
     }
     for (mlir::Operation* op : llvm::reverse(ops)) {
@@ -125,7 +129,8 @@ class Fuser {
 
   /// Notes what the ops before it decide about a map.
   void classify(ir::MapOp map) {
-    if (map.getNumResults() != 1 || ir::hasControl(map) || map->hasAttr(ir::kPacking)) return;
+    if (map.getNumResults() != 1 || ir::hasControl(map) || hasRole(map, ir::MapRole::Packing))
+      return;
     size_t formulaOps = countOps(map);
     for (ir::LoadOp load : ir::loadsOf(map)) {
       mlir::Operation* source = load.getSource().getDefiningOp();
@@ -136,7 +141,7 @@ class Fuser {
           llvm::none_of(source->getUsers(), [&](mlir::Operation* user) {
             mlir::Operation* reader = user->getParentOp();
             return mlir::isa<ir::LoopOp>(reader) || user->getParentOfType<ir::NestOp>() ||
-                   (reader != map && reader->hasAttr(ir::kRecipe));
+                   (reader != map && hasRole(reader, ir::MapRole::Operand));
           }))
         epilogues_.insert(map);
     }
@@ -159,7 +164,7 @@ class Fuser {
   bool shouldInline(ir::MapOp map, ArrayRef<Site> sites) {
     ir::NestOp nest = sites[0].kernel();
     const Kernel& kernel = kernels_[nest];
-    if (nest->getBlock() != map->getBlock() || map->hasAttr(ir::kPacking) ||
+    if (nest->getBlock() != map->getBlock() || hasRole(map, ir::MapRole::Packing) ||
         kernel.ops + countOps(map) * sites.size() > kMaxKernelOps)
       return false;
     const Indices axes = withoutZeros(axesOf(nest.getDomain()));
@@ -186,15 +191,16 @@ class Fuser {
       }
       evaluations += perRow ? count / estimate(axes.back().asAtom()->extent()) : count;
     }
-    const double allowed =
-        isCostly(map) ? 1 : std::min(static_cast<double>(sites.size()), kMaxRecomputation);
+    const double allowed = ir::hasMathFunction(map)
+                               ? 1
+                               : std::min(static_cast<double>(sites.size()), kMaxRecomputation);
     return evaluations <= allowed * 1.01 * ir::estimateCount(ir::shapeOf(map.getResult(0)));
   }
 
   /// As a kernel of its own. What another kernel reads too has to be stored.
   bool canTakeInContraction(ir::MapOp map) const {
     auto isInKernel = [](mlir::Operation* user) { return user->getParentOfType<ir::NestOp>(); };
-    return map->hasAttr(ir::kContraction) || llvm::any_of(ir::loadsOf(map), [&](ir::LoadOp load) {
+    return isContraction(map) || llvm::any_of(ir::loadsOf(map), [&](ir::LoadOp load) {
              return epilogues_.contains(load.getSource().getDefiningOp()) &&
                     llvm::none_of(load.getSource().getUsers(), isInKernel);
            });
@@ -214,7 +220,7 @@ class Fuser {
     if (kernel.sources.empty()) kernel.sources.insert(nest.getLoc());
     if (!formulas_.contains(map)) kernel.sources.insert(map.getLoc());
     mlir::OpBuilder at(site.place);
-    if (map->hasAttr(ir::kContraction)) {
+    if (isContraction(map)) {
       // First, so that nothing else holds registers while its loops run.
       kernel.hasContraction = true;
       at.setInsertionPointToStart(&nest.getBody().front());
@@ -250,8 +256,7 @@ class Fuser {
                  llvm::zip(out, ir::inlineBody(builder_.scalarOps(), map.getBody(), at)))
               tensor.store(at, {builder_, element});
           });
-      kernels_[results[0].value().getDefiningOp()] = {countOps(map),
-                                                      map->hasAttr(ir::kContraction)};
+      kernels_[results[0].value().getDefiningOp()] = {countOps(map), isContraction(map)};
       for (auto [old, result] : llvm::zip(map.getResults(), results))
         old.replaceAllUsesWith(result.value());
     }
@@ -263,7 +268,7 @@ class Fuser {
 
   /// A nest that stores tiles takes in the elementwise kernel that reads them, once for each store.
   void lower(ir::NestOp tiled) {
-    if (!tiled->hasAttr(ir::kTiled) || tiled->use_empty()) return;
+    if (!tiled.getStoresOnce() || tiled->use_empty()) return;
     const mlir::Value result = tiled.getResult(0);
     const llvm::SmallVector<Site> sites = sitesOf(result);
     if (sites.size() != 1 || !result.hasNUses(sites[0].loads.size())) return;
@@ -333,8 +338,8 @@ class Fuser {
       Dim offset;
       for (const mlir::Value piece : concat.getPieces()) {
         const ArrayRef<Dim> shape = ir::shapeOf(piece);
-        result =
-            copy(Access{piece, axesOf(shape)}.resolved(), shape, result, concat.getAxis(), offset);
+        offset = builder_.abbreviate(offset);
+        result = copy(Access::whole(piece), shape, result, concat.getAxis(), offset);
         offset += shape[concat.getAxis()];
       }
       concat.replaceAllUsesWith(result.value());

@@ -2,22 +2,10 @@
 
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/access.h"
+#include "compiler/optimize/stage.h"
 
 namespace ingot {
 namespace {
-
-/// A smaller tensor stays in the caches as it is. One of dynamic size may be far beyond its
-/// estimate.
-constexpr double kLargeBytes = 4 << 20, kLargeEstimate = 256 << 10;
-/// With fewer blocks, threads could not share them evenly.
-constexpr double kFewestBlocks = 8;
-/// What all blocks of rows read stays in the cache up to this size.
-constexpr double kSharedBytes = 128 << 10;
-/// Beyond that, reading it again for each block pays if the rows are this many times as large.
-constexpr double kSharedRatio = 8;
-/// Rows in a block: the range for a size that divides their number, and otherwise a multiple of
-/// every tile's height.
-constexpr int64_t kFewestRows = 40, kMostRows = 64, kUsualRows = 48;
 
 /// The store of a nest that only gives each point of its one result a value.
 ir::StoreOp soleStoreOf(ir::NestOp nest) {
@@ -65,61 +53,57 @@ ir::NestOp nextStageOf(ir::NestOp nest) {
   return reader;
 }
 
-bool paysToJoin(ir::NestOp nest, ir::NestOp reader) {
+bool paysToJoin(ir::NestOp nest, ir::NestOp reader, const Costs::Stages& costs) {
   const ArrayRef<Dim> shape = nest.getDomain();
   const double bytes = estimate(ir::byteCount(nest.getResult(0)));
   const double batches = ir::estimateCount(shape.drop_back(2));
-  const double rows = estimate(shape[shape.size() - 2]);
-  return bytes >= (isStatic(shape) ? kLargeBytes : kLargeEstimate) && rows >= kFewestRows &&
-         batches * rows >= kFewestBlocks * kUsualRows &&
+  const Dim& rows = shape[shape.size() - 2];
+  // Such a tensor grows with the square of a length, however small it is likely to be.
+  if (!rows.isConstant() && !shape.back().isConstant() && estimate(rows) >= costs.fewestRows)
+    return true;
+  return bytes >= (isStatic(shape) ? costs.leastBytes : costs.leastEstimatedBytes) &&
+         estimate(rows) >= costs.fewestRows &&
+         batches * estimate(rows) >= costs.fewestBlocks * costs.usualRows &&
          std::max(sharedBytesOf(nest), sharedBytesOf(reader)) <=
-             std::max(kSharedBytes, bytes / batches / kSharedRatio);
+             std::max(costs.sharedBytes, bytes / batches / costs.sharedRatio);
 }
 
-int64_t rowsInBlock(const Dim& rows) {
-  for (int64_t count = kMostRows; count >= kFewestRows; --count)
-    if (mod(rows, count) == 0) return count;
-  return kUsualRows;
-}
-
-void join(Builder& builder, llvm::MutableArrayRef<ir::NestOp> stages, bool inSmallBlocks) {
+void joinChain(Builder& builder, llvm::MutableArrayRef<ir::NestOp> stages,
+               const Costs::Stages& costs) {
   ir::NestOp last = stages.back();
   builder.tensorOps().setInsertionPoint(last);
   builder.setLocation(builder.tensorOps().getFusedLoc(
       llvm::map_to_vector(stages, [](ir::NestOp stage) { return stage.getLoc(); })));
   Shape domain(last.getDomain().drop_back());
   const Dim rows = domain.back();
-  const int64_t height = inSmallBlocks ? 7 : rowsInBlock(rows);
+  const int64_t height = blockHeight(rows, ir::estimateCount(ArrayRef(domain).drop_back()), costs);
   domain.back() = ceilDiv(rows, height);
 
-  Tensors inits = {Tensor(builder, last.getInits()[0])};
-  for (ir::NestOp stage : stages.drop_back())
-    inits.push_back(
-        builder.empty({height, stage.getDomain().back()}, ir::elementOf(stage.getResult(0))));
-  const Tensors results = builder.nest(inits, domain, [&](ArrayRef<Tensor> out, ArrayRef<Dim> at) {
+  const Tensor init(builder, last.getInits()[0]);
+  const Tensors results = builder.nest(init, domain, [&](ArrayRef<Tensor> out, ArrayRef<Dim> at) {
     const Dim first = at.back() * height;
+    Tensors targets;
+    for (ir::NestOp nest : stages.drop_back())
+      targets.push_back(
+          scratch(builder, {height, nest.getDomain().back()}, ir::elementOf(nest.getResult(0))));
+    targets.push_back(out[0]);
     mlir::IRMapping copies;
-    for (auto [i, stage] : llvm::enumerate(stages)) {
-      const mlir::Value target = out[(i + 1) % stages.size()].value();
-      copies.map(stage.getBody().getArgument(0), target);
-      auto element = [&](ArrayRef<Dim> inner, ArrayRef<Scalar>) {
-        Indices axes(at);
-        axes.back() = first + inner[0];
-        axes.push_back(inner[1]);
-        ir::inlineBody(builder.scalarOps(), stage.getBody(), axes, copies);
-        return Scalars();
-      };
-      builder.loops({min(rows - first, height), stage.getDomain().back()}, {}, element);
-      copies.map(stage.getResult(0), target);
+    for (auto [nest, target] : llvm::zip(stages, targets)) {
+      copies.map(nest.getBody().getArgument(0), target.value());
+      stage(builder, min(rows - first, height), nest.getDomain().back(),
+            [&](const Dim& row, const Dim& column) {
+              ir::inlineBody(builder.scalarOps(), nest.getBody(),
+                             join({at.drop_back(), {first + row, column}}), copies);
+            });
+      copies.map(nest.getResult(0), target.value());
     }
-    for (const Tensor& local : out.drop_front())
+    for (const Tensor& local : ArrayRef(targets).drop_back())
       for (mlir::Operation* user : local.value().getUsers())
         llvm::TypeSwitch<mlir::Operation*>(user).Case<ir::LoadOp, ir::StoreOp>([&](auto access) {
           const ArrayRef<Dim> old = access.getIndices().take_back(2);
           access.setIndices(Indices{old[0] - first, old[1]});
         });
   });
-  results[0].value().getDefiningOp()->setAttr(ir::kLocalResults, builder.tensorOps().getUnitAttr());
   last.getResult(0).replaceAllUsesWith(results[0].value());
   for (ir::NestOp stage : llvm::reverse(stages)) {
     mlir::Operation* init = stage.getInits()[0].getDefiningOp();
@@ -130,14 +114,14 @@ void join(Builder& builder, llvm::MutableArrayRef<ir::NestOp> stages, bool inSma
 
 }  // namespace
 
-void joinStages(ir::Program& program, bool always) {
+void joinStages(ir::Program& program, const Costs::Stages& costs) {
   Builder builder(program);
   ir::forEachHostBlock(program, [&](mlir::Block& block) {
     // Each chain, under its last kernel.
     llvm::MapVector<mlir::Operation*, llvm::SmallVector<ir::NestOp>> chains;
     for (ir::NestOp nest : block.getOps<ir::NestOp>()) {
       const ir::NestOp next = nextStageOf(nest);
-      if (!next || chains.contains(next) || !(always || paysToJoin(nest, next))) continue;
+      if (!next || chains.contains(next) || !paysToJoin(nest, next, costs)) continue;
       llvm::SmallVector<ir::NestOp> chain = {nest};
       if (auto* earlier = chains.find(nest); earlier != chains.end())
         chain = std::exchange(earlier->second, {});
@@ -145,7 +129,7 @@ void joinStages(ir::Program& program, bool always) {
       chains[next] = std::move(chain);
     }
     for (auto& [last, chain] : chains)
-      if (!chain.empty()) join(builder, chain, always);
+      if (!chain.empty()) joinChain(builder, chain, costs);
   });
 }
 

@@ -10,11 +10,11 @@ namespace {
 constexpr int64_t kGuardBytes = 256;
 constexpr int64_t kPoison = 0xA5;
 
-/// In a body.
+/// In a body. `writer` is the location of the kernel at fault.
 void failUnless(Scalar condition, mlir::Location writer, const std::string& fault) {
   mlir::OpBuilder& ops = condition.builder().scalarOps();
-  ir::LetOp::create(ops, writer, cast(~condition, ElementType::I64).value(), Dim::variable(1))
-      ->setAttr(kFault, ops.getStringAttr(fault));
+  ir::LetOp::create(ops, writer, cast(~condition, ElementType::I64).value(), Dim::variable(1),
+                    ops.getStringAttr(fault));
 }
 
 /// A result with a guard is written in place, over the start of a longer tensor of bytes.
@@ -130,9 +130,9 @@ class Tracker {
     for (ir::LoadOp load : ir::loadsOf(nest)) {
       const mlir::Value source = storageOf(load.getSource()), flags = flags_.lookup(source);
       builder_.scalarOps().setInsertionPoint(load);
-      if (flags)
-        test(flags, linearize(load.getIndices(), ir::shapeOf(load.getSource())), load.getGuards(),
-             source.getLoc());
+      for (int64_t i = 0; flags && i < load.getCount(); ++i)
+        test(flags, linearize(load.getIndices(), ir::shapeOf(load.getSource())) + i,
+             load.getGuards(), source.getLoc());
     }
     for (ir::StoreOp store : stores) {
       builder_.scalarOps().setInsertionPoint(store);

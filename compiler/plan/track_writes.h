@@ -5,9 +5,6 @@
 
 namespace ingot {
 
-/// The text of a `let` that stands for such a test. Its location is that of the kernel at fault.
-inline constexpr llvm::StringLiteral kFault = "fault";
-
 /// Each kernel result that starts empty gets a tensor of flags, which its stores set, and poisoned
 /// bytes after its end, which must stay as they are. Those catch a store that is not where its
 /// emitter has said.

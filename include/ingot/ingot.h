@@ -154,9 +154,12 @@ typedef struct ingot_instance ingot_instance;
 typedef struct ingot_result ingot_result;
 
 /// A NULL `device` is "cpu". With `threads` at 0 there is one for each usable core. `parameters`
-/// may be NULL; files that are added to it later are not seen.
+/// may be NULL; files that are added to it later are not seen. Instances that are created with the
+/// same four arguments share their code and weights.
 ingot_error* ingot_instance_create(const ingot_module* module, const char* device, uint32_t threads,
                                    const ingot_parameters* parameters, ingot_instance** instance);
+/// An instance that shares the code and weights of `instance`, and starts with a copy of its state.
+ingot_error* ingot_instance_fork(ingot_instance* instance, ingot_instance** fork);
 void ingot_instance_free(ingot_instance* instance);
 /// Describes the instance's device, for people. Valid until `instance` is freed.
 const char* ingot_instance_device(const ingot_instance* instance);

@@ -208,6 +208,11 @@ class Instance {
       resultCounts_.push_back(module.signature(i).result_count);
   }
 
+  /// Shares the code and the weights, and starts with a copy of the state.
+  Instance fork() {
+    return {detail::create<ingot_instance>(ingot_instance_fork, handle_.get()), resultCounts_};
+  }
+
   std::string device() const { return ingot_instance_device(handle_.get()); }
   void seed(uint64_t value) { detail::check(ingot_instance_seed(handle_.get(), value)); }
 
@@ -234,6 +239,9 @@ class Instance {
   }
 
  private:
+  Instance(ingot_instance* handle, const std::vector<size_t>& resultCounts)
+      : handle_(handle), resultCounts_(resultCounts) {}
+
   template <typename Owner, typename Type>
   std::vector<Owner> callThrough(auto entry, size_t function, const auto& inputs,
                                  const CallOptions& options) {

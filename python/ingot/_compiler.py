@@ -9,10 +9,10 @@ from typing import Any, TypedDict, Unpack
 from ingot import _arrays, _program
 from ingot._cache import open_cache
 from ingot._files import PathLike
+from ingot._front_ends import write_source
 from ingot._model import Model, ModuleFile, Placement
 from ingot._parameters import Parameters, parameter_files, parameter_flags
 from ingot._references import Origin, with_shards
-from ingot._sources import write_source
 
 
 class Options(TypedDict, total=False):
@@ -27,6 +27,7 @@ class Options(TypedDict, total=False):
     specialize: Mapping[str, int]
     state: Mapping[str, str]
     triple: str
+    typical: Mapping[str, int | Sequence[int]]
 
 
 def _flags(options: Options) -> list[str]:
@@ -37,7 +38,9 @@ def _flags(options: Options) -> list[str]:
             raise TypeError(f"there is no option '{name}'; the compiler's are: {known}")
         flag = "--dim" if name == "dims" else f"--{name.replace('_', '-')}"
         if isinstance(value, Mapping):
-            flags += [f"{flag}={key}={each}" for key, each in sorted(value.items())]
+            for key, each in sorted(value.items()):
+                is_list = isinstance(each, Sequence) and not isinstance(each, str)
+                flags.append(f"{flag}={key}={','.join(map(str, each)) if is_list else each}")
         elif name == "dump_to" and value:
             flags.append(f"{flag}={Path(str(value)).absolute()}")
         elif value:

@@ -258,6 +258,12 @@ class Model:
     def profile(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return self._main.profile(*args, **kwargs)
 
+    def fork(self) -> "Model":
+        """A model that shares this one's code and weights, and starts with a copy of its state."""
+        other = Model(self._instance.file, self._instance.placement, self._origin)
+        other._instance.native = self._instance.open().fork()
+        return other
+
     def seed(self, seed: int) -> None:
         """Restarts the model's random ops: the same seed and calls give the same numbers."""
         if not 0 <= operator.index(seed) < 1 << 64:

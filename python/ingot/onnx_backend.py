@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-import ingot
-from ingot._model import is_available
+from ingot._compiler import compile
+from ingot._model import Model, is_available
 
 
 def _device(name: str) -> str:
@@ -16,7 +16,7 @@ def _device(name: str) -> str:
 
 
 class BackendRep(base.BackendRep):
-    def __init__(self, model: ingot.Model) -> None:
+    def __init__(self, model: Model) -> None:
         self.model = model
         self._outputs = base.namedtupledict("Outputs", [port.name for port in model.results])
 
@@ -33,7 +33,7 @@ class Backend(base.Backend):
         """Takes the options of `ingot.compile`."""
         # ONNX's test runner passes on its tolerances.
         options = {name: value for name, value in kwargs.items() if name not in ("rtol", "atol")}
-        return BackendRep(ingot.compile(model, device=_device(device), **options))
+        return BackendRep(compile(model, device=_device(device), **options))
 
     @classmethod
     def run_node(

@@ -84,6 +84,7 @@ class LoadedModule {
  public:
   using ParameterFiles = std::vector<std::pair<std::string, nb::bytes>>;
 
+  LoadedModule() = default;
   LoadedModule(const Module& module, const std::string& device, uint32_t threads,
                const ParameterFiles& files, bool allowUnused) {
     Parameters parameters;
@@ -114,6 +115,14 @@ class LoadedModule {
       arrays.append(arrayOf(tensor, owner));
     }
     return arrays;
+  }
+
+  std::unique_ptr<LoadedModule> fork() {
+    auto other = std::make_unique<LoadedModule>();
+    other->resultCounts_ = resultCounts_;
+    const WithoutGil unlocked;
+    other->instance_.reset(detail::create<ingot_instance>(ingot_instance_fork, instance_.get()));
+    return other;
   }
 
   void seed(uint64_t value) {
@@ -257,6 +266,7 @@ void define(nb::module_& scope) {
       .def(nb::init<const Module&, const std::string&, uint32_t,
                     const LoadedModule::ParameterFiles&, bool>())
       .def("call", &LoadedModule::call)
+      .def("fork", &LoadedModule::fork)
       .def("seed", &LoadedModule::seed)
       .def("upload", &LoadedModule::upload)
       .def("call_on_device", &LoadedModule::callOnDevice);

@@ -106,7 +106,7 @@ unsigned cgroupCoreLimit(const fs::path& membership, const fs::path& root) {
       std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
       std::ifstream(folder / "cpu.cfs_period_us") >> period;
     }
-    // Rounds down: a team that outruns its quota is frozen for the rest of the period.
+    // Rounds down: a pool that outruns its quota is frozen for the rest of the period.
     if (quota > 0 && period > 0) limit = std::clamp<int64_t>(quota / period, 1, limit);
   });
   return limit == INT_MAX ? 0 : limit;

@@ -17,6 +17,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import unquote
 
+import chromium
+
 HERE = Path(__file__).resolve().parent
 ARCHITECTURES = ["sm_80", "sm_90"]
 BROWSER_SECONDS = 1800
@@ -64,11 +66,9 @@ def check_wgsl(files):
         shaders = {str(file): file.read_text(encoding="utf-8") for file in files}
         Path(folder, "shaders.js").write_text(f"const shaders = {json.dumps(shaders)};")
         Path(folder, "page.html").write_text(PAGE)
-        command = ["chromium", "--headless", "--enable-unsafe-webgpu", "--enable-logging=stderr"]
-        command += ["--use-webgpu-adapter=swiftshader", f"--user-data-dir={folder}/profile"]
-        # It reaches no host.
-        command += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-        command += ["--no-proxy-server", *["--no-sandbox"] * (os.geteuid() == 0)]
+        command = ["chromium", "--headless", "--enable-logging=stderr"]
+        command += [*chromium.OFFLINE, *chromium.WEBGPU, f"--user-data-dir={folder}/profile"]
+        command += ["--no-sandbox"] * (os.geteuid() == 0)
         environment = {key: value for key, value in os.environ.items() if not key.startswith("VK_")}
         with subprocess.Popen(
             [*command, Path(folder, "page.html").as_uri()],

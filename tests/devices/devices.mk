@@ -19,7 +19,7 @@ unit-tests python-tests: export INGOT_SAVE_SHADERS = $(SHADERS)
 
 test: check-shaders
 check-shaders: devices
-	$(PYTHON) tests/devices/check_shaders.py "$(SHADERS)"
+	PYTHONPATH=tests $(PYTHON) tests/devices/check_shaders.py "$(SHADERS)"
 	@rm -r "$(SHADERS)"
 
 test-gpu: export INGOT_REAL_GPU = 1

@@ -28,6 +28,8 @@ foreign-tests: build-all $(addprefix serve-,$(QEMU_ARCHITECTURES))
 
 test-foreign: build python bench-models serve-aarch64 $(addprefix runtime-,$(QEMU_ARCHITECTURES))
 	$(PYTHON) -m pytest -q tests/foreign/test_emulated.py
+	cmake --build build -j $(JOBS) --target foreign_tests
+	build/bin/foreign_tests
 
 fuzz-foreign: build-all $(addprefix serve-,$(QEMU_ARCHITECTURES) wasm32)
 	build/bin/ingot-fuzz --triple=aarch64 --seed=$(SEED) --count=2000

@@ -1,4 +1,4 @@
-// `ingot-serve` for wasm32: the same talk as in wire.h, with the npm package in the given folder.
+// `ingot-serve` for wasm32: the protocol of wire.h, with the npm package in the given folder.
 import { readSync, writeSync } from "node:fs";
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";

@@ -6,7 +6,7 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(fuzzer OBJECT ${sources})
 target_link_libraries(fuzzer PUBLIC ingot_compiler ingot_values)
-target_precompile_headers(fuzzer REUSE_FROM ingot_compiler)
+target_precompile_headers(fuzzer REUSE_FROM ingot_ir)
 target_compile_options(fuzzer PRIVATE -O1)
 
 set_source_files_properties(remote.cpp PROPERTIES

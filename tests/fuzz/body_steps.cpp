@@ -10,12 +10,6 @@ bool isPlain(ElementType type) {
   return isCommonFloat(type) ? !isNarrowFloat(type) : isInteger(type) && bitWidth(type) >= 8;
 }
 
-Indices with(ArrayRef<Dim> indices, int64_t axis, const Dim& index) {
-  Indices result(indices);
-  result[axis] = index;
-  return result;
-}
-
 /// Sums along one axis up to a place that depends on another, or on data.
 Values raggedSumStep(Generator& g) {
   const Value x = g.operand({.type = isPlain, .minRank = 1});

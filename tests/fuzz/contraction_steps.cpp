@@ -2,6 +2,7 @@
 #include "compiler/builder/contractions.h"
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/quantize.h"
+#include "compiler/builder/reductions.h"
 #include "tests/fuzz/generator.h"
 
 namespace ingot::fuzz {
@@ -247,6 +248,42 @@ Values attentionStep(Generator& g) {
   return {approximated(attention(query.tensor, key.tensor, value.tensor, options))};
 }
 
+/// As exporters write it: two matmuls around a softmax, with any of a scale, a bias and a mask.
+Values writtenOutAttentionStep(Generator& g) {
+  Value query = g.operand({.type = isCommonFloat, .minRank = 2, .maxRank = 4});
+  if (std::isfinite(query.bound)) query = tamed(query);
+  Shape shape(query.shape());
+  const Dim keys = shape[shape.size() - 2] = g.dim(70);
+  const Value key = permutedPartner(g, shape, query.type(), 5);
+  if (g.dice.percent(30)) shape.back() = g.dim(40);
+  const Value value = permutedPartner(g, shape, query.type(), 5);
+  Generator::need(g.sizeOf(product(query.shape().drop_back()) * keys) < 100'000);
+
+  auto perScore = [&](ElementType type) {
+    const Shape sizes = {g.dice.percent(50) ? 1 : query.tensor.dim(-2), keys};
+    return g.fresh(sizes, type, g.contentsFor(type), 30).tensor;
+  };
+  Tensor scores = matmul(query.tensor, swapAxes(key.tensor, -1, -2));
+  if (g.dice.percent(60)) scores = scores * 0.125;
+  if (g.dice.percent(40)) scores = scores + perScore(query.type());
+  if (g.dice.percent(40)) scores = where(perScore(ElementType::Bool), scores, -INFINITY);
+  Tensor weights = softmax(scores, -1);
+  if (g.dice.percent(30)) weights = where(map(weights, isNaN), 0, weights);
+  return {approximated(matmul(weights, value.tensor))};
+}
+
+/// A matmul as the sum of a broadcast product.
+Values writtenOutMatmulStep(Generator& g) {
+  const Value x = factor(g, {.type = isCommonFloat, .minRank = 2, .maxRank = 3});
+  const Dim depth = x.tensor.dim(-1);
+  const Value w = permutedPartner(g, {depth, g.dim(40)}, x.type(), 50);
+  Generator::need(g.sizeOf(x.tensor.count() * w.tensor.dim(1)) < 200'000);
+  // A product that overflows by itself need not do so within an FMA.
+  Generator::need(x.bound * w.bound < 1e30);
+  const Tensor products = reshape(x.tensor, join({x.shape(), Dim(1)})) * w.tensor;
+  return {contracted(g, reduce(products, Reduction::Sum, -2), x, w, depth)};
+}
+
 constexpr auto kSteps = std::to_array<Step>({
     {"matmul", 14, matmulStep},
     {"einsum", 4, einsumStep},
@@ -256,6 +293,8 @@ constexpr auto kSteps = std::to_array<Step>({
     {"quantized", 9, quantizedStep},
     {"quantize", 3, quantizeStep},
     {"attention", 5, attentionStep},
+    {"written-out attention", 3, writtenOutAttentionStep},
+    {"written-out matmul", 1, writtenOutMatmulStep},
 });
 
 }  // namespace

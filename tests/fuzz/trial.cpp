@@ -2,17 +2,21 @@
 
 #include <llvm/Support/Parallel.h>
 #include <llvm/Support/Signals.h>
+#include <llvm/Support/xxhash.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "compiler/codegen/cpu/schedule.h"
 #include "compiler/diagnose/comparison.h"
 #include "compiler/diagnose/isolation.h"
 #include "compiler/import/specialize.h"
+#include "compiler/import/typical_sizes.h"
 #include "compiler/lowering.h"
 #include "compiler/package/parameters.h"
 #include "reference/interpreter.h"
 #include "runtime/instance.h"
 #include "runtime/system.h"
+#include "tests/compiler/steering.h"
 #include "tests/fuzz/guarded.h"
 #include "tests/fuzz/remote.h"
 
@@ -24,17 +28,42 @@ constexpr int kCalls = 3;
 constexpr size_t kMostNoisyRuns = 512;
 constexpr rlim_t kSecondsOfCpu = 60;
 
-CompileOptions randomOptions(Dice& dice) {
+/// Changes only what leaves a schedule valid.
+void vary(cpu::Schedule& schedule, Dice& dice) {
+  for (cpu::Schedule& stage : schedule.stages) vary(stage, dice);
+  for (auto& [axis, trips] : schedule.blockedLoops) trips = dice.between(1, 8);
+  if (!schedule.columnAxis || !schedule.stages.empty()) return;
+  schedule.grain = dice.between(1, 3);
+  if (!schedule.prefetched) schedule.tilesPerRun = dice.between(0, 2);
+  if (schedule.rowAxes.empty()) return;
+  schedule.rows = dice.between(1, schedule.rows);
+  schedule.tilesPerGroup = dice.between(0, 4);
+  schedule.groupsFirst = dice.percent(50);
+}
+
+/// Says in `summary` what it chose that a CompileOptions does not show.
+CompileOptions randomOptions(Dice& dice, bool isForCpu, bool isNative, std::string& summary) {
   CompileOptions options;
   // The baseline and AVX-512's tiles without its registers take LLVM two or three times as long.
   const std::string_view cpu =
       dice.percent(15) ? "x86-64" : dice.oneOf({"host", "host", "x86-64-v3", "haswell"});
   if (runtime::cpuArchitecture() == "x86_64" && runtime::cpuHasFeature("avx2")) options.cpu = cpu;
-  if (dice.percent(20) && cpu != "x86-64") options.vectorBytes = 64;
+  const bool isWide = dice.percent(20) && cpu != "x86-64" && isNative;
   options.checked = dice.percent(12);
-  options.ignoreCosts = dice.percent(50);
-  if (dice.percent(40)) options.scheduleSeed = dice.bits();
-  return options;
+  if (dice.percent(50)) options.adjustTarget = ignoreCosts;
+  const uint64_t seed = dice.percent(40) ? dice.bits() : 0;
+  summary =
+      fmt::format("wide={} ignoreCosts={} varied={}", isWide, !!options.adjustTarget, seed != 0);
+  if (seed != 0 && isForCpu)
+    options.reschedule = [seed](const std::string& text) {
+      cpu::Schedule schedule = cpu::Schedule::parse(text);
+      Dice own(scramble(seed, llvm::xxh3_64bits(text)));
+      vary(schedule, own);
+      return schedule.str();
+    };
+  else if (seed != 0)
+    options.reschedule = std::identity();
+  return withVectorsOf(isWide ? 64 : 0, options);
 }
 
 /// Makes the options those for another architecture, with any of its optional features.
@@ -55,24 +84,37 @@ void specializeFor(ir::Program& program, ArrayRef<HostTensor> inputs, Dice& dice
   specialize(builder, sizes);
 }
 
+/// Typical sizes change the code, and must not change the results.
+void tuneForAnySizes(ir::Program& program, Dice& dice) {
+  std::map<std::string, std::vector<int64_t>> sizes;
+  for (const mlir::Value port : program.functions[0].getBody().getArguments())
+    for (const Dim& size : ir::shapeOf(port))
+      if (!size.isConstant()) sizes[size.str()].push_back(dice.oneOf({1, 2, 5, 40, 3000}));
+  setTypicalSizes(program, sizes);
+}
+
 Verdict judge(const Recipe& recipe, const TrialOptions& options) {
   ir::Program source;
   const Generator generator(source, recipe);
   ir::Program program = copyOf(source);
   Dice dice(scramble(recipe.seed, -1));
-  CompileOptions compile = randomOptions(dice);
+  std::string summary;
+  CompileOptions compile =
+      randomOptions(dice, options.device == "cpu", options.triple.empty(), summary);
   if (!options.triple.empty()) retarget(compile, options.triple, dice);
   compile.dumpTo = options.dumpTo;
   compile.targets = {options.device.substr(0, options.device.find(':'))};
   const auto threads = static_cast<unsigned>(dice.between(1, 3));
   if (options.show) {
-    fmt::print("  --cpu={} --threads={} checked={} vectorBytes={} ignoreCosts={} varied={}\n{}",
-               compile.cpu, threads, compile.checked, compile.vectorBytes, compile.ignoreCosts,
-               compile.scheduleSeed != 0, generator.summary());
+    fmt::print("  --cpu={} --threads={} checked={} {}\n{}", compile.cpu, threads, compile.checked,
+               summary, generator.summary());
     std::fflush(stdout);
   }
   ir::verify(source, "building");
-  if (dice.percent(10)) specializeFor(program, generator.inputsOfCall(0), dice);
+  if (dice.percent(10))
+    specializeFor(program, generator.inputsOfCall(0), dice);
+  else if (dice.percent(20))
+    tuneForAnySizes(program, dice);
 
   const auto parameters = std::bind_front(&Generator::parameter, &generator);
   reference::Interpreter interpreter(source, parameters);

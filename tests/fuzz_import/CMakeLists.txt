@@ -17,7 +17,7 @@ add_library(import_trial OBJECT EXCLUDE_FROM_ALL import_trial.cpp)
 target_compile_options(import_trial PRIVATE -O1)
 foreach(library watched_importers import_trial)
   target_link_libraries(${library} PUBLIC ingot_compiler ingot_runtime)
-  target_precompile_headers(${library} REUSE_FROM ingot_compiler)
+  target_precompile_headers(${library} REUSE_FROM ingot_ir)
 endforeach()
 
 foreach(format mlir onnx)

@@ -51,7 +51,7 @@ def test_a_mask_broadcasts_against_scores(check, sizes):
 def test_scores_are_read_in_order_when_the_values_need_their_length(run, ingot, tmp_path):
     onnx.save(ATTENTION, tmp_path / "model.onnx")
     ingot("compile", "model.onnx", "-o", "model.ingot", "--dump-to=dump")
-    assert "ingot.define" not in (tmp_path / "dump/1-imported.mlir").read_text()
+    assert "define" not in (tmp_path / "dump/1-imported.ir").read_text()
     with pytest.raises(AssertionError, match="size 3 cannot be broadcast"):
         run(ATTENTION, [floats(1, 8), floats(0, 8), floats(3)])
 

@@ -180,6 +180,15 @@ def test_a_failure_inside_the_model_is_an_exception():
     assert model(A[0], 2) == 2
 
 
+def test_a_fork_starts_with_a_copy_of_the_state():
+    model = ingot.compile(COUNTER)
+    model["add"](2)
+    fork = model.fork()
+    assert [model["add"](1), fork["add"](10), model["add"](1)] == [3, 12, 4]
+    del model
+    assert fork["add"](1) == 13
+
+
 def test_functions_share_a_state_that_copies_do_not():
     model = ingot.compile(COUNTER)
     assert list(model) == ["add", "reset"]

@@ -42,8 +42,6 @@ class EveryDriver : public testing::TestWithParam<std::string> {
   std::shared_ptr<Device> device = openDevice(GetParam(), 2);
   std::vector<std::byte> pattern = std::vector<std::byte>(kSize);
   std::array<Buffer, 3> buffers;
-  std::shared_ptr<Fence> gate = std::make_shared<Fence>();
-  std::shared_ptr<Fence> done = std::make_shared<Fence>();
 };
 
 INSTANTIATE_TEST_SUITE_P(Drivers, EveryDriver, testing::ValuesIn(testedDevices()), kNameOfDevice);
@@ -111,35 +109,6 @@ TEST_P(EveryDriver, OrdersCopiesWithBarriers) {
   addCopy(list, 1, 2);
   device->run(list);
   EXPECT_TRUE(holdsPattern(2));
-}
-
-TEST_P(EveryDriver, RunsSubmissionsInOrderOnceTheirFenceIsReached) {
-  CommandList first;
-  CommandList second;
-  addCopy(first, 0, 1);
-  addCopy(second, 1, 2);
-  device->submit(first, {gate, 2}, {done, 1});
-  device->submit(second, {}, {done, 2});
-  gate->signal(1);
-  EXPECT_FALSE(done->wait(1, 20ms));
-  gate->signal(2);
-  EXPECT_TRUE(done->wait(2));
-  EXPECT_TRUE(holdsPattern(2));
-}
-
-TEST_P(EveryDriver, PassesAFailureOnToTheNextFence) {
-  CommandList list;
-  addCopy(list, 0, 1);
-  device->submit(list, {gate, 1}, {done, 1});
-  gate->setFailed("the producer broke");
-  EXPECT_ERROR(done->wait(1), "the producer broke");
-  EXPECT_EQ(done->value(), 0);
-}
-
-TEST(WorkQueue, CancelsWorkThatStillWaitsWhenItEnds) {
-  const auto done = std::make_shared<Fence>();
-  WorkQueue().push({std::make_shared<Fence>(), 1}, [] { FAIL(); }, {done, 1});
-  EXPECT_ERROR(done->wait(1), "cancelled");
 }
 
 TEST(OpenDevice, ListsTheDriversWhenOneIsUnknown) {

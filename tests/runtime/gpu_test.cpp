@@ -75,7 +75,9 @@ class EveryGpu : public testing::TestWithParam<std::string> {
     device = deviceOn(std::move(watched));
   }
 
-  Instance start() const { return {Module::load(module.file(), "sample"), device, {}}; }
+  Instance start() const {
+    return Instance(std::make_shared<Executable>(Module::load(module.file(), "sample"), device));
+  }
 
   static Numbers call(Instance& instance, size_t function, const Numbers& input) {
     return numbersOf(instance.call(function, {{tensorOf(input)}})[0]);
@@ -193,11 +195,11 @@ TEST_P(EveryGpu, ReportsCodeThatDoesNotCompileAndGoesOn) {
 }
 
 TEST_P(EveryGpu, RefusesDispatchesThatBreakItsRulesAndGoesOn) {
-  const std::unique_ptr<Executable> executable = device->load(module.variant());
+  const std::unique_ptr<Code> code = device->load(module.variant());
   const Buffer x = device->allocate(1024);
   const Buffer y = device->allocate(1024);
   const auto reverse = [&](const std::function<void(CommandList&)>& change) {
-    CommandList list = {executable.get(),
+    CommandList list = {code.get(),
                         {{.kernel = Reversing, .tasks = 2}},
                         {{x.handle, 256, 16}, {y.handle, 512, 16, format::Access::Write}},
                         {2}};

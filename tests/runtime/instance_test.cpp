@@ -27,9 +27,9 @@ Numbers counting(size_t length, int64_t first = 0) {
 
 class Call : public testing::TestWithParam<std::string> {
  protected:
-  Instance start(const ModuleWriter& module,
-                 decltype(InstanceOptions::parameters) parameters = {}) const {
-    return {Module::load(module.file(), "sample"), device, std::move(parameters)};
+  Instance start(const ModuleWriter& module, ParameterLookup parameters = {}) const {
+    return Instance(std::make_shared<Executable>(Module::load(module.file(), "sample"), device,
+                                                 std::move(parameters)));
   }
 
   /// Host arithmetic shows only in sizes, so this returns a vector of 100 + (x op y) elements.
@@ -93,6 +93,17 @@ TEST_P(Call, KeepsGlobalsForEachInstance) {
   EXPECT_EQ(call(first, Accumulate, {1, 2}), Numbers({1, 2}));
   EXPECT_EQ(call(first, Accumulate, {1, 2}), Numbers({2, 4}));
   EXPECT_EQ(call(second, Accumulate, {2, 0}), Numbers({2, 0}));
+}
+
+TEST_P(Call, OfAForkStartsFromACopyOfTheState) {
+  std::optional<Instance> parent;
+  parent.emplace(std::make_shared<Executable>(
+      Module::load(sampleModule(GetParam()).file(), "sample"), device));
+  call(*parent, Accumulate, {1, 2});
+  Instance fork(Instance::ForkOf{*parent});
+  EXPECT_EQ(call(*parent, Accumulate, {1, 0}), Numbers({2, 2}));
+  parent.reset();
+  EXPECT_EQ(call(fork, Accumulate, {0, 1}), Numbers({1, 3}));
 }
 
 TEST_P(Call, ThatFailsChangesNothing) {
@@ -255,7 +266,8 @@ TEST(Instance, KeepsItsMemoryFlatWhileShapesChange) {
   constexpr size_t kMaxLength = 1000;
   const auto device = std::make_shared<SeparateDevice>(1);
   {
-    Instance instance(Module::load(sampleModule().file(), "sample"), device, {});
+    Instance instance(
+        std::make_shared<Executable>(Module::load(sampleModule().file(), "sample"), device));
     callFromEightThreads(instance, kMaxLength);
     // Each of 8 threads holds at most 4 vectors. A buffer for each shape would take 20 times more.
     EXPECT_LT(device->used, 4 * (8 * 4 * kMaxLength * sizeof(int64_t)));
@@ -265,7 +277,8 @@ TEST(Instance, KeepsItsMemoryFlatWhileShapesChange) {
 
 TEST(Instance, WorksAgainAfterRunningOutOfMemory) {
   const auto device = std::make_shared<SeparateDevice>(1);
-  Instance instance(Module::load(sampleModule().file(), "sample"), device, {});
+  Instance instance(
+      std::make_shared<Executable>(Module::load(sampleModule().file(), "sample"), device));
   device->capacity = 100'000;
   EXPECT_ERROR(call(instance, Chain, counting(5000)), "out of memory");
   // This fits only if the idle buffers of the failed call are given up.

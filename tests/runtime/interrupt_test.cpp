@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "runtime/drivers/cpu/thread_team.h"
+#include "runtime/drivers/cpu/thread_pool.h"
 #include "runtime/instance.h"
 #include "tests/runtime/expect_error.h"
 #include "tests/runtime/module_writer.h"
@@ -101,7 +101,7 @@ TEST(InterruptedTeam, StopsBetweenTheTasksOfOneJob) {
   for (unsigned size : {1, 3}) {
     const Interrupt interrupt(Interrupt::Clock::now() + 5ms);
     const Job job = {kernel, nullptr, nullptr, int64_t{1} << 60, false, 1e9};
-    EXPECT_EQ(ThreadTeam(size).run({&job, 1}, 0).value().status, ThreadTeam::kInterrupted);
+    EXPECT_EQ(ThreadPool(size).run({&job, 1}, 0).value().status, ThreadPool::kInterrupted);
   }
 }
 
@@ -113,13 +113,13 @@ TEST(InterruptedTeam, StopsAWorkerWhileTheCallerHasNothingToDo) {
     if (!isCaller) workerStarted = true;
     while (!workerStarted) std::this_thread::yield();
     int32_t status = 0;
-    while (!isCaller && status == 0) status = ThreadTeam::pollFromKernel();
+    while (!isCaller && status == 0) status = ThreadPool::pollFromKernel();
     return status;
   };
   int queries = 0;
   const Interrupt interrupt({}, [&] { return workerStarted && ++queries == 3; });
   const Job job = {kernel, nullptr, nullptr, 2, false};
-  EXPECT_EQ(ThreadTeam(2).run({&job, 1}, 0).value().status, ThreadTeam::kInterrupted);
+  EXPECT_EQ(ThreadPool(2).run({&job, 1}, 0).value().status, ThreadPool::kInterrupted);
 }
 
 bool holdsInChild(const std::function<bool()>& condition) {

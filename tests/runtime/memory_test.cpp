@@ -40,7 +40,7 @@ class PooledMemory : public testing::Test {
   }
 
   std::shared_ptr<SeparateDevice> device = std::make_shared<SeparateDevice>(1);
-  Instance instance{module(), device, {}};
+  Instance instance{std::make_shared<Executable>(module(), device)};
 };
 
 TEST_F(PooledMemory, OfOneHugeCallIsGivenBackAtOnce) {
@@ -73,9 +73,38 @@ TEST(Instance, FreesConstantsThatOnlyItsInitializerReads) {
   main.result(main.global(doubled));
 
   const auto device = std::make_shared<SeparateDevice>(1);
-  Instance instance(Module::load(writer.file(), "sample"), device, {});
+  Instance instance(std::make_shared<Executable>(Module::load(writer.file(), "sample"), device));
   EXPECT_LT(device->used, (sizeof(int64_t) << 14) * 3 / 2);
   EXPECT_EQ(numbersOf(instance.call(3, {})[0]), Numbers(1 << 14, 6));
+}
+
+TEST(Instance, SharesPreparedWeightsAndStartsFromTheInitialState) {
+  constexpr size_t kCount = 1 << 14, kBytes = kCount * sizeof(int64_t);
+  ModuleWriter writer = sampleModule();
+  const uint32_t packed = writer.global("packed"), state = writer.global("state");
+  FunctionWriter initializer = writer.initializer();
+  for (const auto [global, count] : {std::pair(packed, kCount), std::pair(state, size_t{2})}) {
+    const Vector weights = initializer.constant(writer.constant(Numbers(count, 3)), count);
+    const Vector sum = initializer.map(Adding, {weights, weights}, weights.length);
+    initializer.emit(Opcode::SetGlobal, sum.slot, global, sum.length);
+  }
+  FunctionWriter main = writer.function("main");
+  const Vector old = main.global(state);
+  const Vector next = main.map(Adding, {old, main.global(packed)}, old.length);
+  main.emit(Opcode::SetGlobal, next.slot, state, next.length);
+  main.result(next);
+
+  const auto device = std::make_shared<SeparateDevice>(1);
+  const auto executable =
+      std::make_shared<Executable>(Module::load(writer.file(), "sample"), device);
+  std::deque<Instance> instances;
+  for (int i = 0; i < 8; ++i) {
+    Instance& instance = instances.emplace_back(executable);
+    EXPECT_EQ(numbersOf(instance.call(3, {})[0]), Numbers(2, 12));
+    EXPECT_EQ(numbersOf(instances.emplace_back(Instance::ForkOf{instance}).call(3, {})[0]),
+              Numbers(2, 18));
+  }
+  EXPECT_LT(device->used, kBytes * 3 / 2);
 }
 
 class Files : public testing::Test {

@@ -5,7 +5,7 @@
 
 #include <ingot/ingot.h>
 
-#include "runtime/drivers/cpu/thread_team.h"
+#include "runtime/drivers/cpu/thread_pool.h"
 #include "tests/runtime/module_writer.h"
 
 namespace ingot::runtime {
@@ -58,9 +58,9 @@ void timeBarrier(int64_t threads) {
   std::atomic<int64_t> arrivals = 0;
   void* const binding = &arrivals;
   const std::vector<Job> jobs(20, {meet, &binding, &threads, threads, true});
-  ThreadTeam team(threads);
+  ThreadPool pool(threads);
   fmt::print("a barrier that {} threads take part in: {:.0f} ns\n", threads,
-             leastNanoseconds([&] { team.run(jobs, 0); }) / static_cast<double>(jobs.size()));
+             leastNanoseconds([&] { pool.run(jobs, 0); }) / static_cast<double>(jobs.size()));
 }
 
 }  // namespace

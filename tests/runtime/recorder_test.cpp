@@ -19,8 +19,8 @@ class ListeningDevice : public SeparateDevice {
 TEST(Recorder, ReusesABufferOnlyAfterTheCommandsThatUsedIt) {
   const auto device = std::make_shared<ListeningDevice>();
   const auto pool = std::make_shared<BufferPool>(device);
-  const Executable executable;
-  Recorder recorder(*device, executable, *pool);
+  const Code code;
+  Recorder recorder(*device, code, *pool);
   Block* block = nullptr;
   for (int kernel = 0; kernel < 2; ++kernel) {
     recorder.allocate(block, 64);

@@ -1,4 +1,4 @@
-// A device that behaves as a GPU does: it has a limited memory of its own, and only a queue.
+// A device that behaves as a GPU does: it has a limited memory of its own.
 #pragma once
 
 #include <atomic>
@@ -31,12 +31,10 @@ class SeparateDevice : public Device {
   void read(Buffer buffer, size_t offset, std::span<std::byte> destination) override {
     cpu_->read(buffer, offset, destination);
   }
-  std::unique_ptr<Executable> load(const format::VariantT& variant) override {
+  std::unique_ptr<Code> load(const format::VariantT& variant) override {
     return cpu_->load(variant);
   }
-  void submit(const CommandList& commands, FencePoint wait, FencePoint signal) override {
-    cpu_->submit(commands, std::move(wait), std::move(signal));
-  }
+  void run(const CommandList& commands) override { cpu_->run(commands); }
 
   /// In bytes.
   size_t capacity = SIZE_MAX / 2;

@@ -1,4 +1,4 @@
-"""Sizes beyond 32 bits, and graphs that are very deep. Large inputs are sparse files."""
+"""Sizes beyond 32 bits, and graphs that are very deep or wide. Large inputs are sparse files."""
 
 import shutil
 
@@ -96,3 +96,33 @@ def test_ten_times_the_depth_takes_at_most_twelve_times_as_long(cpu_seconds, tmp
     shallow, deep = seconds(100), seconds(1000)
     print(f"\n{kind}, {rows} rows: {shallow:.2f} s and {deep:.2f} s, {deep / shallow:.1f} times")
     assert deep < 12 * shallow
+
+
+# Each makes `y{n}` from `x`. All of them are then joined by the op at the end.
+BRANCHES = {
+    "layers": ("a{n} = MatMul(x, w{n}) y{n} = Relu(a{n})", "Sum"),
+    "pieces": ("y{n} = Mul(x, w{n})", "Concat <axis = 0>"),
+    "slices": ("y{n} = Slice(x, from{n}, end, axis)", "Concat <axis = 0>"),
+}
+
+
+@pytest.mark.parametrize("rows", ["4096", "rows"])
+@pytest.mark.parametrize("kind", BRANCHES)
+def test_ten_times_the_width_takes_at_most_twelve_times_as_long(cpu_seconds, tmp_path, kind, rows):
+    branch, join = BRANCHES[kind]
+
+    def seconds(width):
+        nodes = " ".join(branch.format(n=n) for n in range(width))
+        last = f"y = {join} ({', '.join(f'y{n}' for n in range(width))})"
+        model = parse(f"wide (float[{rows}, 32] x) => (y) {{ {nodes} {last} }}")
+        arrays = {"end": np.array([-1]), "axis": np.array([0])}
+        for n in range(width):
+            arrays[f"w{n}"] = np.full((32, 32) if kind == "layers" else 32, n, np.float32)
+            arrays[f"from{n}"] = np.array([-2 - n % 7])
+        model.graph.initializer.extend(map(onnx.numpy_helper.from_array, arrays.values(), arrays))
+        onnx.save(model, tmp_path / "model.onnx")
+        return cpu_seconds("compile", "model.onnx", "-o", "model.ingot")
+
+    narrow, wide = seconds(100), seconds(1000)
+    print(f"\n{kind}, {rows} rows: {narrow:.2f} s and {wide:.2f} s, {wide / narrow:.1f} times")
+    assert wide < 12 * narrow

@@ -19,7 +19,7 @@ def test_the_best_variant_that_fits_is_run(ingot):
     def lanes(without):
         flags = ["--runs=1", "--warmup=0", "--profile", "--json"]
         report = ingot("bench", "m", *flags, env=os.environ | {"INGOT_CPU_FEATURES": without})
-        return max(map(int, re.findall(r"tile \d+x\d+x(\d+)", report)))
+        return max(map(int, re.findall(r"tile=\d+,\d+,(\d+)", report)))
 
     assert lanes("-avx512f") == 8
     assert lanes("-avx512f,-avx2") == 4

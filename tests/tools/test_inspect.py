@@ -27,7 +27,8 @@ def test_a_profile_must_be_the_modules_own(ingot, tmp_path):
         (tmp_path / "p.json").write_text(profile, encoding, newline="\r\n")
         ingot(*flags)
     page = (tmp_path / "page.html").read_text()
-    assert all(dispatch["ms"] > 0 for dispatch in function_in(page)["dispatches"])
+    times = [each["ms"] for each in function_in(page)["dispatches"] if "ms" in each]
+    assert times == [row["ms"] for row in json.loads(profile)["profile"]]
 
     for text, message in [
         (profile.replace('"kernel": "', '"kernel": "other'), "the profile of another module"),

@@ -31,8 +31,8 @@ def contents(ingot, tmp_path):
     (tmp_path / "soft").symlink_to("add.mlir")
     (tmp_path / "hard").hardlink_to(tmp_path / "add.mlir")
     (tmp_path / "dump").mkdir()
-    (tmp_path / "dump/1-imported.mlir").symlink_to("../x.npy")
-    (tmp_path / "dump/2-laid-out.mlir").symlink_to("../add.mlir")
+    (tmp_path / "dump/1-imported.ir").symlink_to("../x.npy")
+    (tmp_path / "dump/2-raised.ir").symlink_to("../add.mlir")
     return lambda: {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()}
 
 

@@ -91,12 +91,12 @@ def test_what_is_no_fault_of_a_kernel_is_a_plain_error(ingot, model, tmp_path):
 def test_a_crash_of_the_compiler_leaves_a_reproducer(ingot, model, tmp_path):
     # The compiler waits at the first of these until it is read, and then at the second.
     (tmp_path / "dump").mkdir()
-    for stage in ("1-imported", "2-laid-out"):
-        os.mkfifo(tmp_path / f"dump/{stage}.mlir")
+    for stage in ("1-imported", "2-raised"):
+        os.mkfifo(tmp_path / f"dump/{stage}.ir")
     command = [ingot.program, "compile", model, "-o", "out", "--dump-to=dump"]
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     process = subprocess.Popen(command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE)
-    (tmp_path / "dump/1-imported.mlir").read_text()
+    (tmp_path / "dump/1-imported.ir").read_text()
     process.send_signal(signal.SIGSEGV)
     message = process.communicate()[1].decode()
     assert process.returncode == 1

@@ -6,19 +6,16 @@ The models come from `make bench-models`. With SCREENSHOTS=FOLDER, the demo's pi
 import functools
 import http.server
 import os
-import shutil
 import threading
 from pathlib import Path
 
 import catalog
+import chromium
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 PACKAGE = Path(__file__).resolve().parents[2] / "build-wasm32/web/package"
-# The browser has nothing to ask of any other host, or of the desktop.
-OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
-NO_BUS = {"DBUS_SESSION_BUS_ADDRESS": "disabled:", "DBUS_SYSTEM_BUS_ADDRESS": "disabled:"}
 PATIENCE = 900_000
 expect.set_options(timeout=PATIENCE / 10)
 
@@ -43,17 +40,7 @@ class Files(http.server.SimpleHTTPRequestHandler):
 def browsers():
     """Gives Chromium with WebGPU, or without it."""
     with sync_playwright() as playwright:
-
-        @functools.cache
-        def launch(webgpu):
-            flags = ["--enable-unsafe-webgpu", "--disable-gpu-watchdog"] if webgpu else []
-            return playwright.chromium.launch(
-                executable_path=shutil.which("chromium"),
-                args=OFFLINE + flags,
-                env=os.environ | NO_BUS,
-            )
-
-        yield launch
+        yield functools.cache(functools.partial(chromium.launch, playwright))
 
 
 @pytest.fixture

@@ -42,7 +42,7 @@ Value* Arithmetic::toMemory(Value* value, ElementType type) {
 }
 
 Value* Arithmetic::apply(Primitive primitive, ElementType type, ElementType result,
-                         ArrayRef<Value*> inputs, bool smallFactors) {
+                         ArrayRef<Value*> inputs) {
   Values x(inputs);
   unifyLanes(ir_, x);
   switch (primitive) {
@@ -52,10 +52,10 @@ Value* Arithmetic::apply(Primitive primitive, ElementType type, ElementType resu
       return convert(x[0], type, result);
     case Bitcast:
       return ir_.CreateBitCast(x[0], x[0]->getType()->getWithNewType(registerType(result)));
-    case DotPairs:
-    case DotQuads:
-    case DotBf16:
-      return dot(ir_, target_, primitive, x, smallFactors);
+    case Dot2I16:
+    case Dot4I8:
+    case Dot2Bf16:
+      return dot(ir_, target_, primitive, x, false);
     case MakeComplex:
       return ir_.CreateInsertValue(ir_.CreateInsertValue(literal(result, 0), x[0], 0), x[1], 1);
     case Real:
@@ -64,6 +64,20 @@ Value* Arithmetic::apply(Primitive primitive, ElementType type, ElementType resu
     default:
       return isFloat(type) ? onFloats(primitive, x) : onIntegers(primitive, isSigned(type), x);
   }
+}
+
+Value* Arithmetic::multiplyAccumulate(Primitive product, bool smallFactors,
+                                      ArrayRef<Value*> inputs) {
+  Values x(inputs);
+  unifyLanes(ir_, x);
+  if (product != MulAdd) return dot(ir_, target_, product, x, smallFactors);
+  return x[2]->getType()->isFPOrFPVectorTy() ? onFloats(MulAdd, x)
+                                             : ir_.CreateAdd(ir_.CreateMul(x[0], x[1]), x[2]);
+}
+
+bool callsLibrary(Primitive primitive, ElementType type) {
+  if (primitive == Rem) return isFloat(type);
+  return isTranscendental(primitive) && !(type == ElementType::F32 && isApproximated(primitive));
 }
 
 Value* Arithmetic::onFloats(Primitive primitive, ArrayRef<Value*> x) {
@@ -98,8 +112,8 @@ Value* Arithmetic::onFloats(Primitive primitive, ArrayRef<Value*> x) {
     Value* wins = primitive == Max ? ir_.CreateFCmpOGT(a, b) : ir_.CreateFCmpOLT(a, b);
     return ir_.CreateSelect(ir_.CreateFCmpUNO(a, a), a, ir_.CreateSelect(wins, a, b));
   }
-  if (x[0]->getType()->getScalarType()->isFloatTy())
-    if (Value* result = approximate(ir_, target_, primitive, x[0])) return result;
+  if (x[0]->getType()->getScalarType()->isFloatTy() && isApproximated(primitive))
+    return approximate(ir_, target_, primitive, x[0]);
   return callLibrary(llvm::StringRef(nameOf(primitive)).lower(), x);
 }
 

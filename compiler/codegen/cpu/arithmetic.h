@@ -11,7 +11,7 @@ namespace ingot::cpu {
 
 class Arithmetic {
  public:
-  Arithmetic(llvm::IRBuilder<>& ir, const Target& target)
+  Arithmetic(llvm::IRBuilder<>& ir, const CpuTarget& target)
       : ir_(ir), target_(target), quantizer_(ir, target) {}
 
   llvm::Type* registerType(ElementType type);
@@ -22,7 +22,10 @@ class Arithmetic {
 
   /// `type` is that of the last input. Scalars are broadcast where another input is a vector.
   llvm::Value* apply(Primitive primitive, ElementType type, ElementType result,
-                     ArrayRef<llvm::Value*> inputs, bool smallFactors = false);
+                     ArrayRef<llvm::Value*> inputs);
+  /// The step of a tile, on two fragments and an accumulator. See `accumulate` in ops.td.
+  llvm::Value* multiplyAccumulate(Primitive product, bool smallFactors,
+                                  ArrayRef<llvm::Value*> inputs);
   /// What a reduction by `primitive` can start from.
   llvm::Constant* identity(Primitive primitive, ElementType type);
   /// Folds the lanes of a vector.
@@ -38,27 +41,32 @@ class Arithmetic {
   llvm::Value* callLibrary(std::string name, ArrayRef<llvm::Value*> x);
 
   llvm::IRBuilder<>& ir_;
-  const Target& target_;
+  const CpuTarget& target_;
   Quantizer quantizer_;
 };
 
+/// Whether a primitive is done by the C library, one lane at a time.
+bool callsLibrary(Primitive primitive, ElementType type);
+
 // ---- dots.cpp
 
-llvm::Value* dot(llvm::IRBuilder<>& ir, const Target& target, Primitive primitive,
+llvm::Value* dot(llvm::IRBuilder<>& ir, const CpuTarget& target, Primitive primitive,
                  ArrayRef<llvm::Value*> x, bool smallFactors);
 
 // ---- narrow_floats.cpp
 
-llvm::Value* widenFloat(llvm::IRBuilder<>& ir, const Target& target, llvm::Value* bits,
+llvm::Value* widenFloat(llvm::IRBuilder<>& ir, const CpuTarget& target, llvm::Value* bits,
                         ElementType type);
 /// From f32 or f64.
-llvm::Value* narrowFloat(llvm::IRBuilder<>& ir, const Target& target, llvm::Value* x,
+llvm::Value* narrowFloat(llvm::IRBuilder<>& ir, const CpuTarget& target, llvm::Value* x,
                          ElementType type);
 
 // ---- vector_math.cpp
 
-/// An f32 function within 3 ULP, written out in arithmetic. Null for one that is not.
-llvm::Value* approximate(llvm::IRBuilder<>& ir, const Target& target, Primitive primitive,
+/// Whether `approximate` has this function.
+bool isApproximated(Primitive primitive);
+/// An f32 function within 3 ULP, written out in arithmetic.
+llvm::Value* approximate(llvm::IRBuilder<>& ir, const CpuTarget& target, Primitive primitive,
                          llvm::Value* x);
 
 }  // namespace ingot::cpu

@@ -6,7 +6,6 @@
 #include "compiler/codegen/cpu/memory_access.h"
 #include "compiler/codegen/cpu/poller.h"
 #include "compiler/codegen/cpu/schedule.h"
-#include "compiler/codegen/cpu/words.h"
 
 namespace ingot::cpu {
 
@@ -18,6 +17,10 @@ struct Point {
   Lanes lanes;
 };
 using Tile = std::vector<Point>;
+
+/// The values `ids` of each point in turn.
+Values gather(const Tile& tile, ArrayRef<codegen::ValueId> ids);
+void scatter(Tile& tile, ArrayRef<codegen::ValueId> ids, ArrayRef<llvm::Value*> values);
 
 /// `lanes` neighbouring indices along an axis, from `first` on.
 struct Strip {
@@ -32,7 +35,8 @@ inline constexpr int64_t kInterleaved = 4;
 class BodyEmitter {
  public:
   BodyEmitter(llvm::IRBuilder<>& ir, Indexing& indexing, const codegen::Kernel& kernel,
-              const Schedule& schedule, const Target& target, llvm::Value* bindings);
+              const Schedule& schedule, const CpuTarget& target, bool checked,
+              llvm::Value* bindings);
 
   void emit(ArrayRef<const codegen::Statement*> statements, Tile& tile);
 
@@ -55,14 +59,21 @@ class BodyEmitter {
   void emitInterleaved(const codegen::Statement& s, llvm::MutableArrayRef<Point> points);
   void emitSimple(const codegen::Statement& s, Point& point);
   void emitLet(const codegen::Statement& s, Point& point);
+  /// The step of a contraction, after the statements that load its fragments.
+  void emitTileStep(ArrayRef<const codegen::Statement*> statements, Tile& tile);
+
+  // ---- loops.cpp
   void emitLoop(const codegen::Statement& s, Tile& tile);
+  void emitBlocks(const codegen::Statement& s, Tile& tile, const Dim& extent, int64_t length,
+                  Values& totals);
   void emitTrips(const codegen::Statement& s, Tile& tile, const Dim& first, const Dim& count,
                  Values& carried);
-  void emitInParts(const codegen::Statement& s, const Tile& tile, const Dim& first,
-                   const Dim& count, int64_t parts, Values& totals);
+  void emitSplitK(const codegen::Statement& s, const Tile& tile, const Dim& first, const Dim& count,
+                  int64_t parts, Values& totals);
   Values zerosLike(const codegen::Statement& sum, ArrayRef<llvm::Value*> totals);
   void addTo(const codegen::Statement& sum, Values& totals, ArrayRef<llvm::Value*> parts);
-  void emitVectorLoop(const codegen::Statement& s, Point& point, int64_t lanes);
+  void emitVectorLoop(const codegen::Statement& s, const Point& point, const Dim& first,
+                      const Dim& count, int64_t lanes, llvm::MutableArrayRef<llvm::Value*> results);
   void emitBranches(const codegen::Statement& s, Tile& tile);
   /// Gives `block` the values `carried` for its arguments, and replaces them with what it yields.
   void step(const codegen::Block& block, Tile& tile, Values& carried);
@@ -76,7 +87,6 @@ class BodyEmitter {
   const Isa& isa_;
   Arithmetic arithmetic_;
   MemoryAccess memory_;
-  Words words_;
   Poller poller_;
   /// Of the split loop that is being written.
   size_t parts_ = 1;

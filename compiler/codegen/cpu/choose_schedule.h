@@ -5,6 +5,6 @@
 
 namespace ingot::cpu {
 
-Schedule chooseSchedule(const codegen::Kernel& kernel, const Target& target);
+Schedule chooseSchedule(const codegen::Kernel& kernel, const CpuTarget& target);
 
 }  // namespace ingot::cpu

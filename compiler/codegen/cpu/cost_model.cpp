@@ -17,10 +17,6 @@ CostModel::CostModel(const codegen::Kernel& kernel, const Isa& isa) : kernel_(ke
   });
 }
 
-int64_t CostModel::lanesFor(ElementType type) const {
-  return isa_.vectorBytes / std::max<int64_t>(byteSize(type), 4);
-}
-
 bool CostModel::isContiguous(const Statement& access, unsigned axis) const {
   if (estimateStride(access.dim, kernel_.axes[axis]) > 1) return false;
   return llvm::none_of(lets_, [&](const Statement* let) {
@@ -35,12 +31,12 @@ double CostModel::costOf(const Block& block, std::optional<unsigned> axis, int64
   for (const Statement& s : block.statements) {
     const bool moves = axis && s.dependsOn(*axis);
     double cost = s.kind == Kind::Literal ? 0 : 1;
-    if (s.kind == Kind::Apply && isTranscendental(s.primitive)) cost = 15;
-    if ((s.kind == Kind::Load || s.kind == Kind::Store) && moves && !isContiguous(s, *axis))
+    if (s.kind == Kind::Apply && isTranscendental(s.primitive)) cost = cost::kMathFunction;
+    if (s.isAccess() && moves && !isContiguous(s, *axis))
       cost =
           s.kind == Kind::Load && s.guards.empty() && strideOf(s.dim, kernel_.axes[*axis]) == Dim(2)
-              ? 4
-              : 2 * static_cast<double>(lanes);
+              ? cost::kStridedLoad
+              : cost::kGatheredLane * static_cast<double>(lanes);
     if (s.kind == Kind::Loop && moves && lanes > 1) {
       total += estimate(s.dim) * costOf(s.blocks[0], axis, lanes, false, nullptr);
       continue;
@@ -53,14 +49,15 @@ double CostModel::costOf(const Block& block, std::optional<unsigned> axis, int64
 }
 
 double CostModel::costOfScalarRegion(const Statement& s, Schedule* chosen) const {
-  const double trips = s.kind == Kind::Loop ? estimate(s.dim) : 8;
+  const double trips = s.kind == Kind::Loop ? estimate(s.dim) : cost::kUnknownTrips;
   double scalar = 0;
   for (const Block& block : s.blocks) scalar += trips * (1 + costOf(block, {}, 1, false, chosen));
   if (s.kind != Kind::Loop || kernel_.axes[s.axis] == 0 || reductionsOf(s).empty() ||
       llvm::any_of(kernel_.types, isComplex))
     return scalar;
-  const int64_t lanes = lanesFor(kernel_.types[s.results[0]]);
-  const double vector = 16 + trips * costOf(s.blocks[0], s.axis, lanes, false, nullptr);
+  const int64_t lanes = isa_.lanes(kernel_.types[s.results[0]]);
+  const double vector =
+      cost::kHorizontalReduction + trips * costOf(s.blocks[0], s.axis, lanes, false, nullptr);
   if (chosen && vector < scalar) chosen->vectorLoops[s.axis] = lanes;
   return std::min(scalar, vector);
 }

@@ -5,6 +5,24 @@
 
 namespace ingot::cpu {
 
+/// In vector instructions, unless they say otherwise.
+namespace cost {
+
+/// Of a math function, of a load of every other element, and of each lane of a gather or scatter.
+inline constexpr double kMathFunction = 15, kStridedLoad = 4, kGatheredLane = 2;
+/// Of folding the lanes of a vector into one.
+inline constexpr double kHorizontalReduction = 16;
+/// Of starting a task. Less work than kTask is not worth handing to another core.
+inline constexpr double kTaskStart = 10, kTask = 3000;
+/// A body of up to this many is done for several vectors at once.
+inline constexpr double kSmallBody = 64;
+/// In trips, for a loop that ends when its data says so.
+inline constexpr double kUnknownTrips = 8;
+/// In cycles, of a multiplication. A core starts two in each cycle, and two loads.
+inline constexpr int64_t kMultiplyLatency = 4;
+
+}  // namespace cost
+
 /// The columns that each instruction covers, on average.
 double coverage(const Dim& extent, int64_t lanes);
 
@@ -12,7 +30,6 @@ class CostModel {
  public:
   CostModel(const codegen::Kernel& kernel, const Isa& isa);
 
-  int64_t lanesFor(ElementType type) const;
   bool isContiguous(const codegen::Statement& access, unsigned axis) const;
 
   /// Instructions for each point, with `lanes` points along `axis` done at once. Notes in `chosen`

@@ -4,34 +4,38 @@
 
 #include <llvm/Support/Parallel.h>
 
+#include "compiler/codegen/contraction.h"
 #include "compiler/codegen/cpu/choose_schedule.h"
+#include "compiler/codegen/cpu/fallback.h"
 #include "compiler/codegen/cpu/link.h"
 #include "compiler/codegen/cpu/staged.h"
-#include "compiler/codegen/cpu/vary_schedule.h"
 #include "compiler/codegen/kernel_list.h"
+#include "compiler/codegen/versions.h"
 
 namespace ingot::cpu {
 namespace {
 
-struct Unit : codegen::ListedKernel {
+/// One version of a kernel.
+struct Unit {
+  const codegen::ListedKernel& listed;
   Schedule schedule;
   std::string name;
 };
 
-std::vector<Compiled> compileAll(ArrayRef<Unit> units, const Target& target,
-                                 const Observer& observer) {
+std::vector<Compiled> compileAll(ArrayRef<Unit> units, const CpuTarget& target,
+                                 const CodegenOptions& options, const Observer& observer) {
   std::vector<Compiled> objects(units.size());
   std::mutex mutex;
   std::exception_ptr failure;
   size_t done = 0;
   llvm::parallelFor(0, units.size(), [&](size_t i) {
     const Unit& unit = units[i];
+    const codegen::Kernel& kernel = unit.listed.kernel;
     try {
-      observer.dump(unit.name + ".txt",
-                    [&] { return unit.schedule.str() + '\n' + unit.kernel.str(); });
-      objects[i] = compileKernel(unit.kernel, unit.schedule, target, Output::Object);
+      observer.dump(unit.name + ".txt", [&] { return unit.schedule.str() + '\n' + kernel.str(); });
+      objects[i] = compileKernel(kernel, unit.schedule, target, options, Output::Object);
       observer.dump(unit.name + ".s", [&] {
-        return compileKernel(unit.kernel, unit.schedule, target, Output::Assembly).bytes;
+        return compileKernel(kernel, unit.schedule, target, options, Output::Assembly).bytes;
       });
       const std::scoped_lock lock(mutex);
       observer.progress("compiling kernels", ++done, units.size());
@@ -46,38 +50,43 @@ std::vector<Compiled> compileAll(ArrayRef<Unit> units, const Target& target,
 
 }  // namespace
 
-Launches generateCode(const ir::Program& program, const Target& target, const Observer& observer,
+Launches generateCode(const ir::Program& program, const CpuTarget& target,
+                      const CodegenOptions& options, const Observer& observer,
                       format::VariantT& variant) {
   Launches launches;
   std::vector<Unit> units;
-  for (codegen::ListedKernel& listed : codegen::listKernels(program)) {
+  const std::vector<codegen::ListedKernel> list = codegen::listKernels(program);
+  auto choose = [&](const codegen::Kernel& kernel) { return chooseSchedule(kernel, target); };
+  for (const codegen::ListedKernel& listed : list) {
     const codegen::Kernel& kernel = listed.kernel;
-    Schedule schedule = chooseSchedule(kernel, target);
-    if (target.scheduleSeed != 0) varySchedule(schedule, target.scheduleSeed + units.size());
-    const char* kind = !schedule.stages.empty()    ? "staged"
-                       : schedule.transposed       ? "transpose"
-                       : !schedule.rowAxes.empty() ? "contract"
-                                                   : "";
-    const std::string name = nameOf(kernel, units.size(), kind);
-    listed.launch(units.size(), kernel.symbols,
-                  ceilDiv(Grid(kernel, schedule).tasks(), schedule.grain),
-                  scratchLayout(kernel).back(), launches);
-    units.push_back({std::move(listed), schedule, name});
+    for (auto& [schedule, applies] : codegen::chooseVersions<Schedule>(kernel, choose)) {
+      if (options.reschedule) schedule = Schedule::parse(options.reschedule(schedule.str()));
+      const char* kind = !schedule.stages.empty()           ? "staged"
+                         : schedule.transposed              ? "transpose"
+                         : codegen::Contraction::of(kernel) ? "contract"
+                                                            : "";
+      listed.launch(units.size(), applies, kernel.symbols,
+                    ceilDiv(Grid(kernel, schedule).tasks(), schedule.grain),
+                    scratchLayout(kernel).back(), launches);
+      units.push_back({listed, schedule, nameOf(kernel, units.size(), kind)});
+    }
   }
 
   variant.target = "cpu";
   variant.cpu = std::make_unique<format::CpuImageT>();
   variant.cpu->architecture = target.architecture->name();
-  variant.cpu->cpu = target.cpu;
+  variant.cpu->cpu = target.name;
   variant.cpu->features = target.features;
-  const std::vector<Compiled> objects = compileAll(units, target, observer);
+  const std::vector<Compiled> objects = compileAll(units, target, options, observer);
   const std::vector<uint64_t> entries =
       (target.is("wasm32") ? linkWasm : linkElf)(objects, *variant.cpu);
   for (auto [unit, object, entry] : llvm::zip(units, objects, entries)) {
-    format::KernelT& kernel = unit.describeIn(variant, unit.name, object.bounds, target.checked);
+    format::KernelT& kernel =
+        unit.listed.describeIn(variant, unit.name, object.bounds, options.checked);
     kernel.schedule = unit.schedule.str();
     kernel.entry = entry;
-    kernel.scalars = unit.kernel.symbols.size();
+    kernel.fallback = fallbackOf(unit.listed.kernel, unit.schedule);
+    kernel.scalars = unit.listed.kernel.symbols.size();
   }
   return launches;
 }

@@ -12,7 +12,7 @@ using codegen::Statement;
 using llvm::Value;
 
 /// A format::CpuKernel, which `ir` is then at the start of.
-llvm::Function* startFunction(llvm::IRBuilder<>& ir, llvm::Module& module, const Target& target,
+llvm::Function* startFunction(llvm::IRBuilder<>& ir, llvm::Module& module, const CpuTarget& target,
                               llvm::Function::LinkageTypes linkage) {
   llvm::Type *pointer = ir.getPtrTy(), *index = ir.getInt64Ty();
   auto* type =
@@ -21,7 +21,7 @@ llvm::Function* startFunction(llvm::IRBuilder<>& ir, llvm::Module& module, const
   function->setDoesNotThrow();
   // The linker takes constants to have no addresses in them.
   function->addFnAttr("no-jump-tables", "true");
-  function->addFnAttr("tune-cpu", target.cpu);
+  function->addFnAttr("tune-cpu", target.name);
   for (const char* width : {"prefer-vector-width", "min-legal-vector-width"})
     function->addFnAttr(width, std::to_string(target.isa->vectorBytes * 8));
   ir.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", function));
@@ -54,14 +54,14 @@ Value* arrayOf(llvm::IRBuilder<>& ir, llvm::Type* type, ArrayRef<Value*> values)
 class KernelEmitter {
  public:
   KernelEmitter(llvm::IRBuilder<>& ir, const codegen::Kernel& kernel, const Schedule& schedule,
-                const Target& target)
+                const CpuTarget& target, bool checked)
       : ir_(ir),
         function_(*ir.GetInsertBlock()->getParent()),
         kernel_(kernel),
         schedule_(schedule),
         grid_(kernel, schedule),
         indexing_(ir),
-        body_(ir, indexing_, kernel, schedule, target, function_.getArg(0)),
+        body_(ir, indexing_, kernel, schedule, target, checked, function_.getArg(0)),
         prefetcher_(body_.memory(), kernel, schedule, grid_) {
     for (const Statement& s : kernel.body.statements) {
       const bool perPoint = !schedule.columnAxis || s.ordered || s.dependsOn(*schedule.columnAxis);
@@ -112,7 +112,7 @@ class KernelEmitter {
 
     const int64_t height = schedule_.rows;
     const Dim whole = floorDiv(grid_.rows, height), left = mod(grid_.rows, height);
-    if (schedule_.slides && whole.isConstant() && whole.offset() > 1) {
+    if (schedule_.slidingWindow && whole.isConstant() && whole.offset() > 1) {
       const Dim inner = left == 0 ? whole - 2 : whole - 1;
       indexing_.when(-rowTile, none_, [&] { emitRows(0, height); });
       if (inner != 0)
@@ -150,26 +150,28 @@ class KernelEmitter {
     body_.emit(rowWork_, rows);
     if (!schedule_.columnAxis) return body_.emit(pointWork_, rows);
     const Dim length = schedule_.tilesPerRun > 0 ? schedule_.tilesPerRun : grid_.columnTiles;
-    body_.sweep(grid_.columns, schedule_.vectors, schedule_.lanes, run_ * length,
-                (run_ + 1) * length, none_, [&](ArrayRef<Strip> strips) {
-                  Tile tile = BodyEmitter::spread(rows, *schedule_.columnAxis, strips);
-                  prefetcher_.fetchTile(rows, strips);
-                  if (schedule_.parksSums && rowWork_.empty() && std::ssize(tile) > kInterleaved)
-                    emitInTwoSteps(tile, first, strips);
-                  else
-                    body_.emit(pointWork_, tile);
-                });
+    body_.sweep(
+        grid_.columns, schedule_.vectors, schedule_.lanes, run_ * length, (run_ + 1) * length,
+        none_, [&](ArrayRef<Strip> strips) {
+          Tile tile = BodyEmitter::spread(rows, *schedule_.columnAxis, strips);
+          prefetcher_.fetchTile(rows, strips);
+          if (schedule_.spillsAccumulators && rowWork_.empty() && std::ssize(tile) > kInterleaved)
+            emitWithSpill(tile, first, strips);
+          else
+            body_.emit(pointWork_, tile);
+        });
   }
 
-  /// The sums wait on the stack, and a loop takes a few rows at a time through the epilogue.
-  void emitInTwoSteps(Tile& tile, const Dim& first, ArrayRef<Strip> strips) {
+  /// The accumulators wait on the stack, and a loop takes a few rows at a time through the
+  /// epilogue.
+  void emitWithSpill(Tile& tile, const Dim& first, ArrayRef<Strip> strips) {
     const auto loop = llvm::find_if(pointWork_, [](auto* s) { return !s->blocks.empty(); });
     const codegen::ValueId sum = (*loop)->results[0];
     body_.emit(ArrayRef(pointWork_).take_front(loop - pointWork_.begin() + 1), tile);
     llvm::Type* type = tile[0].values[sum]->getType();
     if (llvm::any_of(tile, [&](const Point& p) { return p.values[sum]->getType() != type; }))
       return body_.emit(ArrayRef(pointWork_).drop_front(loop - pointWork_.begin() + 1), tile);
-    Value* parked = arrayOf(
+    Value* spilled = arrayOf(
         ir_, type, llvm::map_to_vector(tile, [&](const Point& p) { return p.values[sum]; }));
 
     std::vector<const Statement*> epilogue = pointWork_;
@@ -179,7 +181,7 @@ class KernelEmitter {
       Tile part = BodyEmitter::spread(rowsFrom(first + row, count), *schedule_.columnAxis, strips);
       for (auto [i, point] : llvm::enumerate(part))
         point.values[sum] = ir_.CreateLoad(
-            type, indexing_.address(type, parked, row * width + static_cast<int64_t>(i)));
+            type, indexing_.address(type, spilled, row * width + static_cast<int64_t>(i)));
       body_.emit(epilogue, part);
     };
     const int64_t step = std::max<int64_t>(kInterleaved / width, 1), trips = rows / step;
@@ -205,17 +207,19 @@ class KernelEmitter {
 };
 
 codegen::BoundsReport emitStages(llvm::IRBuilder<>& ir, const codegen::Kernel& kernel,
-                                 const Schedule& schedule, const Target& target) {
+                                 const Schedule& schedule, const CpuTarget& target, bool checked) {
   llvm::Function& function = *ir.GetInsertBlock()->getParent();
   Indexing indexing(ir);
   const auto [begin, end] = bindArguments(ir, indexing, kernel);
   const Shape offsets = scratchLayout(kernel);
   Values addresses;
+  size_t passed = 0;
   for (auto [i, binding] : llvm::enumerate(kernel.bindings))
     addresses.push_back(
-        binding.local ? ir.CreatePtrAdd(function.getArg(2), indexing.emit(offsets[i]))
-                      : ir.CreateLoad(ir.getPtrTy(),
-                                      ir.CreateConstGEP1_64(ir.getPtrTy(), function.getArg(0), i)));
+        binding.isScratch
+            ? ir.CreatePtrAdd(function.getArg(2), indexing.emit(offsets[i]))
+            : ir.CreateLoad(ir.getPtrTy(),
+                            ir.CreateConstGEP1_64(ir.getPtrTy(), function.getArg(0), passed++)));
   Value* bindings = arrayOf(ir, ir.getPtrTy(), addresses);
 
   codegen::BoundsReport bounds;
@@ -231,7 +235,7 @@ codegen::BoundsReport emitStages(llvm::IRBuilder<>& ir, const codegen::Kernel& k
       llvm::IRBuilder<> inner(ir.getContext());
       llvm::Function* callee =
           startFunction(inner, *function.getParent(), target, llvm::Function::InternalLinkage);
-      const codegen::BoundsReport part = KernelEmitter(inner, stage, own, target).emit();
+      const codegen::BoundsReport part = KernelEmitter(inner, stage, own, target, checked).emit();
       bounds = {bounds.accesses + part.accesses, bounds.proved + part.proved,
                 bounds.tested + part.tested};
       // No stage has more tasks than a tensor has bytes.
@@ -247,11 +251,11 @@ codegen::BoundsReport emitStages(llvm::IRBuilder<>& ir, const codegen::Kernel& k
 }  // namespace
 
 codegen::BoundsReport emitKernel(llvm::Module& module, const codegen::Kernel& kernel,
-                                 const Schedule& schedule, const Target& target) {
+                                 const Schedule& schedule, const CpuTarget& target, bool checked) {
   llvm::IRBuilder<> ir(module.getContext());
   startFunction(ir, module, target, llvm::Function::ExternalLinkage);
-  return schedule.stages.empty() ? KernelEmitter(ir, kernel, schedule, target).emit()
-                                 : emitStages(ir, kernel, schedule, target);
+  return schedule.stages.empty() ? KernelEmitter(ir, kernel, schedule, target, checked).emit()
+                                 : emitStages(ir, kernel, schedule, target, checked);
 }
 
 }  // namespace ingot::cpu

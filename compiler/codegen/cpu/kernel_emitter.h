@@ -9,6 +9,6 @@
 namespace ingot::cpu {
 
 codegen::BoundsReport emitKernel(llvm::Module& module, const codegen::Kernel& kernel,
-                                 const Schedule& schedule, const Target& target);
+                                 const Schedule& schedule, const CpuTarget& target, bool checked);
 
 }  // namespace ingot::cpu

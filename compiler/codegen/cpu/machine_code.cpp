@@ -15,7 +15,7 @@
 namespace ingot::cpu {
 namespace {
 
-std::unique_ptr<llvm::TargetMachine> makeMachine(const Target& target) {
+std::unique_ptr<llvm::TargetMachine> makeMachine(const CpuTarget& target) {
   const Architecture& architecture = *target.architecture;
   std::string features = architecture.baseline;
   for (const std::string& feature : target.features) features += ",+" + feature;
@@ -50,7 +50,7 @@ void verify(const llvm::Module& module) {
 }  // namespace
 
 Compiled compileKernel(const codegen::Kernel& kernel, const Schedule& schedule,
-                       const Target& target, Output output) {
+                       const CpuTarget& target, const CodegenOptions& options, Output output) {
   const std::unique_ptr<llvm::TargetMachine> machine = makeMachine(target);
   WithoutScheduling gate;
   llvm::LLVMContext context;
@@ -58,8 +58,9 @@ Compiled compileKernel(const codegen::Kernel& kernel, const Schedule& schedule,
   llvm::Module module("module", context);
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
-  const codegen::BoundsReport bounds = emitKernel(module, kernel, schedule, target);
-  if (target.sanitize) exposeAccesses(module);
+  const codegen::BoundsReport bounds =
+      emitKernel(module, kernel, schedule, target, options.checked);
+  if (options.sanitize) exposeAccesses(module);
   verify(module);
 
   // The emitter has placed every loop and value, so all that is left is to drop repeats.

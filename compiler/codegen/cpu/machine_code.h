@@ -3,6 +3,7 @@
 
 #include "compiler/codegen/bounds.h"
 #include "compiler/codegen/cpu/schedule.h"
+#include "compiler/codegen/launch.h"
 
 namespace ingot::cpu {
 
@@ -15,6 +16,6 @@ struct Compiled {
 
 /// Safe to call from several threads.
 Compiled compileKernel(const codegen::Kernel& kernel, const Schedule& schedule,
-                       const Target& target, Output output);
+                       const CpuTarget& target, const CodegenOptions& options, Output output);
 
 }  // namespace ingot::cpu

@@ -174,10 +174,24 @@ Value* MemoryAccess::load(unsigned binding, const Dim& position, ArrayRef<Dim> a
 }
 
 Value* MemoryAccess::loadWord(unsigned binding, const Dim& position, ArrayRef<Dim> guards,
-                              uint64_t fill, Value* pieces) {
-  if (llvm::isa<llvm::Constant>(pieces)) return pieces;
-  const auto open = llvm::filter_to_vector(guards, std::not_fn(provablyNonNegative));
-  return plainLoad(binding, pieces->getType(), guardedAddress(binding, position, open, fill));
+                              uint64_t fill, const Lanes& lanes) {
+  const int64_t bits = bitWidth(bindings_[binding].type), count = 32 / bits;
+  auto isVector = [&](const Dim& dim) { return indexing_.isVector(dim); };
+  auto fails = [](const Dim& guard) { return provablyLess(guard, 0); };
+  if (!isVector(position) && llvm::none_of(guards, isVector) && llvm::none_of(guards, fails)) {
+    for (const int64_t end : {int64_t{0}, count - 1})
+      keepInBounds(binding, position + end, guards, lanes);
+    const auto open = llvm::filter_to_vector(guards, std::not_fn(provablyNonNegative));
+    return plainLoad(binding, ir_.getInt32Ty(), guardedAddress(binding, position, open, fill));
+  }
+  Value* word = ir_.getInt32(0);
+  for (int64_t i = 0; i < count; ++i) {
+    Value* element = load(binding, position + i, guards, fill, lanes);
+    element = ir_.CreateZExt(element, element->getType()->getWithNewBitWidth(32));
+    word = arithmetic_.apply(Primitive::Or, ElementType::I32, ElementType::I32,
+                             {word, ir_.CreateShl(element, i * bits)});
+  }
+  return word;
 }
 
 void MemoryAccess::store(unsigned binding, const Dim& position, Value* value, const Lanes& lanes) {

@@ -28,9 +28,9 @@ class MemoryAccess {
 
   llvm::Value* load(unsigned binding, const Dim& position, ArrayRef<Dim> guards, uint64_t fill,
                     const Lanes& lanes);
-  /// One load in place of `pieces`, an i32 of elements that have been loaded one by one.
+  /// An i32 of as many neighbouring elements as fit.
   llvm::Value* loadWord(unsigned binding, const Dim& position, ArrayRef<Dim> guards, uint64_t fill,
-                        llvm::Value* pieces);
+                        const Lanes& lanes);
   void store(unsigned binding, const Dim& position, llvm::Value* value, const Lanes& lanes);
   /// Into the second-level cache. Any position will do.
   void prefetch(unsigned binding, const Dim& position);

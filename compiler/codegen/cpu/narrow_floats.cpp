@@ -13,7 +13,7 @@ using Format = codegen::NarrowFormat;
 constexpr int kMantissa = 23, kBias = 127;
 constexpr uint32_t kInfinity = 0x7F800000, kNaN = 0x7FC00000, kMagnitude = 0x7FFFFFFF;
 
-bool convertsHalves(const Target& target) { return target.has("f16c") || target.is("aarch64"); }
+bool convertsHalves(const CpuTarget& target) { return target.has("f16c") || target.is("aarch64"); }
 
 /// Rounding an f64 this way first makes a second rounding, to fewer bits, the right one.
 Value* roundToOdd(llvm::IRBuilder<>& ir, Value* x) {
@@ -29,7 +29,7 @@ Value* roundToOdd(llvm::IRBuilder<>& ir, Value* x) {
 
 }  // namespace
 
-Value* widenFloat(llvm::IRBuilder<>& ir, const Target& target, Value* bits, ElementType type) {
+Value* widenFloat(llvm::IRBuilder<>& ir, const CpuTarget& target, Value* bits, ElementType type) {
   llvm::Type* floats = bits->getType()->getWithNewType(ir.getFloatTy());
   if (type == ElementType::F16 && convertsHalves(target))
     return ir.CreateFPExt(ir.CreateBitCast(bits, floats->getWithNewType(ir.getHalfTy())), floats);
@@ -65,7 +65,7 @@ Value* widenFloat(llvm::IRBuilder<>& ir, const Target& target, Value* bits, Elem
       ir.CreateOr(result, ir.CreateShl(ir.CreateAnd(bits, signBit), 32 - bitWidth(type))), floats);
 }
 
-Value* narrowFloat(llvm::IRBuilder<>& ir, const Target& target, Value* x, ElementType type) {
+Value* narrowFloat(llvm::IRBuilder<>& ir, const CpuTarget& target, Value* x, ElementType type) {
   if (x->getType()->getScalarType()->isDoubleTy()) x = roundToOdd(ir, x);
   llvm::Type *floats = x->getType(), *narrow = floats->getWithNewType(ir.getIntNTy(bitWidth(type)));
   if (type == ElementType::F16 && convertsHalves(target))

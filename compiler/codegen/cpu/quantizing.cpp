@@ -50,7 +50,7 @@ bool roundsAlike(float divisor, int64_t low, int64_t high) {
 Value* Quantizer::withoutDivision(Value* quotient, int64_t low, int64_t high) {
   Value* x = nullptr;
   const llvm::APFloat* constant = nullptr;
-  if (!target_.fusesMulAdd() || high - low >= kMostSteps ||
+  if (!target_.fusesMulAdd || high - low >= kMostSteps ||
       !match(quotient, m_FDiv(m_Value(x), m_APFloat(constant))) || constant->isNegative())
     return quotient;
   const float divisor = constant->convertToFloat();

@@ -7,7 +7,7 @@
 
 #include <llvm/IR/IRBuilder.h>
 
-#include "compiler/codegen/cpu/target.h"
+#include "compiler/target/cpu.h"
 #include "format/element_type.h"
 
 namespace ingot::cpu {
@@ -15,7 +15,7 @@ namespace ingot::cpu {
 /// Each function gives null unless its operand was computed in the way that it knows.
 class Quantizer {
  public:
-  Quantizer(llvm::IRBuilder<>& ir, const Target& target) : ir_(ir), target_(target) {}
+  Quantizer(llvm::IRBuilder<>& ir, const CpuTarget& target) : ir_(ir), target_(target) {}
 
   /// Converts `roundEven(x / scale) + zero` to a narrow integer, with or without scale and zero.
   llvm::Value* toCode(llvm::Value* steps, ElementType type);
@@ -33,7 +33,7 @@ class Quantizer {
   llvm::Value* withoutDivision(llvm::Value* quotient, int64_t low, int64_t high);
 
   llvm::IRBuilder<>& ir_;
-  const Target& target_;
+  const CpuTarget& target_;
   llvm::DenseMap<llvm::Value*, Code> codes_;
   /// By divisor and range of steps: whether multiplying gives the same codes.
   std::map<std::tuple<float, int64_t, int64_t>, bool> verdicts_;

@@ -1,5 +1,7 @@
 #include "compiler/codegen/cpu/schedule.h"
 
+#include "compiler/codegen/schedule_text.h"
+
 namespace ingot::cpu {
 namespace {
 
@@ -7,27 +9,45 @@ namespace {
 /// vectors of 512 bits only for twice as many.
 int64_t leastGroup(const Schedule& schedule) { return schedule.lanes >= 16 ? 8 : 4; }
 
+std::vector<codegen::Field> fieldsOf(Schedule& s) {
+  return {{"tile", {&s.rows, &s.vectors, &s.lanes}},
+          {"batch", s.batchAxes},
+          {"rows", s.rowAxes},
+          {"columns", s.columnAxis},
+          {"run", {&s.tilesPerRun}},
+          {"group", {&s.tilesPerGroup}},
+          {"groups_first", s.groupsFirst},
+          {"grain", {&s.grain}},
+          {"vectorize", s.vectorLoops},
+          {"unroll", s.unrolledLoops},
+          {"block", s.blockedLoops},
+          {"hot", s.hotLoop},
+          {"split_k", s.splitLoop},
+          {"streams", {&s.streams}},
+          {"spill", s.spillsAccumulators},
+          {"sliding", s.slidingWindow},
+          {"transpose", s.transposed},
+          {"prefetch", s.prefetched},
+          {"fetch_early", s.fetchedEarly}};
+}
+
 }  // namespace
 
 std::string Schedule::str() const {
-  if (!stages.empty())
-    return fmt::format("stages: {}",
-                       fmt::join(llvm::map_to_vector(stages, std::mem_fn(&Schedule::str)), "; "));
-  if (!columnAxis) return vectorLoops.empty() ? "scalar" : "vector loops";
-  std::string text = fmt::format("tile {}x{}x{}, columns i{}", rows, vectors, lanes, *columnAxis);
-  if (!rowAxes.empty()) text += fmt::format(", rows i{}", fmt::join(rowAxes, " i"));
-  if (tilesPerRun > 0) text += fmt::format(", runs of {}", tilesPerRun);
-  if (tilesPerGroup > 1) text += fmt::format(", groups of {}", tilesPerGroup);
-  if (grain > 1) text += fmt::format(", grain {}", grain);
-  if (!vectorLoops.empty()) text += ", vector loops";
-  if (!unrolledLoops.empty()) text += fmt::format(", unrolled i{}", fmt::join(unrolledLoops, " i"));
-  if (streams > 1) text += fmt::format(", {} streams", streams);
-  if (parksSums) text += ", parked";
-  if (slides) text += ", sliding";
-  if (transposed) text += ", transposing";
-  if (prefetched) text += ", prefetch";
-  if (!fetchedEarly.empty()) text += ", fetching early";
+  Schedule own = *this, usual;
+  std::string text = codegen::printFields(fieldsOf(own), fieldsOf(usual));
+  for (const Schedule& stage : stages) text += "; " + stage.str();
   return text;
+}
+
+Schedule Schedule::parse(std::string_view text) {
+  Schedule schedule;
+  auto [own, stages] = llvm::StringRef(text).split(';');
+  codegen::parseFields(own, fieldsOf(schedule));
+  if (stages.empty()) return schedule;
+  for (const llvm::StringRef stage : llvm::split(stages, ';'))
+    codegen::parseFields(stage, fieldsOf(schedule.stages.emplace_back()));
+  return schedule;
 }
 
 Grid::Grid(const codegen::Kernel& kernel, const Schedule& schedule) {

@@ -5,8 +5,8 @@
 // are numbered by batch, then group of row tiles, then run of columns, then row tile in the group.
 #pragma once
 
-#include "compiler/codegen/cpu/target.h"
 #include "compiler/codegen/kernel.h"
+#include "compiler/target/cpu.h"
 
 namespace ingot::cpu {
 
@@ -26,32 +26,34 @@ struct Schedule {
   int64_t grain = 1;
 
   /// By their axes: loops that are reductions in vectors of so many lanes, and loops written out.
-  llvm::SmallDenseMap<unsigned, int64_t> vectorLoops;
+  std::map<unsigned, int64_t> vectorLoops;
   llvm::SmallVector<unsigned> unrolledLoops;
   /// Long sums, with the trips in each of the blocks that are summed by themselves.
-  llvm::SmallDenseMap<unsigned, int64_t> blockedLoops;
-  /// The innermost loop of a matmul, of which a large tile does several steps at once.
+  std::map<unsigned, int64_t> blockedLoops;
+  /// The innermost loop of a contraction, of which a large tile does several steps at once.
   std::optional<unsigned> hotLoop;
-  /// A sum that a small tile does in several parts at once, to keep the multipliers busy.
+  /// Split-K: a loop that a small tile does in several parts at once, to keep the multipliers busy.
   std::optional<unsigned> splitLoop;
   /// The parts that even a large tile makes of it, to read as many streams from memory.
   int64_t streams = 1;
-  /// Whether the epilogue's math functions need the registers that the sums are in.
-  bool parksSums = false;
+  /// Whether the accumulators go to the stack, since the epilogue's math needs their registers.
+  bool spillsAccumulators = false;
   /// Whether the rows are neighbours along one axis, over which a window slides. Each then finishes
   /// an unrolled loop before the next starts, and tiles away from the edges test no padding.
-  bool slides = false;
-  /// A load that a square tile does in vectors along its rows, and then turns in registers.
+  bool slidingWindow = false;
+  /// A load that a square tile does in vectors along its rows, and then transposes in registers.
   std::optional<codegen::ValueId> transposed;
   /// The load of packed weights, whose next panel is fetched while this one is in use.
   std::optional<codegen::ValueId> prefetched;
   /// By their places in the kernel's body: loads and stores that a tile fetches before it sums.
-  llvm::SmallVector<size_t> fetchedEarly;
+  llvm::SmallVector<unsigned> fetchedEarly;
 
   /// Those of a staged kernel's stages. Its own has only batch axes.
   std::vector<Schedule> stages;
 
+  /// See schedule_text.h. Each stage follows after a semicolon.
   std::string str() const;
+  static Schedule parse(std::string_view text);
 };
 
 /// The sizes that follow from a schedule.

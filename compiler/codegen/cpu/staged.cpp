@@ -20,12 +20,13 @@ class StageCutter {
         axes_(whole.axes.size()),
         first_(outermost.axis) {
     for (auto [axis, size] : llvm::zip(axes_, whole.domain))
-      axis = stage_.symbols.emplace_back(Dim::symbol("outer", {0, rangeOf(size - 1).high}));
-    for (codegen::Binding& binding : stage_.bindings) binding.written = binding.local = false;
+      axis = stage_.symbols.emplace_back(Dim::symbol(
+          "outer", {0, rangeOf(size - 1).high}, {static_cast<int64_t>(estimate(size) - 1) / 2}));
+    for (codegen::Binding& binding : stage_.bindings) binding.written = false;
     const Statement* loop = &outermost;
     for (;; loop = loop->blocks[0].statements.data()) {
       stage_.domain.push_back(bind(*loop));
-      if (loop->blocks[0].statements.back().kind != Kind::Loop) break;
+      if (!loop->blocks[0].statements.front().parallel) break;
     }
     stage_.body = loop->blocks[0];
     renumber(stage_.body);
@@ -68,9 +69,8 @@ class StageCutter {
 
 std::vector<Kernel> stagesOf(const Kernel& kernel) {
   std::vector<Kernel> stages;
-  if (llvm::any_of(kernel.bindings, [](const codegen::Binding& each) { return each.local; }))
-    for (const Statement& loop : kernel.body.statements)
-      stages.push_back(StageCutter(kernel, loop).take());
+  for (const Statement& loop : kernel.body.statements)
+    if (loop.parallel) stages.push_back(StageCutter(kernel, loop).take());
   return stages;
 }
 
@@ -78,7 +78,7 @@ Shape scratchLayout(const Kernel& kernel) {
   constexpr auto kAlignment = static_cast<int64_t>(format::kBufferAlignment);
   Shape offsets = {0};
   for (const codegen::Binding& binding : kernel.bindings) {
-    const Dim bytes = binding.local ? binding.count * byteSize(binding.type) : 0;
+    const Dim bytes = binding.isScratch ? binding.count * byteSize(binding.type) : 0;
     offsets.push_back(offsets.back() + ceilDiv(bytes, kAlignment) * kAlignment);
   }
   return offsets;

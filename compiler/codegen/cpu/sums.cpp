@@ -33,15 +33,16 @@ bool isSum(const Statement& loop) {
       ArrayRef(last.results) != ArrayRef(body.yields))
     return false;
   if (last.kind == Kind::Loop) return isSum(last);
-  return last.kind == Kind::Apply &&
-         (last.primitive == Primitive::Add ||
-          (productsIn(last.primitive) > 0 && last.inputs.back() == total));
+  if (last.kind != Kind::Apply && last.kind != Kind::Accumulate) return false;
+  return last.primitive == Primitive::Add ||
+         (productsIn(last.primitive) > 0 && last.inputs.back() == total);
 }
 
-int64_t tripsInBlock(const Statement& loop) {
-  const double terms = std::max(termsInTrip(loop), 1.0);
+int64_t tripsInBlock(const Statement& loop, int64_t lanes) {
+  const double terms = std::max(termsInTrip(loop), 1.0) / static_cast<double>(lanes);
   if (static_cast<double>(rangeOf(loop.dim).high) * terms <= 2 * kSerialTerms) return 0;
   const auto most = static_cast<int64_t>(std::max(kSerialTerms / terms, 1.0));
+  if (lanes > 1) return most;
   for (int64_t trips = most; 4 * trips > most; --trips)
     if (mod(loop.dim, trips) == 0) return trips;
   return most;

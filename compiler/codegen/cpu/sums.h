@@ -8,7 +8,8 @@ namespace ingot::cpu {
 /// Whether a loop only adds to its one argument, by itself or through a loop within it.
 bool isSum(const codegen::Statement& loop);
 
-/// The trips in each block of an f32 sum, or 0 if it is short enough as it is.
-int64_t tripsInBlock(const codegen::Statement& loop);
+/// The trips in each block of an f32 sum whose terms are spread over `lanes`, or 0 if it is short
+/// enough as it is.
+int64_t tripsInBlock(const codegen::Statement& loop, int64_t lanes);
 
 }  // namespace ingot::cpu

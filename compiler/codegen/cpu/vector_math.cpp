@@ -39,7 +39,7 @@ auto seriesOfErf() {
 
 class Math {
  public:
-  Math(llvm::IRBuilder<>& ir, const Target& target, llvm::Type* floats)
+  Math(llvm::IRBuilder<>& ir, const CpuTarget& target, llvm::Type* floats)
       : ir_(ir),
         target_(target),
         floats_(floats),
@@ -171,18 +171,22 @@ class Math {
   }
 
   llvm::IRBuilder<>& ir_;
-  const Target& target_;
+  const CpuTarget& target_;
   llvm::Type *floats_, *words_;
 };
 
 }  // namespace
 
-Value* approximate(llvm::IRBuilder<>& ir, const Target& target, Primitive primitive, Value* x) {
+bool isApproximated(Primitive primitive) {
+  using enum Primitive;
+  return llvm::is_contained({Exp, Log, Tanh, Erf}, primitive);
+}
+
+Value* approximate(llvm::IRBuilder<>& ir, const CpuTarget& target, Primitive primitive, Value* x) {
   Math math(ir, target, x->getType());
   if (primitive == Primitive::Exp) return math.exp(x);
   if (primitive == Primitive::Log) return math.log(x);
-  if (primitive == Primitive::Tanh) return math.tanh(x);
-  return primitive == Primitive::Erf ? math.erf(x) : nullptr;
+  return primitive == Primitive::Tanh ? math.tanh(x) : math.erf(x);
 }
 
 }  // namespace ingot::cpu

@@ -16,13 +16,33 @@ namespace {
 /// padding, loses the NaN of an infinite factor.
 Value keptFromAlgebra(const Statement& s, Value result) {
   using enum Primitive;
-  if (s.kind == Kind::Load && !s.guards.empty() && result.code->target().language <= Language::Wgsl)
+  if (s.kind == Kind::Load && !s.guards.empty() && result.code->target().assumesFinite)
     return hidden(result);
-  const bool adds = s.kind == Kind::Apply && llvm::is_contained({Add, Sub, MulAdd}, s.primitive);
+  const bool adds = s.kind == Kind::Accumulate ||
+                    (s.kind == Kind::Apply && llvm::is_contained({Add, Sub, MulAdd}, s.primitive));
   return adds ? settled(result) : result;
 }
 
+/// For one key at a time. A tile takes a block of them.
+Values onlineSoftmax(ArrayRef<Value> inputs) {
+  auto f32 = [](Primitive primitive, ArrayRef<Value> x) {
+    return apply(primitive, ElementType::F32, ElementType::F32, x);
+  };
+  const Value score = inputs[0], largest = f32(Primitive::Max, {inputs[2], score});
+  const Value earlier = inputs[3] * softmaxWeight(inputs[2], largest),
+              weight = softmaxWeight(score, largest);
+  const Value total = settled(earlier + weight), divisor = select(total < 1, 1, total);
+  return {largest, total,
+          settled(f32(Primitive::MulAdd,
+                      {weight / divisor, inputs[1], inputs[4] * (earlier / divisor)}))};
+}
+
 }  // namespace
+
+Value softmaxWeight(Value score, Value largest) {
+  const Value weight = apply(Primitive::Exp, ElementType::F32, ElementType::F32, score - largest);
+  return select(isBeyondFinite(largest), weight.like(0), weight);
+}
 
 Point BodyEmitter::origin() const {
   return {Indices(kernel.axes.size()), std::vector<Value>(kernel.types.size()), code.truth(true)};
@@ -40,12 +60,12 @@ void BodyEmitter::scatter(Points points, ArrayRef<ValueId> ids, ArrayRef<Value> 
     for (const ValueId id : ids) point.values[id] = values.consume_front();
 }
 
-/// Between loops, each quad of points is finished before the next, which keeps few values alive.
+/// Between loops, each vec4 of points is finished before the next, which keeps few values alive.
 void BodyEmitter::emit(ArrayRef<const Statement*> statements, Points points) {
   while (!statements.empty()) {
     const auto simple = statements.take_while([](const Statement* s) { return s->blocks.empty(); });
-    for (size_t first = 0; first < points.size(); first += kQuad)
-      for (const Statement* s : simple) emitSimple(*s, points.drop_front(first).take_front(kQuad));
+    for (size_t first = 0; first < points.size(); first += kVec4)
+      for (const Statement* s : simple) emitSimple(*s, points.drop_front(first).take_front(kVec4));
     statements = statements.drop_front(simple.size());
     if (statements.empty()) break;
     const Statement& s = *statements.consume_front();
@@ -57,7 +77,7 @@ void BodyEmitter::emit(ArrayRef<const Statement*> statements, Points points) {
 }
 
 void BodyEmitter::emitSimple(const Statement& s, Points points) {
-  llvm::SmallVector<Element, kQuad> stored;
+  llvm::SmallVector<Element, kVec4> stored;
   for (Point& point : points) {
     if (s.kind == Kind::Let) {
       emitLet(s, point);
@@ -70,12 +90,16 @@ void BodyEmitter::emitSimple(const Statement& s, Points points) {
       stored.push_back({element.position, element.guards, inputs[0], point.owned});
       continue;
     }
+    if (s.kind == Kind::OnlineSoftmax) {
+      scatter(point, s.results, onlineSoftmax(inputs));
+      continue;
+    }
     const ElementType type = kernel.types[s.results[0]];
     Value& result = point.values[s.results[0]];
     if (s.kind == Kind::Literal) result = literal(code, type, s.bits);
     if (s.kind == Kind::Index) result = indexing.asLong(element.position);
     if (s.kind == Kind::Load) result = memory.load(s.binding, element, s.bits);
-    if (s.kind == Kind::Apply)
+    if (s.kind == Kind::Apply || s.kind == Kind::Accumulate)
       result = apply(s.primitive, kernel.types[s.inputs.back()], type, inputs);
     if (isFloat(type) && !isNarrowFloat(type)) result = keptFromAlgebra(s, result);
   }
@@ -125,17 +149,18 @@ void BodyEmitter::emitControl(const Statement& s, Points points) {
   scatter(points, s.results, results);
 }
 
-void BodyEmitter::moveTo(const Fold& fold, const Dim& position, Point& point) {
-  for (auto [loop, index] : llvm::zip(fold.loops, delinearize(position, fold.extents)))
+void BodyEmitter::moveTo(const ReductionNest& nest, const Dim& position, Point& point) {
+  for (auto [loop, index] : llvm::zip(nest.loops, delinearize(position, nest.extents)))
     point.axes[loop->axis] = index;
 }
 
-void BodyEmitter::step(const Fold& fold, const Dim& position, Points points, Values& carried) {
+void BodyEmitter::step(const ReductionNest& nest, const Dim& position, Points points,
+                       Values& carried) {
   std::vector<Point> inner = points.vec();
-  for (Point& point : inner) moveTo(fold, position, point);
-  scatter(inner, fold.innermost().arguments, carried);
-  emit(fold.steps, inner);
-  carried = gather(inner, fold.innermost().yields);
+  for (Point& point : inner) moveTo(nest, position, point);
+  scatter(inner, nest.innermost().arguments, carried);
+  emit(nest.steps, inner);
+  carried = gather(inner, nest.innermost().yields);
 }
 
 }  // namespace ingot::gpu

@@ -1,8 +1,8 @@
 // Writes a kernel's statements for the points that one thread computes, in lock step.
 #pragma once
 
-#include "compiler/codegen/gpu/loop_nest.h"
 #include "compiler/codegen/gpu/memory_access.h"
+#include "compiler/codegen/gpu/reduction_nest.h"
 
 namespace ingot::gpu {
 
@@ -15,21 +15,24 @@ struct Point {
   /// Negative once an index has no place to point to.
   Indices guards;
 };
-/// Each run of kQuad points may be neighbours in memory.
+/// Each run of kVec4 points may be neighbours in memory.
 using Points = llvm::MutableArrayRef<Point>;
+
+/// exp(score - largest), or 0 while the largest score is not finite.
+Value softmaxWeight(Value score, Value largest);
 
 class BodyEmitter {
  public:
-  BodyEmitter(ShaderBuilder& code, const codegen::Kernel& kernel)
-      : code(code), kernel(kernel), indexing(code), memory(code, indexing, kernel) {}
+  BodyEmitter(ShaderBuilder& code, const codegen::Kernel& kernel, bool checked)
+      : code(code), kernel(kernel), indexing(code), memory(code, indexing, kernel, checked) {}
 
   /// With all axes at 0.
   Point origin() const;
   void emit(ArrayRef<const codegen::Statement*> statements, Points points);
-  /// One step of a fold, at a position among all its steps.
-  void step(const Fold& fold, const Dim& position, Points points, Values& carried);
+  /// One step of a reduction, at a position among all its steps.
+  void step(const ReductionNest& nest, const Dim& position, Points points, Values& carried);
 
-  static void moveTo(const Fold& fold, const Dim& position, Point& point);
+  static void moveTo(const ReductionNest& nest, const Dim& position, Point& point);
   static Values gather(ArrayRef<Point> points, ArrayRef<codegen::ValueId> ids);
   static void scatter(Points points, ArrayRef<codegen::ValueId> ids, ArrayRef<Value> values);
 

@@ -7,7 +7,7 @@
 namespace ingot::gpu {
 
 /// Each writes the work of the workgroup with the number `task`.
-void emitTeams(BodyEmitter& body, const Schedule& schedule, Value task);
-void emitTile(BodyEmitter& body, const Tile& tile, Value task);
+void emitUntiled(BodyEmitter& body, const Schedule& schedule, Value task);
+void emitTile(BodyEmitter& body, const TiledForm& form, const Tile& tile, Value task);
 
 }  // namespace ingot::gpu

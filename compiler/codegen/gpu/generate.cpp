@@ -3,6 +3,7 @@
 #include "compiler/codegen/gpu/emitters.h"
 #include "compiler/codegen/gpu/languages.h"
 #include "compiler/codegen/kernel_list.h"
+#include "compiler/codegen/versions.h"
 #include "format/gpu_abi.h"
 #include "format/signature.h"
 
@@ -21,10 +22,10 @@ struct Emitted {
   codegen::BoundsReport bounds;
 };
 
-/// Mesa's lavapipe ends every loop at once when a thread has made 65535 trips in all. So a kernel
-/// with loops that may run there ends with one more, and fails if that is cut short.
-bool watchesLoops(const codegen::Kernel& kernel, const Target& target) {
-  return target.language <= Language::Wgsl &&
+/// A kernel whose loops the device may cut short ends with one more, and fails if that is cut
+/// short.
+bool watchesLoops(const codegen::Kernel& kernel, const GpuTarget& target) {
+  return target.mayCutLoops &&
          llvm::any_of(kernel.body.statements, [](auto& s) { return !s.blocks.empty(); });
 }
 
@@ -36,7 +37,8 @@ void failIfLoopsAreCut(BodyEmitter& body) {
   body.memory.failIf(ne(made[0], trips), body.kernel.errors.size());
 }
 
-Emitted emitKernel(const codegen::Kernel& kernel, const Schedule& schedule, const Target& target,
+Emitted emitKernel(const codegen::Kernel& kernel, const std::optional<TiledForm>& form,
+                   const Schedule& schedule, const GpuTarget& target, bool checked,
                    const std::string& name) {
   for (const codegen::Binding& binding : kernel.bindings)
     if (const int64_t count = rangeOf(binding.count).low;
@@ -44,20 +46,22 @@ Emitted emitKernel(const codegen::Kernel& kernel, const Schedule& schedule, cons
       fail("a tensor of {} bytes is beyond a GPU's limit of {}", count * byteSize(binding.type),
            abi::kMaxBindingBytes);
   ShaderBuilder code(target, name, schedule.threads);
-  BodyEmitter body(code, kernel);
+  BodyEmitter body(code, kernel, checked);
   auto input = [&](Op op, uint32_t number = 0) { return code.compute(op, Type::Word, {}, number); };
   const Value task =
       input(Op::GroupY) * input(Op::Parameter, abi::kGridWidthWord) + input(Op::GroupX);
   if (product(kernel.domain) != 0)
     code.when(task < input(Op::Parameter, abi::kTasksWord), [&] {
-      schedule.tile ? emitTile(body, *schedule.tile, task) : emitTeams(body, schedule, task);
+      schedule.tile ? emitTile(body, form.value(), schedule.tile, task)
+                    : emitUntiled(body, schedule, task);
       if (watchesLoops(kernel, target)) failIfLoopsAreCut(body);
     });
   const Shape scalars = body.indexing.scalars();
   if (scalars.size() > abi::kMaxScalars)
     fail("it depends on {} sizes, and a GPU's limit is {}", scalars.size(), abi::kMaxScalars);
   Shader shader = std::move(code).finish(abi::parameterBytes(scalars.size()) / sizeof(uint32_t));
-  if (Attention::of(kernel)) shader.residentGroups = kResidentInAttention / schedule.threads;
+  if (schedule.tile && form.value().attention)
+    shader.residentGroups = kResidentInAttention / schedule.threads;
   return {std::move(shader), scalars, body.memory.bounds()};
 }
 
@@ -72,13 +76,42 @@ void noteNeeds(const Shader& shader, format::KernelT& kernel, format::GpuImageT&
 }
 
 /// Returns the number of the shader that holds it.
-size_t addCode(const std::string& code, Language language, format::GpuImageT& image) {
-  if (image.shaders.empty() || language <= Language::Wgsl) {
+size_t addCode(const std::string& code, const GpuTarget& target, format::GpuImageT& image) {
+  const ShaderLanguage language = target.language;
+  if (image.shaders.empty() || target.hasShaderPerKernel) {
     format::ShaderT& added = *image.shaders.emplace_back(std::make_unique<format::ShaderT>());
-    if (language != Language::Spirv) llvm::append_range(added.code, preambleOf(language));
+    if (language != ShaderLanguage::Spirv) llvm::append_range(added.code, preambleOf(language));
   }
   llvm::append_range(image.shaders.back()->code, code);
   return image.shaders.size() - 1;
+}
+
+/// Adds one version of a kernel to `variant`.
+void addKernel(const codegen::ListedKernel& listed, const codegen::Version<Schedule>& version,
+               const GpuTarget& target, bool checked, const Observer& observer,
+               format::VariantT& variant, Launches& launches) {
+  const codegen::Kernel& kernel = listed.kernel;
+  const Schedule& schedule = version.schedule;
+  const std::optional<TiledForm> form = TiledForm::of(kernel);
+  const size_t number = variant.kernels.size();
+  const char* tiled = form && form->attention ? "attention" : "contract";
+  const std::string name = nameOf(kernel, number, schedule.tile ? tiled : "");
+  observer.dump(name + ".txt", [&] { return schedule.str() + '\n' + kernel.str(); });
+  const auto [shader, scalars, bounds] = emitKernel(kernel, form, schedule, target, checked, name);
+  const bool isSpirv = target.language == ShaderLanguage::Spirv;
+  const std::string code = isSpirv ? writeSpirv(shader) : '\n' + print(shader, target.language);
+  observer.dump(fmt::format("{}.{}", name, target.fileExtension),
+                [&] { return isSpirv ? code : std::string(preambleOf(target.language)) + code; });
+
+  listed.launch(number, version.applies, scalars, countTasks(kernel, form, schedule), 0, launches);
+  format::KernelT& described = listed.describeIn(variant, name, bounds, checked);
+  described.schedule = schedule.str();
+  described.fallback = fallbackOf(kernel, schedule);
+  described.scalars = scalars.size();
+  described.entry = addCode(code, target, *variant.gpu);
+  for (const codegen::Binding& binding : kernel.bindings)
+    described.writes.push_back(binding.written);
+  noteNeeds(shader, described, *variant.gpu);
 }
 
 }  // namespace
@@ -89,15 +122,12 @@ void dropArenas(MemoryPlan& plan) {
     for (Segment& segment : segments) segment.cells.clear();
 }
 
-void checkTypes(const ir::Program& program, ArrayRef<std::string> targets) {
-  const auto* lacking = llvm::find_if(kTargets, [&](const Target& target) {
-    return !target.hasFloat64 && llvm::is_contained(targets, target.name);
-  });
-  if (lacking == kTargets.end()) return;
+void checkTypes(const ir::Program& program, const GpuTarget& target) {
+  if (target.hasFloat64) return;
   auto check = [&](ElementType type, const std::string& what) {
     if (realType(type) == ElementType::F64)
       fail("{} is {}, and {} has no f64; pass --demote-f64 to use f32 in its place", what,
-           nameOf(type), lacking->name);
+           nameOf(type), target.name);
   };
   for (const format::SignatureT& signature : program.signatures) {
     for (auto [i, input] : llvm::enumerate(signature.inputs))
@@ -107,39 +137,27 @@ void checkTypes(const ir::Program& program, ArrayRef<std::string> targets) {
   }
 }
 
-Launches generateCode(const ir::Program& program, const Target& target, const Observer& observer,
+Launches generateCode(const ir::Program& program, const GpuTarget& target,
+                      const CodegenOptions& options, const Observer& observer,
                       format::VariantT& variant) {
   variant.target = target.name;
   variant.gpu = std::make_unique<format::GpuImageT>();
-  const bool isSpirv = target.language == Language::Spirv;
-  if (isSpirv) variant.gpu->features.emplace_back(abi::kFloatControls);
+  if (target.language == ShaderLanguage::Spirv)
+    variant.gpu->features.emplace_back(abi::kFloatControls);
 
   Launches launches;
   std::vector<codegen::ListedKernel> list = codegen::listKernels(program);
+  auto choose = [&](const codegen::Kernel& kernel) { return chooseSchedule(kernel, target); };
   for (auto [number, listed] : llvm::enumerate(list)) try {
       observer.progress("compiling kernels", number, list.size());
-      const codegen::Kernel& kernel = listed.kernel;
-      if (watchesLoops(kernel, target))
+      if (watchesLoops(listed.kernel, target))
         listed.kernel.errors.push_back(
             listed.source + ": the device cut a loop short, as lavapipe does after 65535 trips");
-      const Schedule schedule = chooseSchedule(kernel);
-      const char* tiled = Attention::of(kernel) ? "attend" : "contract";
-      const std::string name = nameOf(kernel, number, schedule.tile ? tiled : "");
-      observer.dump(name + ".txt", [&] { return schedule.str() + '\n' + kernel.str(); });
-      const auto [shader, scalars, bounds] = emitKernel(kernel, schedule, target, name);
-      const std::string code = isSpirv ? writeSpirv(shader) : '\n' + print(shader, target.language);
-      observer.dump(fmt::format("{}.{}", name, target.fileExtension), [&] {
-        return isSpirv ? code : std::string(preambleOf(target.language)) + code;
-      });
-
-      listed.launch(number, scalars, countTasks(kernel, schedule), 0, launches);
-      format::KernelT& described = listed.describeIn(variant, name, bounds, target.checked);
-      described.schedule = schedule.str();
-      described.scalars = scalars.size();
-      described.entry = addCode(code, target.language, *variant.gpu);
-      for (const codegen::Binding& binding : kernel.bindings)
-        described.writes.push_back(binding.written);
-      noteNeeds(shader, described, *variant.gpu);
+      for (auto& version : codegen::chooseVersions<Schedule>(listed.kernel, choose)) {
+        if (options.reschedule)
+          version.schedule = Schedule::parse(options.reschedule(version.schedule.str()));
+        addKernel(listed, version, target, options.checked, observer, variant, launches);
+      }
     } catch (const Error& error) {
       fail("{}: {}", listed.source, error.what());
     }

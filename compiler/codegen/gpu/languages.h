@@ -4,7 +4,7 @@
 #include <llvm/ADT/ArrayRef.h>
 
 #include "compiler/codegen/gpu/shader.h"
-#include "compiler/codegen/gpu/target.h"
+#include "compiler/target/gpu.h"
 
 namespace ingot::gpu {
 
@@ -12,7 +12,7 @@ namespace ingot::gpu {
 std::string writeSpirv(const Shader& shader);
 
 /// The text of one kernel in WGSL, MSL or CUDA C++, and what must stand once before any of them.
-std::string print(const Shader& shader, Language language);
-std::string_view preambleOf(Language language);
+std::string print(const Shader& shader, ShaderLanguage language);
+std::string_view preambleOf(ShaderLanguage language);
 
 }  // namespace ingot::gpu

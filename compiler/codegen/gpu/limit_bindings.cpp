@@ -9,7 +9,7 @@ namespace {
 
 using Group = llvm::SmallVector<mlir::Value>;
 
-/// In elements. Each tensor starts on a quad.
+/// In elements. Each tensor starts on a vec4.
 constexpr int64_t kAlignment = 16;
 
 bool isConstant(mlir::Value tensor) { return tensor.getDefiningOp<ir::ConstantOp>() != nullptr; }
@@ -51,7 +51,7 @@ void redirect(ir::NestOp nest, mlir::Value tensor, mlir::Value joined, const Dim
 
 class Limiter {
  public:
-  Limiter(ir::Program& program, const Target& target) : builder_(program), target_(target) {}
+  Limiter(ir::Program& program, const GpuTarget& target) : builder_(program), target_(target) {}
 
   void limit(ir::NestOp nest) {
     builder_.setLocation(nest.getLoc());
@@ -143,12 +143,12 @@ class Limiter {
   }
 
   Builder builder_;
-  const Target& target_;
+  const GpuTarget& target_;
 };
 
 }  // namespace
 
-void limitBindings(ir::Program& program, const Target& target) {
+void limitBindings(ir::Program& program, const GpuTarget& target) {
   std::vector<ir::NestOp> nests;
   program.module->walk([&](ir::NestOp nest) { nests.push_back(nest); });
   Limiter limiter(program, target);

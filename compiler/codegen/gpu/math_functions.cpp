@@ -205,7 +205,7 @@ Value hidden(Value x) {
   return fromBits(bitsOf(x) ^ resize(x.code->unknownThree() ^ 3, bitsOf(x).type()));
 }
 
-Value settled(Value x) { return x.code->target().comparesNaN || x.isPair() ? x : hidden(x); }
+Value settled(Value x) { return x.code->target().followsIeee || x.isPair() ? x : hidden(x); }
 
 Value mathFunction(Primitive primitive, Value x, Value y) {
   using enum Primitive;

@@ -10,18 +10,18 @@ constexpr int64_t kWordBytes = 4;
 
 int64_t sizeOf(ElementType type) { return static_cast<int64_t>(byteSize(type)); }
 
-/// Whether each fourth point along the last axis has a position that starts a quad.
-bool startsQuads(const codegen::Kernel& kernel, const Dim& position) {
-  if (kernel.domain.empty() || mod(kernel.domain.back(), kQuad) != 0) return false;
+/// Whether each fourth point along the last axis has a position that starts a vec4.
+bool startsVec4s(const codegen::Kernel& kernel, const Dim& position) {
+  if (kernel.domain.empty() || mod(kernel.domain.back(), kVec4) != 0) return false;
   const unsigned last = kernel.domain.size() - 1;
   Indices axes = kernel.axes;
-  axes[last] = Dim::axis(last, floorDiv(kernel.domain.back(), kQuad)) * kQuad;
-  return mod(position.at(axes), kQuad) == 0;
+  axes[last] = Dim::axis(last, floorDiv(kernel.domain.back(), kVec4)) * kVec4;
+  return mod(position.at(axes), kVec4) == 0;
 }
 
-bool isAlignedQuad(ArrayRef<Element> elements) {
+bool isAlignedVec4(ArrayRef<Element> elements) {
   const Element& first = elements[0];
-  return elements.size() == kQuad && mod(first.position, kQuad) == 0 &&
+  return elements.size() == kVec4 && mod(first.position, kVec4) == 0 &&
          llvm::all_of(llvm::enumerate(elements), [&](auto each) {
            const Element& element = each.value();
            return element.position == first.position + static_cast<int64_t>(each.index()) &&
@@ -31,10 +31,12 @@ bool isAlignedQuad(ArrayRef<Element> elements) {
 
 }  // namespace
 
-MemoryAccess::MemoryAccess(ShaderBuilder& code, Indexing& indexing, const codegen::Kernel& kernel)
+MemoryAccess::MemoryAccess(ShaderBuilder& code, Indexing& indexing, const codegen::Kernel& kernel,
+                           bool checked)
     : code_(code),
       indexing_(indexing),
       kernel_(kernel),
+      checked_(checked),
       status_(code.declare({.kind = Memory::Kind::Buffer,
                             .argument = format::gpu::kStatusArgument,
                             .writable = true})) {
@@ -45,8 +47,8 @@ MemoryAccess::MemoryAccess(ShaderBuilder& code, Indexing& indexing, const codege
   for (auto [i, binding] : llvm::enumerate(kernel.bindings)) {
     const auto argument = static_cast<uint32_t>(format::gpu::kFirstBindingArgument + i);
     memories_.push_back(code.declare({Memory::Kind::Buffer, argument, binding.written}));
-    storesQuads_.push_back(stores[i].size() == 1 && !binding.read &&
-                           startsQuads(kernel, stores[i][0]));
+    storesVec4s_.push_back(stores[i].size() == 1 && !binding.read &&
+                           startsVec4s(kernel, stores[i][0]));
   }
 }
 
@@ -64,7 +66,7 @@ Value MemoryAccess::isTouched(unsigned binding, const Element& element) {
   ++bounds_.accesses;
   bounds_.proved += proved;
   // With dynamic sizes a proof may need what the host has checked, such as that two are equal.
-  if (!code_.target().checked && (proved || !kernel_.symbols.empty())) return wanted;
+  if (!checked_ && (proved || !kernel_.symbols.empty())) return wanted;
   bounds_.tested += !proved;
   const Value within = indexing_.wrapped(element.position) < indexing_.wrapped(count);
   failIf(wanted & ~within, kernel_.errors.size() + 1 + binding);
@@ -72,14 +74,14 @@ Value MemoryAccess::isTouched(unsigned binding, const Element& element) {
 }
 
 /// An element that is not touched reads word 0, which even an empty binding has. The neighbours of
-/// a word ask for the same quad, and so share one load.
+/// a word ask for the same vec4, and so share one load.
 Value MemoryAccess::loadWord(unsigned binding, const Dim& index, Value touched) {
-  const Dim part = mod(index, kQuad);
-  const bool inQuad = part.isConstant() && !kernel_.bindings[binding].written;
+  const Dim part = mod(index, kVec4);
+  const bool inVec4 = part.isConstant() && !kernel_.bindings[binding].written;
   const Value loaded =
-      code_.load(memories_[binding], inQuad ? Type::Quad : Type::Word,
-                 select(touched, indexing_.wrapped(inQuad ? floorDiv(index, kQuad) : index), 0));
-  return inQuad ? loaded.part(part.offset()) : loaded;
+      code_.load(memories_[binding], inVec4 ? Type::Vec4 : Type::Word,
+                 select(touched, indexing_.wrapped(inVec4 ? floorDiv(index, kVec4) : index), 0));
+  return inVec4 ? loaded.part(part.offset()) : loaded;
 }
 
 Value MemoryAccess::load(unsigned binding, const Element& element, uint64_t fill) {
@@ -120,7 +122,7 @@ void MemoryAccess::storeOne(unsigned binding, const Element& element, Value touc
   });
 }
 
-void MemoryAccess::storeQuad(unsigned binding, ArrayRef<Element> elements) {
+void MemoryAccess::storeVec4(unsigned binding, ArrayRef<Element> elements) {
   const int64_t size = sizeOf(kernel_.bindings[binding].type);
   Values words(size < kWordBytes ? size : 0, code_.word(0));
   for (auto [i, element] : llvm::enumerate(elements)) {
@@ -132,13 +134,13 @@ void MemoryAccess::storeQuad(unsigned binding, ArrayRef<Element> elements) {
     const Value bits = wordsOf(element.value)[0] & llvm::maskTrailingOnes<uint32_t>(size * 8);
     word = word | bits << (i * size * 8);
   }
-  const size_t together = size >= kWordBytes ? kQuad : 1, count = words.size() / together;
-  const Value first = indexing_.wrapped(floorDiv(elements[0].position, kQuad)) * count;
+  const size_t together = size >= kWordBytes ? kVec4 : 1, count = words.size() / together;
+  const Value first = indexing_.wrapped(floorDiv(elements[0].position, kVec4)) * count;
   for (size_t i = 0; i < count; ++i)
     code_.write(Op::Store, memories_[binding], first + i,
                 together == 1
                     ? words[i]
-                    : code_.compute(Op::Join, Type::Quad, ArrayRef(words).slice(i * kQuad, kQuad)));
+                    : code_.compute(Op::Join, Type::Vec4, ArrayRef(words).slice(i * kVec4, kVec4)));
 }
 
 void MemoryAccess::store(unsigned binding, ArrayRef<Element> elements) {
@@ -146,15 +148,15 @@ void MemoryAccess::store(unsigned binding, ArrayRef<Element> elements) {
     return element.owned & isTouched(binding, element);
   });
   const Memory& memory = code_.memory(memories_[binding]);
-  const bool isQuad = storesQuads_[binding] && isAlignedQuad(elements);
-  if (!isQuad && memory.quads) fail("internal error: a GPU kernel stores both quads and words");
-  if (!isQuad) {
-    storesQuads_[binding] = false;
+  const bool isVec4 = storesVec4s_[binding] && isAlignedVec4(elements);
+  if (!isVec4 && memory.vec4s) fail("internal error: a GPU kernel stores both vec4s and words");
+  if (!isVec4) {
+    storesVec4s_[binding] = false;
     for (auto [element, condition] : llvm::zip(elements, touched))
       storeOne(binding, element, condition);
     return;
   }
-  code_.when(touched.front() & touched.back(), [&] { storeQuad(binding, elements); });
+  code_.when(touched.front() & touched.back(), [&] { storeVec4(binding, elements); });
 }
 
 }  // namespace ingot::gpu

@@ -1,4 +1,4 @@
-// Loads and stores of elements, as words and quads of the bindings.
+// Loads and stores of elements, as words and vec4s of the bindings.
 #pragma once
 
 #include "compiler/codegen/bounds.h"
@@ -8,7 +8,7 @@
 namespace ingot::gpu {
 
 /// Neighbours that are moved at once.
-inline constexpr int64_t kQuad = 4;
+inline constexpr int64_t kVec4 = 4;
 
 struct Element {
   Dim position;
@@ -20,7 +20,8 @@ struct Element {
 
 class MemoryAccess {
  public:
-  MemoryAccess(ShaderBuilder& code, Indexing& indexing, const codegen::Kernel& kernel);
+  MemoryAccess(ShaderBuilder& code, Indexing& indexing, const codegen::Kernel& kernel,
+               bool checked);
 
   Value load(unsigned binding, const Element& element, uint64_t fill);
   void store(unsigned binding, ArrayRef<Element> elements);
@@ -34,15 +35,16 @@ class MemoryAccess {
   Value isTouched(unsigned binding, const Element& element);
   Value loadWord(unsigned binding, const Dim& index, Value touched);
   void storeOne(unsigned binding, const Element& element, Value touched);
-  void storeQuad(unsigned binding, ArrayRef<Element> elements);
+  void storeVec4(unsigned binding, ArrayRef<Element> elements);
 
   ShaderBuilder& code_;
   Indexing& indexing_;
   const codegen::Kernel& kernel_;
+  bool checked_;
   uint32_t status_;
   std::vector<uint32_t> memories_;
-  /// For each binding. Its stores are all of quads or all of words, so one statement must do them.
-  std::vector<bool> storesQuads_;
+  /// For each binding. Its stores are all of vec4s or all of words, so one statement must do them.
+  std::vector<bool> storesVec4s_;
   codegen::BoundsReport bounds_;
 };
 

@@ -55,7 +55,7 @@ Value compare(Op op, const Any& first, const Any& second) {
   const auto [a, b] = unify(first, second);
   if (isFloat(a)) {
     if (a.id == b.id && op != Op::Less) return ~isNaN(a);
-    if (!a.isPair() && a.code->target().comparesNaN) return a.code->compute(op, Type::Bool, {a, b});
+    if (!a.isPair() && a.code->target().followsIeee) return a.code->compute(op, Type::Bool, {a, b});
     const Value numbers = ~(isNaN(a) | isNaN(b));
     if (!a.isPair()) return numbers & a.code->compute(op, Type::Bool, {a, b});
     auto key = [](Value x) { return select(signBit(x), -bitsOf(abs(x)), bitsOf(abs(x))); };

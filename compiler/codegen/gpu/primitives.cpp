@@ -43,7 +43,7 @@ Value onFloats(Primitive primitive, ArrayRef<Value> x) {
 /// number. So such an operand gets to them by way of a zero that they cannot know.
 Values hiddenFromFolding(Primitive primitive, ArrayRef<Value> inputs) {
   Values x(inputs);
-  if (x[0].code->target().language > Language::Wgsl || !isFloat(x[0]) ||
+  if (!x[0].code->target().assumesFinite || !isFloat(x[0]) ||
       !llvm::is_contained({Add, Sub, Mul, Div, MulAdd, Rem, Pow, Atan2}, primitive) ||
       llvm::all_of(x, std::mem_fn(&Value::constant)))
     return x;

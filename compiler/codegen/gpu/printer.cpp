@@ -11,8 +11,8 @@ namespace {
 struct Spelling {
   std::array<std::string_view, 3> texts;
 
-  std::string_view in(Language language) const {
-    auto column = static_cast<size_t>(language) - static_cast<size_t>(Language::Wgsl);
+  std::string_view in(ShaderLanguage language) const {
+    auto column = static_cast<size_t>(language) - static_cast<size_t>(ShaderLanguage::Wgsl);
     while (texts[column].empty()) --column;
     return texts[column];
   }
@@ -31,9 +31,9 @@ constexpr Spelling kValue = {"let {1} = {2};", "const {0} {1} = {2};"};
 constexpr Spelling kVariable = {"var {1}: {0};", "{0} {1};"};
 constexpr Spelling kFloatOfBits = {"floatOf({0})", "as_type<float>({0})", "__uint_as_float({0})"};
 constexpr Spelling kBitsOfFloat = {"bitcast<u32>({0})", "as_type<uint>({0})", "__float_as_uint({0})"};
-constexpr Spelling kQuad = {"vec4<u32>({0}, {1}, {2}, {3})", "uint4{{{0}, {1}, {2}, {3}}}", "make_uint4({0}, {1}, {2}, {3})"};
+constexpr Spelling kVec4 = {"vec4<u32>({0}, {1}, {2}, {3})", "uint4{{{0}, {1}, {2}, {3}}}", "make_uint4({0}, {1}, {2}, {3})"};
 /// Of a memory and the index of a word.
-constexpr Spelling kWordOfQuads = {"{0}[{1} >> 2u][{1} & 3u]", {}, "((const unsigned*){0})[{1}]"};
+constexpr Spelling kWordOfVec4s = {"{0}[{1} >> 2u][{1} & 3u]", {}, "((const unsigned*){0})[{1}]"};
 /// Of an element and a value.
 constexpr Spelling kAtomicLoad = {"atomicLoad(&{0})", "atomic_load_explicit(&{0}, memory_order_relaxed)", "atomicOr(&{0}, 0u)"};
 constexpr Spelling kAtomicStore = {"atomicStore(&{0}, {1});", "atomic_store_explicit(&{0}, {1}, memory_order_relaxed);", "{0} = {1};"};
@@ -90,16 +90,17 @@ Spelling spellingOf(Op op) {
 
 class Printer {
  public:
-  Printer(const Shader& shader, Language language) : shader_(shader), language_(language) {}
+  Printer(const Shader& shader, ShaderLanguage language) : shader_(shader), language_(language) {}
 
   std::string print() && {
     for (auto [number, memory] : llvm::enumerate(shader_.memories))
-      if (memory.used && (language_ == Language::Wgsl || memory.kind == Memory::Kind::Table))
+      if (memory.used && (language_ == ShaderLanguage::Wgsl || memory.kind == Memory::Kind::Table))
         line(declarationOf(number));
     printSignature();
     ++indent_;
     for (auto [number, memory] : llvm::enumerate(shader_.memories))
-      if (memory.used && language_ != Language::Wgsl && memory.kind == Memory::Kind::Workgroup)
+      if (memory.used && language_ != ShaderLanguage::Wgsl &&
+          memory.kind == Memory::Kind::Workgroup)
         line(declarationOf(number));
     for (auto [number, type] : llvm::enumerate(shader_.variables))
       line(spell(kVariable, nameOf(type), fmt::format("x{}", number)));
@@ -134,14 +135,14 @@ class Printer {
     const std::string name = memoryName(number);
     const std::string_view element =
         memory.atomic ? Spelling{"atomic<u32>", "atomic_uint", "unsigned"}.in(language_)
-                      : nameOf(memory.quads ? Type::Quad : Type::Word);
+                      : nameOf(memory.vec4s ? Type::Vec4 : Type::Word);
     // clang-format off
     if (memory.kind == Memory::Kind::Table)
       return spell({"var<private> {0} = array<u32, {1}>({2:#x}u);", "constant uint {0}[{1}] = {{{2:#x}u}};", "__device__ const unsigned {0}[{1}] = {{{2:#x}u}};"},
                    name, memory.contents.size(), fmt::join(memory.contents, "u, "));
     if (memory.kind == Memory::Kind::Workgroup)
       return spell({"var<workgroup> {0}: array<{1}, {2}>;", "threadgroup {1} {0}[{2}];", "__shared__ {1} {0}[{2}];"},
-                   name, element, memory.words / (memory.quads ? 4 : 1));
+                   name, element, memory.words / (memory.vec4s ? 4 : 1));
     return spell({"@group(0) @binding({2}) var<storage, {3}> {0}: array<{1}>;", "{4}device {1}* {0} [[buffer({2})]]", "{4}{1}* __restrict__ {0}"},
                  name, element, memory.argument, memory.writable ? "read_write" : "read", memory.writable ? "" : "const ");
     // clang-format on
@@ -151,7 +152,7 @@ class Printer {
     // Parameters of a CUDA function are known by their order, so none can be left out.
     std::string buffers;
     for (auto [number, memory] : llvm::enumerate(shader_.memories))
-      if (memory.kind == Memory::Kind::Buffer && (memory.used || language_ == Language::Cuda))
+      if (memory.kind == Memory::Kind::Buffer && (memory.used || language_ == ShaderLanguage::Cuda))
         buffers += ",\n    " + declarationOf(number);
     line(spell({"@group(0) @binding(0) var<uniform> parameters: array<vec4<u32>, {3}>;\n"
                 "@compute @workgroup_size({1})\n"
@@ -193,8 +194,8 @@ class Printer {
     const Op op = instruction.op;
     if (op == Op::Xor && type == Type::Bool) return {"{0} != {1}"};
     if (op == Op::Bitcast) return type == Type::F32 ? kFloatOfBits : kBitsOfFloat;
-    if (op == Op::Join && type == Type::Quad) return kQuad;
-    if (op == Op::Part && shader_.typeOf(instruction.inputs[0]) == Type::Quad)
+    if (op == Op::Join && type == Type::Vec4) return kVec4;
+    if (op == Op::Part && shader_.typeOf(instruction.inputs[0]) == Type::Vec4)
       return {kParts[instruction.number]};
     if (op == Op::Part)
       return {instruction.number == 0 ? "(unsigned)__double2loint({0})"
@@ -205,12 +206,12 @@ class Printer {
   }
 
   void printInstruction(const Instruction& instruction) {
-    const Type type = instruction.result ? shader_.typeOf(*instruction.result) : Type::Quad;
+    const Type type = instruction.result ? shader_.typeOf(*instruction.result) : Type::Vec4;
     std::array<std::string, 4> x;
     for (auto [text, input] : llvm::zip(x, instruction.inputs)) text = operand(input);
     if (instruction.op >= Op::Load && instruction.op <= Op::AtomicMax)
-      x[0] = spell(shader_.memories[instruction.number].quads && type == Type::Word
-                       ? kWordOfQuads
+      x[0] = spell(shader_.memories[instruction.number].vec4s && type == Type::Word
+                       ? kWordOfVec4s
                        : Spelling{"{0}[{1}]"},
                    memoryName(instruction.number), x[0]);
     const std::string_view typeName = nameOf(type);
@@ -234,16 +235,16 @@ class Printer {
   }
 
   const Shader& shader_;
-  Language language_;
+  ShaderLanguage language_;
   std::string text_;
   size_t indent_ = 0;
 };
 
 }  // namespace
 
-std::string print(const Shader& shader, Language language) {
+std::string print(const Shader& shader, ShaderLanguage language) {
   return Printer(shader, language).print();
 }
-std::string_view preambleOf(Language language) { return kPreamble.in(language); }
+std::string_view preambleOf(ShaderLanguage language) { return kPreamble.in(language); }
 
 }  // namespace ingot::gpu

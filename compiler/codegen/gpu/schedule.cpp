@@ -1,9 +1,9 @@
-// The numbers here suit a GPU of some tens of cores with subgroups of 32.
 #include "compiler/codegen/gpu/schedule.h"
 
 #include <bit>
 
 #include "compiler/codegen/gpu/memory_access.h"
+#include "compiler/codegen/schedule_text.h"
 #include "compiler/ir/rewriting.h"
 #include "format/gpu_abi.h"
 
@@ -14,12 +14,11 @@ using codegen::Kernel;
 using codegen::Statement;
 using Kind = Statement::Kind;
 
-/// Threads that keep a device busy.
-constexpr double kManyThreads = 16384;
-/// A fold with fewer steps is not worth sharing, and a contraction with a shorter side no tile.
-constexpr double kShortFold = 32, kShortSide = 8;
-/// What each thread of a team can pass to the others.
-constexpr size_t kMaxSharedBytes = kMaxWorkgroupBytes / kMaxThreads;
+/// A reduction with fewer steps is not worth sharing, and a contraction with a shorter side no
+/// tile.
+constexpr double kShortReduction = 32, kShortSide = 8;
+/// In multiplications: a load from workgroup memory, and one from a buffer.
+constexpr double kWorkgroupLoad = 2, kBufferLoad = 8;
 
 constexpr auto kTiles = std::to_array<Tile>({
     {128, 128, 8, 8},
@@ -44,24 +43,25 @@ bool isFunctional(const Kernel& kernel) {
 }
 
 /// The one that wastes least on padding, on loads, and on cores that have no work.
-std::optional<Tile> chooseTile(const Kernel& kernel) {
-  // A thread of attention has a quad of rows, and all its weights fit in workgroup memory.
-  if (Attention::of(kernel)) return Tile{32, estimate(kernel.domain.back()) > 32 ? 64 : 32, 4, 4};
-  const std::optional<Contraction> contraction = Contraction::of(kernel);
-  if (!contraction || ir::estimateCount(sizesOf(kernel, contraction->rowAxes)) < kShortSide ||
+Tile chooseTile(const Kernel& kernel, const GpuTarget& target) {
+  const std::optional<TiledForm> form = TiledForm::of(kernel);
+  if (!form) return {};
+  // A thread of attention has four rows, and all its weights fit in workgroup memory.
+  if (form->attention) return {32, estimate(kernel.domain.back()) > 32 ? 64 : 32, 4, 4};
+  if (ir::estimateCount(sizesOf(kernel, form->outer.rowAxes)) < kShortSide ||
       estimate(kernel.domain.back()) < kShortSide ||
-      estimate(contraction->sum.length()) < kShortSide)
-    return std::nullopt;
+      estimate(form->outer.sum.length()) < kShortSide)
+    return {};
   return *std::ranges::min_element(kTiles, {}, [&](const Tile& tile) {
     const double threads =
-        ir::estimateCount(tileCounts(kernel, *contraction, tile)) * tile.threads();
-    const double loads = 2.0 * (tile.threadRows + tile.threadColumns) +
-                         8.0 * (tile.rows + tile.columns) / tile.threads();
-    return std::hypot(threads, kManyThreads) * (tile.threadRows * tile.threadColumns + loads);
+        ir::estimateCount(tileCounts(kernel, form->outer, tile)) * tile.threads();
+    const double loads = kWorkgroupLoad * (tile.threadRows + tile.threadColumns) +
+                         kBufferLoad * (tile.rows + tile.columns) / tile.threads();
+    return std::hypot(threads, target.busyThreads) * (tile.threadRows * tile.threadColumns + loads);
   });
 }
 
-/// Quads pay where the code is short and memory is what takes the time.
+/// Vec4s pay where the code is short and memory is what takes the time.
 int64_t chooseLanes(const Kernel& kernel) {
   constexpr double kFewPoints = 1024;
   bool isLong = false;
@@ -69,33 +69,36 @@ int64_t chooseLanes(const Kernel& kernel) {
     isLong |= s.kind == Kind::If || s.kind == Kind::While ||
               (s.kind == Kind::Apply && kernel.types[s.results[0]] == ElementType::F64);
   });
-  return !isLong && !kernel.domain.empty() && mod(kernel.domain.back(), kQuad) == 0 &&
+  return !isLong && !kernel.domain.empty() && mod(kernel.domain.back(), kVec4) == 0 &&
                  ir::estimateCount(kernel.domain) >= kFewPoints
-             ? kQuad
+             ? kVec4
              : 1;
 }
 
-/// Whether the fold's largest tensor lies along its innermost loop.
-bool readsAlongSteps(const Kernel& kernel, const Fold& fold) {
+/// Whether the reduction's largest tensor lies along its innermost loop.
+bool readsAlongSteps(const Kernel& kernel, const ReductionNest& nest) {
   const Statement* largest = nullptr;
   auto size = [&](const Statement* s) { return estimate(kernel.bindings[s->binding].count); };
-  for (const Statement* s : fold.steps)
+  for (const Statement* s : nest.steps)
     if (s->kind == Kind::Load && (!largest || size(s) > size(largest))) largest = s;
-  return !largest || estimateStride(largest->dim, kernel.axes[fold.loops.back()->axis]) == 1;
+  return !largest || estimateStride(largest->dim, kernel.axes[nest.loops.back()->axis]) == 1;
 }
 
-/// Notes the folds that a team could share, and returns the longest.
-std::optional<Fold> findSharedLoops(const Kernel& kernel, Schedule& schedule) {
-  std::optional<Fold> longest;
+/// Notes the reductions that threads could share, and returns the longest.
+std::optional<ReductionNest> findSharedLoops(const Kernel& kernel, const GpuTarget& target,
+                                             Schedule& schedule) {
+  // What each thread can pass to the others.
+  const size_t mostBytes = target.workgroupBytes / target.maxThreads;
+  std::optional<ReductionNest> longest;
   for (const Statement& s : kernel.body.statements) {
-    const std::optional<Fold> fold = Fold::of(s);
-    if (!fold || (schedule.sweepsRows && s.dependsOn(kernel.domain.size() - 1))) continue;
+    const std::optional<ReductionNest> nest = ReductionNest::of(s);
+    if (!nest || (schedule.rowWise && s.dependsOn(kernel.domain.size() - 1))) continue;
     size_t bytes = 0;
     for (const codegen::ValueId result : s.results)
-      bytes += kQuad * std::max<size_t>(byteSize(kernel.types[result]), sizeof(uint32_t));
-    if (estimate(fold->length()) < kShortFold || bytes > kMaxSharedBytes) continue;
+      bytes += kVec4 * std::max<size_t>(byteSize(kernel.types[result]), sizeof(uint32_t));
+    if (estimate(nest->length()) < kShortReduction || bytes > mostBytes) continue;
     schedule.sharedLoops.push_back(s.axis);
-    if (!longest || estimate(fold->length()) > estimate(longest->length())) longest = fold;
+    if (!longest || estimate(nest->length()) > estimate(longest->length())) longest = nest;
   }
   return longest;
 }
@@ -103,61 +106,82 @@ std::optional<Fold> findSharedLoops(const Kernel& kernel, Schedule& schedule) {
 /// Whether a loop that is the same along the last axis is too long for each point to repeat.
 bool hasRowLoop(const Kernel& kernel) {
   return !kernel.domain.empty() && llvm::any_of(kernel.body.statements, [&](const Statement& s) {
-    const std::optional<Fold> fold = Fold::of(s);
+    const std::optional<ReductionNest> nest = ReductionNest::of(s);
     return !s.blocks.empty() && !s.dependsOn(kernel.domain.size() - 1) &&
-           !(fold && estimate(fold->length()) <= kShortSide);
+           !(nest && estimate(nest->length()) <= kShortSide);
   });
 }
 
-void chooseTeam(const Kernel& kernel, Schedule& schedule) {
+void chooseReducers(const Kernel& kernel, const GpuTarget& target, Schedule& schedule) {
   constexpr double kStepsForEach = 8, kRunOfUnits = 16;
-  schedule.sweepsRows = hasRowLoop(kernel);
-  const std::optional<Fold> fold = findSharedLoops(kernel, schedule);
-  if (!fold && !schedule.sweepsRows) return;
-  double steps = fold ? estimate(fold->length()) : 0;
-  if (schedule.sweepsRows) steps = std::max(steps, estimate(kernel.domain.back()));
-  schedule.teamsAreAdjacent = schedule.sweepsRows || readsAlongSteps(kernel, *fold);
-  if (schedule.teamsAreAdjacent && !schedule.sweepsRows) schedule.lanes = 1;
+  schedule.rowWise = hasRowLoop(kernel);
+  const std::optional<ReductionNest> nest = findSharedLoops(kernel, target, schedule);
+  if (!nest && !schedule.rowWise) return;
+  double steps = nest ? estimate(nest->length()) : 0;
+  if (schedule.rowWise) steps = std::max(steps, estimate(kernel.domain.back()));
+  schedule.interleaved = !schedule.rowWise && !readsAlongSteps(kernel, *nest);
+  if (!schedule.interleaved && !schedule.rowWise) schedule.lanes = 1;
 
   const double units = std::max(ir::estimateCount(unitCounts(kernel, schedule)), 1.0);
-  // Adjacent teams of a subgroup's size read whole lines of memory, however many units there are.
-  const double enough =
-      schedule.teamsAreAdjacent
-          ? std::max<double>(2 * kManyThreads / units, format::gpu::kSubgroupSize)
-          : std::min(2 * kManyThreads / units, kMaxThreads / std::min(units, kRunOfUnits));
-  schedule.team = powerOfTwoBelow(std::min(steps / kStepsForEach, enough), kMaxThreads);
+  const double forAll = 2 * target.busyThreads / units;
+  // A subgroup within one unit reads whole lines of memory, however many units there are.
+  const double enough = schedule.interleaved
+                            ? std::min(forAll, target.maxThreads / std::min(units, kRunOfUnits))
+                            : std::max<double>(forAll, format::gpu::kSubgroupSize);
+  schedule.reducers = powerOfTwoBelow(std::min(steps / kStepsForEach, enough), target.maxThreads);
+}
+
+std::vector<codegen::Field> fieldsOf(Schedule& s) {
+  return {{"threads", {&s.threads}},
+          {"tile", {&s.tile.rows, &s.tile.columns, &s.tile.depth}},
+          {"per_thread", {&s.tile.threadRows, &s.tile.threadColumns}},
+          {"lanes", {&s.lanes}},
+          {"reducers", {&s.reducers}},
+          {"interleaved", s.interleaved},
+          {"shared", s.sharedLoops},
+          {"row_wise", s.rowWise}};
 }
 
 }  // namespace
 
-Schedule chooseSchedule(const Kernel& kernel) {
+Schedule chooseSchedule(const Kernel& kernel, const GpuTarget& target) {
   Schedule schedule;
   if (isFunctional(kernel)) {
-    schedule.tile = chooseTile(kernel);
-    if (schedule.tile) return {.threads = schedule.tile->threads(), .tile = schedule.tile};
+    if (const Tile tile = chooseTile(kernel, target))
+      return {.threads = tile.threads(), .tile = tile};
     schedule.lanes = chooseLanes(kernel);
-    chooseTeam(kernel, schedule);
+    chooseReducers(kernel, target, schedule);
   }
-  if (schedule.team == 1) schedule.sharedLoops.clear();
-  const double threads = ir::estimateCount(unitCounts(kernel, schedule)) * schedule.team;
-  if (threads >= kManyThreads || (schedule.team > 1 && !schedule.teamsAreAdjacent))
-    schedule.threads = kMaxThreads;
-  schedule.threads = std::max(schedule.threads, schedule.team);
+  if (schedule.reducers == 1) schedule.sharedLoops.clear(), schedule.interleaved = false;
+  const double threads = ir::estimateCount(unitCounts(kernel, schedule)) * schedule.reducers;
+  if (threads >= target.busyThreads || schedule.interleaved) schedule.threads = target.maxThreads;
+  schedule.threads = std::max(schedule.threads, schedule.reducers);
   return schedule;
 }
 
-std::string Schedule::str() const {
-  std::string text = fmt::format("{} threads", threads);
-  if (tile)
-    return text + fmt::format(", tile {}x{}x{}, {}x{} for each thread", tile->rows, tile->columns,
-                              tile->depth, tile->threadRows, tile->threadColumns);
-  if (lanes > 1) text += fmt::format(", {} lanes", lanes);
-  if (team > 1)
-    text += fmt::format(", {} teams of {}", teamsAreAdjacent ? "adjacent" : "interleaved", team);
-  return sweepsRows ? text + ", by rows" : text;
+std::string fallbackOf(const Kernel& kernel, const Schedule& schedule) {
+  if (schedule.tile) return {};
+  if (const auto contraction = codegen::Contraction::of(kernel);
+      contraction && estimate(contraction->rows(kernel)) >= kShortSide && schedule.reducers == 1)
+    return "no tiles: its operands are narrow, move together, or have 64 bits";
+  const bool hasLongLoop = llvm::any_of(kernel.body.statements, [](const Statement& s) {
+    return s.kind == Kind::While || (s.kind == Kind::Loop && estimate(s.dim) >= kShortReduction);
+  });
+  return hasLongLoop && schedule.reducers == 1 ? "one thread goes through each of its loops" : "";
 }
 
-Shape tileCounts(const Kernel& kernel, const Contraction& contraction, const Tile& tile) {
+std::string Schedule::str() const {
+  Schedule own = *this, usual;
+  return codegen::printFields(fieldsOf(own), fieldsOf(usual));
+}
+
+Schedule Schedule::parse(std::string_view text) {
+  Schedule schedule;
+  codegen::parseFields(text, fieldsOf(schedule));
+  return schedule;
+}
+
+Shape tileCounts(const Kernel& kernel, const TiledSum& contraction, const Tile& tile) {
   Shape counts = sizesOf(kernel, contraction.batchAxes);
   counts.push_back(ceilDiv(product(sizesOf(kernel, contraction.rowAxes)), tile.rows));
   counts.push_back(ceilDiv(kernel.domain.back(), tile.columns));
@@ -167,16 +191,17 @@ Shape tileCounts(const Kernel& kernel, const Contraction& contraction, const Til
 Shape unitCounts(const Kernel& kernel, const Schedule& schedule) {
   Shape counts = kernel.domain;
   // An empty row is no unit.
-  if (schedule.sweepsRows)
+  if (schedule.rowWise)
     counts.back() = min(counts.back(), 1);
   else if (!counts.empty())
     counts.back() = floorDiv(counts.back(), schedule.lanes);
   return counts;
 }
 
-Dim countTasks(const Kernel& kernel, const Schedule& schedule) {
-  if (schedule.tile) return product(tileCounts(kernel, *outerSumOf(kernel), *schedule.tile));
-  return ceilDiv(product(unitCounts(kernel, schedule)), schedule.threads / schedule.team);
+Dim countTasks(const Kernel& kernel, const std::optional<TiledForm>& form,
+               const Schedule& schedule) {
+  if (schedule.tile) return product(tileCounts(kernel, form.value().outer, schedule.tile));
+  return ceilDiv(product(unitCounts(kernel, schedule)), schedule.threads / schedule.reducers);
 }
 
 }  // namespace ingot::gpu

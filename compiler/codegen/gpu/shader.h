@@ -18,7 +18,7 @@ enum class Type : uint8_t {
   F32,
   F64,
   /// Four words, on their way to or from memory.
-  Quad,
+  Vec4,
   // These are pairs of the others, and appear in no instruction.
   Long,
   Complex
@@ -39,9 +39,9 @@ enum class Op : uint8_t {
   Not, Select,
   // Between words and floats, for values in range. Bitcast is between a word and an f32.
   Convert, ConvertSigned, Bitcast,
-  // Join makes an f64 or a quad of words, low first, and Part takes word `number` out of one.
+  // Join makes an f64 or a vec4 of words, low first, and Part takes word `number` out of one.
   Join, Part,
-  // On memory `number`. The first input counts words, or quads when a quad is moved.
+  // On memory `number`. The first input counts words, or vec4s when a vec4 is moved.
   Load, Store, AtomicAnd, AtomicOr, AtomicMax,
   // The word of the thread whose number differs in the bits `number`, within a subgroup.
   Shuffle,
@@ -77,8 +77,8 @@ struct Memory {
   uint32_t words = 0;
   /// Of a table.
   std::vector<uint32_t> contents;
-  /// An array of quads takes no store of one word. An atomic one moves no quads.
-  bool quads = false, atomic = false;
+  /// An array of vec4s takes no store of one word. An atomic one moves no vec4s.
+  bool vec4s = false, atomic = false;
   bool used = false;
 };
 

@@ -53,7 +53,7 @@ Value mapLeaves(Value value, function_ref<Value(Value)> change) {
   return value.code->pair(value.type(), first, mapLeaves(value.part(1), change));
 }
 
-ShaderBuilder::ShaderBuilder(const Target& target, std::string name, uint32_t threads)
+ShaderBuilder::ShaderBuilder(const GpuTarget& target, std::string name, uint32_t threads)
     : target_(target), shader_{std::move(name), threads}, scopes_(1) {}
 
 Value ShaderBuilder::define(Type type, Origin origin) {
@@ -118,7 +118,7 @@ Value ShaderBuilder::simplify(Op op, Type type, ArrayRef<Value> inputs, uint32_t
     if (a.constant() || inputs[1].id == b.id) return a.constant() == 0 ? b : inputs[1];
     return type == Type::Bool && inputs[1].constant() == 1 && b.constant() == 0 ? a : Value();
   }
-  if (type != Type::Quad && llvm::all_of(inputs, [](Value x) { return x.constant(); }))
+  if (type != Type::Vec4 && llvm::all_of(inputs, [](Value x) { return x.constant(); }))
     return constant(
         type, fold(op, a.type(), type,
                    llvm::map_to_vector(inputs, [](Value x) { return *x.constant(); }), number));
@@ -163,13 +163,13 @@ uint32_t ShaderBuilder::table(std::vector<uint32_t> contents) {
 }
 
 Value ShaderBuilder::load(uint32_t number, Type type, Value index) {
-  memory(number).quads |= type == Type::Quad;
+  memory(number).vec4s |= type == Type::Vec4;
   return memory(number).writable ? append(Op::Load, type, index, number, scopes_.size() - 1)
                                  : share(Op::Load, type, index, number, scopes_.size() - 1);
 }
 
 void ShaderBuilder::write(Op op, uint32_t number, Value index, Value value) {
-  memory(number).quads |= value.type() == Type::Quad;
+  memory(number).vec4s |= value.type() == Type::Vec4;
   memory(number).atomic |= op != Op::Store;
   perform(op, {index, value}, number);
 }

@@ -7,7 +7,7 @@
 
 #include "compiler/builder/scalar.h"
 #include "compiler/codegen/gpu/shader.h"
-#include "compiler/codegen/gpu/target.h"
+#include "compiler/target/gpu.h"
 
 namespace ingot::gpu {
 
@@ -33,9 +33,9 @@ using Values = llvm::SmallVector<Value, 4>;
 
 class ShaderBuilder {
  public:
-  ShaderBuilder(const Target& target, std::string name, uint32_t threads);
+  ShaderBuilder(const GpuTarget& target, std::string name, uint32_t threads);
 
-  const Target& target() const { return target_; }
+  const GpuTarget& target() const { return target_; }
   Value constant(Type type, uint64_t bits);
   Value word(uint64_t bits) { return constant(Type::Word, bits); }
   Value truth(bool holds) { return constant(Type::Bool, holds); }
@@ -51,7 +51,7 @@ class ShaderBuilder {
   Memory& memory(uint32_t number) { return shader_.memories[number]; }
   /// Equal tables are one memory.
   uint32_t table(std::vector<uint32_t> contents);
-  /// A word or a quad.
+  /// A word or a vec4.
   Value load(uint32_t memory, Type type, Value index);
   /// A Store or an atomic op.
   void write(Op op, uint32_t memory, Value index, Value value);
@@ -101,7 +101,7 @@ class ShaderBuilder {
   void set(ArrayRef<Variable> variables, ArrayRef<Value> values);
   Values get(ArrayRef<Variable> variables);
 
-  Target target_;
+  GpuTarget target_;
   Shader shader_;
   std::vector<Origin> origins_;
   std::deque<Scope> scopes_;

@@ -145,7 +145,7 @@ class Writer {
 
   uint32_t typeOf(Type held) {
     if (held == Type::Bool) return type(SpvOpTypeBool);
-    if (held == Type::Quad) return vector(4);
+    if (held == Type::Vec4) return vector(4);
     return held == Type::Word ? word() : type(SpvOpTypeFloat, held == Type::F32 ? 32 : 64);
   }
 
@@ -201,7 +201,7 @@ class Writer {
   }
 
   uint32_t declare(const Memory& memory) {
-    const uint32_t words = memory.quads ? 4 : 1, element = memory.quads ? vector(4) : word();
+    const uint32_t words = memory.vec4s ? 4 : 1, element = memory.vec4s ? vector(4) : word();
     if (memory.kind == Memory::Kind::Buffer)
       return buffer(array(element, 0, 4 * words), storageOf(memory), memory.argument,
                     memory.writable);
@@ -218,7 +218,7 @@ class Writer {
     const Type moved = shader_.typeOf(instruction.result.value_or(instruction.inputs.back()));
     Words chain = {memories_[instruction.number]};
     if (memory.kind == Memory::Kind::Buffer) chain.push_back(number(0));
-    if (memory.quads && moved == Type::Word)
+    if (memory.vec4s && moved == Type::Word)
       chain.append({compute(SpvOpShiftRightLogical, word(), {x[0], number(2)}),
                     compute(SpvOpBitwiseAnd, word(), {x[0], number(3)})});
     else
@@ -282,12 +282,12 @@ class Writer {
       case Op::LeadingZeros:
         return compute(SpvOpISub, result, {number(31), extended(GLSLstd450FindUMsb, result, x)});
       case Op::Join:
-        return held == Type::Quad ? compute(SpvOpCompositeConstruct, result, x)
+        return held == Type::Vec4 ? compute(SpvOpCompositeConstruct, result, x)
                                   : extended(GLSLstd450PackDouble2x32, result,
                                              compute(SpvOpCompositeConstruct, vector(2), x));
       case Op::Part:
         return compute(SpvOpCompositeExtract, result,
-                       {shader_.typeOf(instruction.inputs[0]) == Type::Quad
+                       {shader_.typeOf(instruction.inputs[0]) == Type::Vec4
                             ? x[0]
                             : extended(GLSLstd450UnpackDouble2x32, vector(2), x),
                         n});

@@ -14,17 +14,18 @@ Value applyF32(Primitive primitive, ArrayRef<Value> inputs) {
 /// factor of another.
 class AttentionEmitter {
  public:
-  AttentionEmitter(BodyEmitter& body, const Tile& tile, const Attention& attention, Value task)
+  AttentionEmitter(BodyEmitter& body, const Tile& tile, const TiledForm& form, Value task)
       : body_(body),
         tile_(tile),
-        a_(attention),
-        loop_(*attention.values.sum.loops[0]),
-        tiling_(body, tile, attention.values, task),
+        a_(form.attention.value()),
+        keys_(form.outer.sum.length()),
+        loop_(*form.outer.sum.loops[0]),
+        tiling_(body, tile, form.outer, task),
         zero_(literal(body.code, ElementType::F32, 0)),
         hidden_(zero_.like(-INFINITY)) {}
 
   void emit() {
-    const Dim blocks = ceilDiv(a_.values.sum.length(), tile_.columns);
+    const Dim blocks = ceilDiv(keys_, tile_.columns);
     Values state(tile_.threadRows, hidden_);
     state.append(tile_.threadRows * (1 + tile_.threadColumns), zero_);
     state = body_.code.loop(body_.code.word(0), body_.indexing.count(blocks), 1, state,
@@ -55,10 +56,10 @@ class AttentionEmitter {
 
   /// Keys beyond the last are hidden.
   Values scoresOf(const Dim& block) {
-    const Tiling::Columns keys{loop_.axis, a_.values.sum.length(), block * (tile_.columns / kQuad)};
+    const Tiling::Columns keys{loop_.axis, keys_, block * (tile_.columns / kVec4)};
     std::vector<Point> points =
-        a_.scores ? tiling_.run(a_.scoring, *a_.scores, keys) : tiling_.pointsOf(keys);
-    if (!a_.scores) body_.emit(a_.scoring, points);
+        a_.product ? tiling_.run(a_.statements, *a_.product, keys) : tiling_.pointsOf(keys);
+    if (!a_.product) body_.emit(a_.statements, points);
     return llvm::map_to_vector<4>(points, [&](const Point& point) {
       return select(point.owned, point.values[a_.score], hidden_);
     });
@@ -68,19 +69,15 @@ class AttentionEmitter {
     Values weights = scoresOf(block), largest = state.largest;
     for (auto [i, score] : llvm::enumerate(weights))
       largest[rowOf(i)] = applyF32(Primitive::Max, {largest[rowOf(i)], score});
-    largest = tiling_.foldAcross(Primitive::Max, largest);
-    auto weigh = [&](Value score, size_t row) {
-      return select(isBeyondFinite(largest[row]), zero_,
-                    applyF32(Primitive::Exp, score - largest[row]));
-    };
+    largest = tiling_.reduceAcross(Primitive::Max, largest);
     for (auto [row, earlier] : llvm::enumerate(state.totals))
-      earlier = earlier * weigh(state.largest[row], row);
+      earlier = earlier * softmaxWeight(state.largest[row], largest[row]);
     Values totals(largest.size(), zero_), inverses, kept;
     for (auto [i, weight] : llvm::enumerate(weights)) {
-      weight = weigh(weight, rowOf(i));
+      weight = softmaxWeight(weight, largest[rowOf(i)]);
       totals[rowOf(i)] = totals[rowOf(i)] + weight;
     }
-    totals = tiling_.foldAcross(Primitive::Add, totals);
+    totals = tiling_.reduceAcross(Primitive::Add, totals);
     for (auto [row, total] : llvm::enumerate(totals)) {
       const Value earlier = state.totals[row];
       total = total + earlier;
@@ -98,7 +95,8 @@ class AttentionEmitter {
 
   BodyEmitter& body_;
   const Tile& tile_;
-  const Attention& a_;
+  const Scoring& a_;
+  const Dim keys_;
   const codegen::Statement& loop_;
   Tiling tiling_;
   const Value zero_, hidden_;
@@ -106,12 +104,10 @@ class AttentionEmitter {
 
 }  // namespace
 
-void emitTile(BodyEmitter& body, const Tile& tile, Value task) {
-  if (const std::optional<Attention> attention = Attention::of(body.kernel))
-    return AttentionEmitter(body, tile, *attention, task).emit();
-  const Contraction contraction = *Contraction::of(body.kernel);
-  Tiling tiling(body, tile, contraction, task);
-  tiling.run(statementsOf(body.kernel.body), contraction, tiling.ownColumns());
+void emitTile(BodyEmitter& body, const TiledForm& form, const Tile& tile, Value task) {
+  if (form.attention) return AttentionEmitter(body, tile, form, task).emit();
+  Tiling tiling(body, tile, form.outer, task);
+  tiling.run(statementsOf(body.kernel.body), form.outer, tiling.ownColumns());
 }
 
 }  // namespace ingot::gpu

@@ -6,7 +6,7 @@ namespace ingot::gpu {
 
 using codegen::Statement;
 
-Tiling::Tiling(BodyEmitter& body, const Tile& tile, const Contraction& outer, Value task)
+Tiling::Tiling(BodyEmitter& body, const Tile& tile, const TiledSum& outer, Value task)
     : body_(body),
       code_(body.code),
       indexing_(body.indexing),
@@ -18,7 +18,7 @@ Tiling::Tiling(BodyEmitter& body, const Tile& tile, const Contraction& outer, Va
   Indices place = delinearize(indexing_.bind(task, product(counts)), counts);
   for (auto [index, count] : llvm::zip(place, counts)) index = name(index, count);
   own_ = {static_cast<unsigned>(body.kernel.domain.size() - 1), body.kernel.domain.back(),
-          place.pop_back_val() * (tile.columns / kQuad)};
+          place.pop_back_val() * (tile.columns / kVec4)};
   firstRow_ = place.pop_back_val() * tile.rows;
   for (auto [axis, index] : llvm::zip(outer.batchAxes, place)) origin_.axes[axis] = index;
   shared_ = {declare(tile.rows * tile.depth), declare(tile.columns * tile.depth)};
@@ -40,13 +40,13 @@ Tiling::Place Tiling::within(const Dim& index, const Dim& extent) {
   return {indexing_.bind(select(inside, indexing_.wrapped(index), 0), extent), inside};
 }
 
-Tiling::Quad Tiling::quadWithin(const Dim& number, const Dim& extent) {
-  const bool whole = mod(extent, kQuad) == 0;
-  const Place first = whole ? within(number, floorDiv(extent, kQuad)) : Place();
-  Quad places;
-  for (int64_t i = 0; i < kQuad; ++i)
+Tiling::Vec4 Tiling::vec4Within(const Dim& number, const Dim& extent) {
+  const bool whole = mod(extent, kVec4) == 0;
+  const Place first = whole ? within(number, floorDiv(extent, kVec4)) : Place();
+  Vec4 places;
+  for (int64_t i = 0; i < kVec4; ++i)
     places[i] =
-        whole ? Place{first.index * kQuad + i, first.inside} : within(number * kQuad + i, extent);
+        whole ? Place{first.index * kVec4 + i, first.inside} : within(number * kVec4 + i, extent);
   return places;
 }
 
@@ -70,8 +70,8 @@ std::vector<Point> Tiling::pointsOf(const Columns& columns) {
   std::vector<Point> points;
   for (int64_t i = 0; i < tile_.threadRows; ++i) {
     const Point row = atRow(ownRow(i));
-    for (int64_t j = 0; j < tile_.threadColumns / kQuad; ++j)
-      for (const Place& column : quadWithin(columns.firstQuad + ownQuad(j), columns.extent))
+    for (int64_t j = 0; j < tile_.threadColumns / kVec4; ++j)
+      for (const Place& column : vec4Within(columns.firstVec4 + ownVec4(j), columns.extent))
         points.push_back(atColumn(row, columns, column));
   }
   return points;
@@ -82,19 +82,19 @@ uint32_t Tiling::declare(int64_t words) {
       {.kind = Memory::Kind::Workgroup, .writable = true, .words = static_cast<uint32_t>(words)});
 }
 
-void Tiling::storeQuad(uint32_t memory, const Dim& index, ArrayRef<Value> values) {
+void Tiling::storeVec4(uint32_t memory, const Dim& index, ArrayRef<Value> values) {
   const auto words = llvm::map_to_vector(values, [](Value value) { return wordsOf(value)[0]; });
   code_.write(Op::Store, memory, indexing_.wrapped(index),
-              code_.compute(Op::Join, Type::Quad, words));
+              code_.compute(Op::Join, Type::Vec4, words));
 }
 
-Value Tiling::loadQuad(uint32_t memory, const Dim& index) {
-  return code_.load(memory, Type::Quad, indexing_.wrapped(index));
+Value Tiling::loadVec4(uint32_t memory, const Dim& index) {
+  return code_.load(memory, Type::Vec4, indexing_.wrapped(index));
 }
 
 /// Terms beyond the last are zero in both factors, so that no infinity makes a NaN of them.
 Value Tiling::factorAt(const Product& product, size_t side, Point point, const Place& term) {
-  const Contraction::Factor& factor = product.c.factors[side];
+  const codegen::Factor& factor = product.c.factors[side];
   BodyEmitter::moveTo(product.c.sum, term.index, point);
   body_.emit(factor.statements, point);
   return wordsOf(select(term.inside, point.values[factor.value], product.zero))[0];
@@ -104,15 +104,15 @@ Value Tiling::factorAt(const Product& product, size_t side, Point point, const P
 Values Tiling::fetch(const Product& product, const Dim& step) {
   Values words;
   const Dim length = product.c.sum.length();
-  const int64_t deep = tile_.depth / kQuad, wide = tile_.columns / kQuad;
-  const auto [row, quad] = threadIn(deep);
-  const Quad terms = quadWithin(step * deep + quad, length);
+  const int64_t deep = tile_.depth / kVec4, wide = tile_.columns / kVec4;
+  const auto [row, vec4] = threadIn(deep);
+  const Vec4 terms = vec4Within(step * deep + vec4, length);
   for (int64_t done = 0; done < tile_.rows && !product.held; done += tile_.threads() / deep) {
     const Point point = atRow(row + done);
     for (const Place& term : terms) words.push_back(factorAt(product, 0, point, term));
   }
   const auto [firstTerm, across] = threadIn(wide);
-  const Quad columns = quadWithin(product.columns.firstQuad + across, product.columns.extent);
+  const Vec4 columns = vec4Within(product.columns.firstVec4 + across, product.columns.extent);
   for (int64_t done = 0; done < tile_.depth; done += tile_.threads() / wide) {
     const Place term = within(step * tile_.depth + firstTerm + done, length);
     for (const Place& column : columns)
@@ -122,21 +122,21 @@ Values Tiling::fetch(const Product& product, const Dim& step) {
 }
 
 /// Adds the products of four terms.
-Values Tiling::accumulate(const Product& product, const Dim& step, const Dim& quad, Values sums) {
-  const int64_t deep = tile_.depth / kQuad, wide = tile_.columns / kQuad;
+Values Tiling::accumulate(const Product& product, const Dim& step, const Dim& vec4, Values sums) {
+  const int64_t deep = tile_.depth / kVec4, wide = tile_.columns / kVec4;
   auto element = [&](Value words, int64_t i) {
     return isFloat(product.zero) ? fromBits(words.part(i)) : words.part(i);
   };
   Values rows;
   for (int64_t i = 0; i < tile_.threadRows; ++i)
-    rows.push_back(product.held ? loadQuad(*product.held, ownRow(i) * wide + step * deep + quad)
-                                : loadQuad(shared_[0], ownRow(i) * deep + quad));
-  for (int64_t term = 0; term < kQuad; ++term)
-    for (int64_t j = 0; j < tile_.threadColumns / kQuad; ++j) {
-      const Value columns = loadQuad(shared_[1], (quad * kQuad + term) * wide + ownQuad(j));
+    rows.push_back(product.held ? loadVec4(*product.held, ownRow(i) * wide + step * deep + vec4)
+                                : loadVec4(shared_[0], ownRow(i) * deep + vec4));
+  for (int64_t term = 0; term < kVec4; ++term)
+    for (int64_t j = 0; j < tile_.threadColumns / kVec4; ++j) {
+      const Value columns = loadVec4(shared_[1], (vec4 * kVec4 + term) * wide + ownVec4(j));
       for (auto [i, row] : llvm::enumerate(rows))
-        for (int64_t lane = 0; lane < kQuad; ++lane) {
-          Value& sum = sums[i * tile_.threadColumns + j * kQuad + lane];
+        for (int64_t lane = 0; lane < kVec4; ++lane) {
+          Value& sum = sums[i * tile_.threadColumns + j * kVec4 + lane];
           sum = mulAdd(element(row, term), element(columns, lane), sum);
         }
     }
@@ -147,23 +147,23 @@ Values Tiling::accumulate(const Product& product, const Dim& step, const Dim& qu
 Values Tiling::addSteps(const Product& product, const Dim& first, const Dim& steps,
                         const Values& sums) {
   const Value count = indexing_.count(steps);
-  const int64_t quads = tile_.depth / kQuad;
+  const int64_t vec4s = tile_.depth / kVec4;
   Values state = sums;
   state.append(fetch(product, first));
   state = code_.loop(code_.word(0), count, 1, state, [&](Value step, ArrayRef<Value> now) {
     ArrayRef<Value> fetched = now.drop_front(sums.size());
     for (const uint32_t memory : ArrayRef(shared_).drop_front(product.held ? 1 : 0))
-      for (int64_t done = 0; done < code_.memory(memory).words / kQuad; done += tile_.threads()) {
-        storeQuad(memory, thread_ + done, fetched.take_front(kQuad));
-        fetched = fetched.drop_front(kQuad);
+      for (int64_t done = 0; done < code_.memory(memory).words / kVec4; done += tile_.threads()) {
+        storeVec4(memory, thread_ + done, fetched.take_front(kVec4));
+        fetched = fetched.drop_front(kVec4);
       }
     code_.barrier();
     const Values words =
         fetch(product, first + indexing_.bind(minSigned(step + 1, count - 1), steps));
-    Values next = code_.loop(code_.word(0), code_.word(quads), 1, now.take_front(sums.size()),
-                             [&](Value quad, ArrayRef<Value> sofar) {
+    Values next = code_.loop(code_.word(0), code_.word(vec4s), 1, now.take_front(sums.size()),
+                             [&](Value vec4, ArrayRef<Value> sofar) {
                                return accumulate(product, indexing_.bind(step, steps),
-                                                 indexing_.bind(quad, quads), Values(sofar));
+                                                 indexing_.bind(vec4, vec4s), Values(sofar));
                              });
     code_.barrier();
     next.append(words);
@@ -173,7 +173,7 @@ Values Tiling::addSteps(const Product& product, const Dim& first, const Dim& ste
   return state;
 }
 
-std::vector<Point> Tiling::run(ArrayRef<const Statement*> statements, const Contraction& c,
+std::vector<Point> Tiling::run(ArrayRef<const Statement*> statements, const TiledSum& c,
                                const Columns& columns) {
   const Statement& loop = *c.sum.loops[0];
   const ElementType type = body_.kernel.types[loop.results[0]];
@@ -195,23 +195,23 @@ std::vector<Point> Tiling::run(ArrayRef<const Statement*> statements, const Cont
 Values Tiling::addBlock(const Dim& block, ArrayRef<Value> factors, const Values& sums) {
   const uint32_t held = declare(tile_.rows * tile_.columns);
   for (int64_t i = 0; i < tile_.threadRows; ++i)
-    for (int64_t j = 0; j < tile_.threadColumns / kQuad; ++j)
-      storeQuad(held, ownRow(i) * (tile_.columns / kQuad) + ownQuad(j),
-                factors.slice(i * tile_.threadColumns + j * kQuad, kQuad));
+    for (int64_t j = 0; j < tile_.threadColumns / kVec4; ++j)
+      storeVec4(held, ownRow(i) * (tile_.columns / kVec4) + ownVec4(j),
+                factors.slice(i * tile_.threadColumns + j * kVec4, kVec4));
   const int64_t steps = tile_.columns / tile_.depth;
   return addSteps({outer_, own_, sums[0].like(0), held}, block * steps, steps, sums);
 }
 
-/// The first factor's memory is free between sums, and has a quad for each thread.
-Values Tiling::foldAcross(Primitive primitive, ArrayRef<Value> values) {
-  storeQuad(shared_[0], thread_, values);
+/// The first factor's memory is free between sums, and has a vec4 for each thread.
+Values Tiling::reduceAcross(Primitive primitive, ArrayRef<Value> values) {
+  storeVec4(shared_[0], thread_, values);
   code_.barrier();
   const int64_t across = tile_.threadsAcross();
   const Values totals = code_.loop(
       code_.word(0), code_.word(across), 1,
-      Values(kQuad, identity(code_, primitive, ElementType::F32)),
+      Values(kVec4, identity(code_, primitive, ElementType::F32)),
       [&](Value other, ArrayRef<Value> sofar) {
-        const Value words = loadQuad(shared_[0], down_ * across + indexing_.bind(other, across));
+        const Value words = loadVec4(shared_[0], down_ * across + indexing_.bind(other, across));
         Values next;
         for (auto [i, total] : llvm::enumerate(sofar))
           next.push_back(apply(primitive, ElementType::F32, ElementType::F32,
@@ -225,13 +225,13 @@ Values Tiling::foldAcross(Primitive primitive, ArrayRef<Value> values) {
 void runAround(BodyEmitter& body, ArrayRef<const Statement*> statements, const Statement& loop,
                Points points, function_ref<Values(size_t, ArrayRef<Value>)> results) {
   const size_t at = llvm::find(statements, &loop) - statements.begin();
-  for (size_t first = 0; first < points.size(); first += kQuad) {
-    const Points quad = points.slice(first, kQuad);
-    body.emit(statements.take_front(at), quad);
-    for (auto [i, point] : llvm::enumerate(quad))
+  for (size_t first = 0; first < points.size(); first += kVec4) {
+    const Points vec4 = points.slice(first, kVec4);
+    body.emit(statements.take_front(at), vec4);
+    for (auto [i, point] : llvm::enumerate(vec4))
       BodyEmitter::scatter(point, loop.results,
                            results(first + i, BodyEmitter::gather(point, loop.inputs)));
-    body.emit(statements.drop_front(at + 1), quad);
+    body.emit(statements.drop_front(at + 1), vec4);
   }
 }
 

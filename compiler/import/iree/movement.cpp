@@ -1,5 +1,6 @@
 // The ops of `iree_linalg_ext` that move elements to or from computed positions.
 #include "compiler/builder/elementwise.h"
+#include "compiler/builder/indexing.h"
 #include "compiler/import/iree/linalg_ext.h"
 #include "compiler/import/linalg/indices.h"
 
@@ -31,24 +32,21 @@ class SliceMap {
     if (inputs == 3) mask_ = assumeShape(cast(node.tensor(2), Bool), batch, "the mask's sizes");
   }
 
-  /// `at` indexes the batch of slices.
-  Indices position(ArrayRef<Dim> at) const {
-    Indices position(axes_.size()), coordinate(at.take_front(batch.size()));
-    coordinate.emplace_back();
+  /// Of one slice of the batch, along the first axes of the whole.
+  Scalars coordinates(ArrayRef<Dim> which) const {
+    Scalars all(axes_.size());
+    Indices at(which);
+    at.emplace_back();
     for (int64_t axis : axes_) {
-      position[axis] = whole_.builder().checkedIndex(indices_(coordinate), whole_.dim(axis));
-      coordinate.back() += 1;
+      all[axis] = indices_(at);
+      at.back() += 1;
     }
-    llvm::append_range(position, at.drop_front(batch.size()));
-    return position;
+    return all;
   }
 
-  /// An index that is masked out may be out of range.
-  Scalars unlessMasked(ArrayRef<Dim> at, function_ref<Scalars()> then,
-                       function_ref<Scalars()> otherwise) const {
-    return mask_ ? whole_.builder().branch(mask_(at.take_front(batch.size())), then, otherwise)
-                 : then();
-  }
+  ArrayRef<Dim> limits() const { return whole_.shape().take_front(axes_.size()); }
+  /// Null if there is no mask. An index that is masked out may be out of range.
+  Scalar isKept(ArrayRef<Dim> which) const { return mask_ ? mask_(which) : Scalar(); }
 
   ArrayRef<Dim> batch, slice;
 
@@ -61,9 +59,17 @@ Values gather(Node& node) {
   size_t inputs = countInputs(node, 2, 3, 1);
   Tensor source = node.tensor(0), output = node.tensor(inputs);
   SliceMap map(node, inputs, source, output);
-  return node.builder().generateAll(output.shape(), [&](ArrayRef<Dim> at) {
-    return map.unlessMasked(
-        at, [&] { return Scalars{source(map.position(at))}; }, [&] { return Scalars{output(at)}; });
+  Builder& builder = node.builder();
+  return builder.generateAll(output.shape(), [&](ArrayRef<Dim> at) {
+    const ArrayRef<Dim> which = at.take_front(map.batch.size());
+    auto read = [&] {
+      Indices position;
+      for (auto [coordinate, limit] : llvm::zip(map.coordinates(which), map.limits()))
+        position.push_back(builder.checkedIndex(coordinate, limit));
+      return Scalars{source(join({position, at.drop_front(which.size())}))};
+    };
+    const Scalar isKept = map.isKept(which);
+    return isKept ? builder.branch(isKept, read, [&] { return Scalars{output(at)}; }) : read();
   });
 }
 
@@ -71,20 +77,17 @@ Values scatter(Node& node) {
   size_t inputs = countInputs(node, 2, 3, 1);
   Tensor updates = node.tensor(0), original = node.tensor(inputs);
   SliceMap map(node, inputs, original, updates);
-  return node.builder().nest(
-      original, map.slice, [&](ArrayRef<Tensor> results, ArrayRef<Dim> within) {
-        node.builder().loops(map.batch, {}, [&](ArrayRef<Dim> which, ArrayRef<Scalar>) {
-          Indices at(which);
-          llvm::append_range(at, within);
-          auto update = [&] {
-            Indices position = map.position(at);
-            results[0].store(
-                position, applyRegion(node, {updates(at), results[0](position)}, original.type()));
-            return Scalars();
-          };
-          return map.unlessMasked(at, update, [] { return Scalars(); });
-        });
-      });
+  auto place = [](ArrayRef<Dim> within, ArrayRef<Dim>, ArrayRef<Dim> to) {
+    return join({to, within});
+  };
+  auto update = [&](ArrayRef<Dim> within, ArrayRef<Dim> which) {
+    return Update{map.coordinates(which), {updates(join({which, within}))}, map.isKept(which)};
+  };
+  auto merge = [&](Scalar old, Scalar value) {
+    return applyRegion(node, {value, old}, original.type());
+  };
+  return ingot::scatter(original, {Shape(map.slice), Shape(map.batch), Shape(map.limits()), place},
+                        update, Merge(merge));
 }
 
 /// What the region yields at `at`: a position in `target`, and one more value of `type`.

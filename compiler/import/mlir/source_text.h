@@ -6,7 +6,7 @@
 
 #include <llvm/ADT/StringMap.h>
 
-#include "compiler/source.h"
+#include "compiler/import/source.h"
 
 namespace ingot::mlir_import {
 

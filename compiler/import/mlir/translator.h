@@ -9,7 +9,7 @@
 #include <typeindex>
 
 #include "compiler/import/mlir/value.h"
-#include "compiler/source.h"
+#include "compiler/import/source.h"
 
 namespace ingot::mlir_import {
 

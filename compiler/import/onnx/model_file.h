@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/import/onnx/model.pb.h"
-#include "compiler/source.h"
+#include "compiler/import/source.h"
 #include "format/host_tensor.h"
 
 namespace ingot::onnx {

@@ -8,6 +8,6 @@ foreach(name model text_model)
     OUTPUT ${onnx_classes}.cc ${onnx_classes}.h
     COMMAND protobuf::protoc --cpp_out=${INGOT_GENERATED} -I ${PROJECT_SOURCE_DIR} ${onnx_proto}
     DEPENDS ${onnx_proto})
-  target_sources(ingot_compiler PRIVATE ${onnx_classes}.cc ${onnx_classes}.h)
+  target_sources(ingot_import PRIVATE ${onnx_classes}.cc ${onnx_classes}.h)
 endforeach()
 target_link_libraries(ingot_compiler PRIVATE protobuf::libprotobuf)

@@ -1,7 +1,7 @@
 // Converts an ONNX model that is saved as text to the usual binary form.
 #pragma once
 
-#include "compiler/source.h"
+#include "compiler/import/source.h"
 
 namespace ingot::onnx {
 

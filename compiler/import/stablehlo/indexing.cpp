@@ -142,39 +142,52 @@ Values dynamicGather(Node& node) {
   return gatherOf(node, sizesIn(node, 2, node.tensor(0).rank()));
 }
 
-/// Merges the window at one position into `results`. As in XLA, a window that does not fit is
-/// dropped whole: JAX's `mode="drop"` relies on that.
-void scatterWindow(const Node& node, const Slices& slices, ArrayRef<Tensor> results,
-                   ArrayRef<Tensor> updates, ArrayRef<Dim> position) {
+/// As in XLA, a window that does not fit is dropped whole: JAX's `mode="drop"` relies on that.
+Tensors scatterWindows(const Node& node, const Slices& slices, ArrayRef<Tensor> inputs,
+                       ArrayRef<Tensor> updates) {
   Builder& builder = node.builder();
-  const Shape window = pick(updates[0].shape(), slices.windowAxes);
-  Shape room(results[0].shape());
-  for (const auto [axis, size] : llvm::zip(slices.keptAxes, window)) room[axis] += 1 - size;
-
-  Scalars vector = slices.starts(position);
-  Scalar fits = builder.literal(ElementType::Bool, 1);
-  for (const auto [axis, start] : llvm::zip(slices.indexedAxes, vector)) {
-    start = cast(start, ElementType::I64);
-    fits = fits & (start >= 0) & (start < builder.index(room[axis]));
-  }
-  const auto write = [&] {
-    Indices starts;
-    for (const auto [axis, start] : llvm::zip(slices.indexedAxes, vector))
-      starts.push_back(builder.checkedIndex(start, room[axis]));
-    return builder.loops(window, {}, [&](ArrayRef<Dim> offsets, ArrayRef<Scalar>) {
-      const Indices target = slices.locate(position, starts, offsets, results[0].rank());
-      Scalars old;
-      Scalars update;
-      for (const auto [result, source] : llvm::zip(results, updates)) {
-        old.push_back(result(target));
-        update.push_back(source(slices.interleave(position, offsets)));
-      }
-      const Scalars merged = runCombiner(node, node.region(), old, update);
-      for (const auto [result, value] : llvm::zip(results, merged)) result.store(target, value);
-      return Scalars();
-    });
+  const ArrayRef<Dim> shape = updates[0].shape();
+  Shape room(inputs[0].shape());
+  for (const auto [axis, size] : llvm::zip(slices.keptAxes, pick(shape, slices.windowAxes)))
+    room[axis] += 1 - size;
+  // Windows may overlap along the axes that they move on. Along the others, and in different
+  // batches, updates are sure to be apart.
+  Axes parallel;
+  for (const int64_t position : slices.batchPositions)
+    parallel.push_back(slices.positionAxes[position]);
+  for (const auto [axis, own] : llvm::zip(slices.keptAxes, slices.windowAxes))
+    if (!llvm::is_contained(slices.indexedAxes, axis)) parallel.push_back(own);
+  Axes serial;
+  for (const int64_t axis : joined({slices.positionAxes, slices.windowAxes}))
+    if (!llvm::is_contained(parallel, axis)) serial.push_back(axis);
+  auto pointAt = [&](ArrayRef<Dim> first, ArrayRef<Dim> second) {
+    Indices at(shape.size());
+    for (const auto [axis, index] : llvm::zip(joined({parallel, serial}), join({first, second})))
+      at[axis] = index;
+    return at;
   };
-  builder.branch(fits, write, [] { return Scalars(); });
+
+  const Shape limits = pick(room, slices.indexedAxes);
+  auto place = [&](ArrayRef<Dim> first, ArrayRef<Dim> second, ArrayRef<Dim> starts) {
+    const Indices at = pointAt(first, second);
+    return slices.locate(pick(at, slices.positionAxes), starts, pick(at, slices.windowAxes),
+                         inputs[0].rank());
+  };
+  auto update = [&](ArrayRef<Dim> first, ArrayRef<Dim> second) {
+    const Indices at = pointAt(first, second);
+    Update one{
+        slices.starts(pick(at, slices.positionAxes)), {}, builder.literal(ElementType::Bool, 1)};
+    for (const auto [start, limit] : llvm::zip(one.coordinates, limits)) {
+      start = cast(start, ElementType::I64);
+      one.condition = one.condition & (start >= 0) & (start < builder.index(limit));
+    }
+    for (const Tensor& source : updates) one.values.push_back(source(at));
+    return one;
+  };
+  return ingot::scatter(inputs, {pick(shape, parallel), pick(shape, serial), limits, place}, update,
+                        [&](ArrayRef<Scalar> old, ArrayRef<Scalar> values) {
+                          return runCombiner(node, node.region(), old, values);
+                        });
 }
 
 Values scatter(Node& node) {
@@ -200,20 +213,7 @@ Values scatter(Node& node) {
   const Axes fixed = otherAxes(inputs[0].rank(), joined({slices.keptAxes, slices.indexedAxes}));
   for (const int64_t axis : fixed)
     builder.requireInRange(0, inputs[0].dim(axis), updates[0].shape(), "an inserted axis");
-
-  // Windows may overlap, so they are merged in order. Only batches are sure to be apart.
-  const Axes ordered = otherAxes(std::ssize(slices.positions()), slices.batchPositions);
-  const auto body = [&](ArrayRef<Tensor> results, ArrayRef<Dim> batch) {
-    builder.loops(pick(slices.positions(), ordered), {}, [&](ArrayRef<Dim> rest, ArrayRef<Scalar>) {
-      Indices position(slices.positions().size());
-      for (const auto [axis, index] : llvm::zip(slices.batchPositions, batch))
-        position[axis] = index;
-      for (const auto [axis, index] : llvm::zip(ordered, rest)) position[axis] = index;
-      scatterWindow(node, slices, results, updates, position);
-      return Scalars();
-    });
-  };
-  return builder.nest(inputs, pick(slices.positions(), slices.batchPositions), body);
+  return scatterWindows(node, slices, inputs, updates);
 }
 
 /// One start for each axis of the first operand, from operand `first` on.

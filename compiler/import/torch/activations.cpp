@@ -55,6 +55,11 @@ Values logSigmoidWithBuffer(Call& call) {
           map(x, [](Scalar y) { return exp(-abs(y)); })};
 }
 
+template <ir::ZeroedRows Rows>
+Tensor zeroing(Tensor x, int64_t axis) {
+  return softmax(x, axis, Rows);
+}
+
 Tensor softmaxOf(Call& call, Tensor (*function)(Tensor, int64_t)) {
   const Tensor x = call.tensor(0, call.resultType());
   if (!isFloat(x.type())) fail("a softmax of {} is not supported", nameOf(x.type()));
@@ -120,10 +125,12 @@ Ops activationOps() {
       {"hardshrink", [](S x, S limit) { return select(abs(x) <= limit, 0, x); }},
       {"softshrink", [](S x, S limit) { return x - clamp(x, -limit, limit); }, UnroundedFrom{1}},
 
-      {"softmax.int _softmax special_softmax", [](Call& call) { return softmaxOf(call, softmax); }},
+      {"softmax.int _softmax special_softmax",
+       [](Call& call) { return softmaxOf(call, zeroing<ir::ZeroedRows::None>); }},
       {"log_softmax.int _log_softmax special_log_softmax",
        [](Call& call) { return softmaxOf(call, logSoftmax); }},
-      {"_safe_softmax", [](Call& call) { return softmaxOf(call, safeSoftmax); }},
+      {"_safe_softmax",
+       [](Call& call) { return softmaxOf(call, zeroing<ir::ZeroedRows::Masked>); }},
 
       {"dropout", [](Call& call) -> Values { return dropoutWithMask(call)[0]; }},
       {"feature_dropout alpha_dropout feature_alpha_dropout", dropoutForInference},

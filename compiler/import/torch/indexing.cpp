@@ -48,21 +48,29 @@ class Subscript {
     return x_.builder().generate(shape(), [&](ArrayRef<Dim> at) {
       Indices rest(at.take_front(blockStart_));
       llvm::append_range(rest, at.drop_front(blockStart_ + block_.size()));
-      return x_(position(rest, at.slice(blockStart_, block_.size()), rule));
+      Indices coordinates;
+      for (auto [axis, index] : llvm::zip(axes_, indices_))
+        coordinates.push_back(
+            toIndex(index(at.slice(blockStart_, block_.size())), x_.dim(axis), rule));
+      return x_(position(rest, coordinates));
     });
   }
 
   Tensor write(Call& call, Tensor values, OutOfRange rule, Merge combine) const {
     while (values.shape().size() > shape().size()) values = squeeze(values, 0);
     values = call.broadcast(cast(values, x_.type()), shape());
-    return call.builder.nest(x_, rest_, [&](ArrayRef<Tensor> results, ArrayRef<Dim> rest) {
-      call.builder.loops(block_, {}, [&](ArrayRef<Dim> inBlock, ArrayRef<Scalar>) {
-        const Indices at = position(rest, inBlock, rule);
-        const Scalar value = values(merge(rest, inBlock));
-        results[0].store(at, combine ? combine(results[0](at), value) : value);
-        return Scalars();
-      });
-    })[0];
+    Shape limits;
+    for (const int64_t axis : axes_) limits.push_back(x_.dim(axis));
+    auto place = [&](ArrayRef<Dim> rest, ArrayRef<Dim>, ArrayRef<Dim> coordinates) {
+      return position(rest, coordinates);
+    };
+    auto update = [&](ArrayRef<Dim> rest, ArrayRef<Dim> inBlock) {
+      Update one{.values = {values(merge(rest, inBlock))}};
+      for (auto [index, size] : llvm::zip(indices_, limits))
+        one.coordinates.push_back(toCoordinate(index(inBlock), size, rule));
+      return one;
+    };
+    return scatter(x_, {rest_, block_, limits, place}, update, combine);
   }
 
  private:
@@ -79,10 +87,9 @@ class Subscript {
     return all;
   }
 
-  Indices position(ArrayRef<Dim> rest, ArrayRef<Dim> inBlock, OutOfRange rule) const {
+  Indices position(ArrayRef<Dim> rest, ArrayRef<Dim> coordinates) const {
     Indices at(rest);
-    for (auto [axis, index] : llvm::zip(axes_, indices_))
-      at.insert(at.begin() + axis, toIndex(index(inBlock), x_.dim(axis), rule));
+    for (auto [axis, index] : llvm::zip(axes_, coordinates)) at.insert(at.begin() + axis, index);
     return at;
   }
 

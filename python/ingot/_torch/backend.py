@@ -15,9 +15,11 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import default_partition
 from torch.utils.checkpoint import CheckpointPolicy
 
-import ingot
 from ingot import _native
 from ingot._arrays import Array, as_array, as_stored, is_in_numpy
+from ingot._compiler import compile
+from ingot._model import Model
+from ingot._native import Error
 from ingot._torch.decompositions import decompositions
 from ingot._torch.graph import GraphWriter
 from ingot._torch.interpolation import interpolating_as_eager
@@ -43,10 +45,10 @@ def _from_torch(value: Any) -> Any:
     return value.numpy(force=True) if getattr(value, "dtype", None) in _NUMPY_TAKES else value
 
 
-def _is_random(model: ingot.Model) -> bool:
+def _is_random(model: Model) -> bool:
     try:
         model.seed(0)
-    except ingot.Error:
+    except Error:
         return False
     return True
 
@@ -87,7 +89,7 @@ class _Compiled:
         inputs = [(nodes[index].name, value) for index, value in given.items()]
         with tempfile.TemporaryDirectory(prefix="ingot-") as folder:
             source = text.save(Path(folder), inputs, [("", text.value(x)) for x in values])
-            self._model = ingot.compile(source, **options)
+            self._model = compile(source, **options)
         self._function = self._model["main"]
         self._is_random = _is_random(self._model)
         self._taken = list(given)
@@ -131,7 +133,7 @@ def _compile_aten(
     for node in module.graph.nodes:
         device = getattr(node.meta.get("val"), "device", None)
         if device is not None and device.type != "cpu":
-            raise ingot.Error(f"{node.name} is on {device}; Ingot takes PyTorch's CPU tensors")
+            raise Error(f"{node.name} is on {device}; Ingot takes PyTorch's CPU tensors")
     core, finish = split_views(module)
     run = _Frozen(core, options) if freezing else _Compiled(core, {}, options)
 

@@ -10,7 +10,7 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils._pytree import TreeSpec
 
 from ingot._native import Error
-from ingot._sources import Source
+from ingot._source import Source
 from ingot._torch import interpolation
 from ingot._torch.decompositions import decompositions
 from ingot._torch.graph import GraphWriter

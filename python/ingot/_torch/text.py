@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from ingot._arrays import Array, as_array, as_stored
 from ingot._native import Error
 from ingot._parameters import write_safetensors
-from ingot._sources import Source
+from ingot._source import Source
 
 INT, FLOAT, BOOL, NONE = "!torch.int", "!torch.float", "!torch.bool", "!torch.none"
 

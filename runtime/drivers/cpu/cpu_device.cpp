@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "runtime/drivers/cpu/cpu_executable.h"
+#include "runtime/drivers/cpu/cpu_code.h"
 #include "runtime/drivers/cpu/task_trace.h"
-#include "runtime/drivers/cpu/thread_team.h"
+#include "runtime/drivers/cpu/thread_pool.h"
 #include "runtime/drivers/open_devices.h"
 #include "runtime/interrupt.h"
 #include "runtime/recycled.h"
@@ -26,7 +26,7 @@ int32_t copyKernel(void* const* bindings, const int64_t*, void*, int64_t begin, 
   return 0;
 }
 
-/// A command list in the thread team's terms: one job for each command.
+/// A command list in the thread pool's terms: one job for each command.
 struct Jobs {
   std::vector<Job> all;
   std::vector<void*> addresses;
@@ -58,7 +58,7 @@ struct Jobs {
 
   Job dispatch(const CommandList& list, const Command& command) {
     scratch = std::max(scratch, command.scratch);
-    return {static_cast<const CpuExecutable*>(list.executable)->kernel(command.kernel),
+    return {static_cast<const CpuCode*>(list.code)->kernel(command.kernel),
             addresses.data() + command.firstBinding,
             list.scalars.data() + command.firstScalar,
             command.tasks,
@@ -69,14 +69,14 @@ struct Jobs {
 
 class CpuDevice final : public Device {
  public:
-  explicit CpuDevice(unsigned threads) : team_(threads) {}
+  explicit CpuDevice(unsigned threads) : pool_(threads) {}
 
   std::string_view target() const override { return "cpu"; }
   bool sharesHostMemory() const override { return true; }
 
   std::string description() const override {
-    std::string text = fmt::format("{}, {} thread{}", cpuArchitecture(), team_.size(),
-                                   team_.size() == 1 ? "" : "s");
+    std::string text = fmt::format("{}, {} thread{}", cpuArchitecture(), pool_.size(),
+                                   pool_.size() == 1 ? "" : "s");
     for (const char* feature : {"avx2", "avx512f", "avxvnni", "avx512vnni", "avx512bf16"})
       if (cpuHasFeature(feature)) text += fmt::format(", {}", feature);
     return text;
@@ -92,30 +92,25 @@ class CpuDevice final : public Device {
     std::copy_n(start(buffer) + offset, destination.size(), destination.begin());
   }
 
-  std::unique_ptr<Executable> load(const format::VariantT& variant) override {
-    return std::make_unique<CpuExecutable>(variant);
-  }
-
-  void submit(const CommandList& commands, FencePoint wait, FencePoint signal) override {
-    queue_.push(std::move(wait), [this, &commands] { run(commands); }, std::move(signal));
+  std::unique_ptr<Code> load(const format::VariantT& variant) override {
+    return std::make_unique<CpuCode>(variant);
   }
 
   void run(const CommandList& commands) override {
     Recycled<Jobs> jobs;
     jobs->assign(commands);
     TaskTrace::attach(jobs->all);
-    const std::optional<JobFailure> failure = team_.run(jobs->all, jobs->scratch);
+    const std::optional<JobFailure> failure = pool_.run(jobs->all, jobs->scratch);
     if (!failure) return;
     Interrupt::check(0);
-    static_cast<const CpuExecutable*>(commands.executable)
+    static_cast<const CpuCode*>(commands.code)
         ->failWith(commands.commands[failure->job].kernel, failure->status);
   }
 
  private:
   static std::byte* start(Buffer buffer) { return static_cast<std::byte*>(buffer.handle); }
 
-  ThreadTeam team_;
-  WorkQueue queue_;
+  ThreadPool pool_;
 };
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 namespace ingot::runtime {
 
-/// Callers that ask for the same number of threads share one device, and so one thread team.
+/// Callers that ask for the same number of threads share one device, and so one thread pool.
 std::shared_ptr<Device> openCpuDevice(unsigned threads);
 
 }  // namespace ingot::runtime

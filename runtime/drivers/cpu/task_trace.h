@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/drivers/cpu/thread_team.h"
+#include "runtime/drivers/cpu/thread_pool.h"
 
 namespace ingot::runtime {
 

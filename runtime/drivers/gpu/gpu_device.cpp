@@ -25,10 +25,10 @@ constexpr size_t kMaxRecordings = 64;
 
 class GpuDevice;
 
-struct GpuExecutable final : Executable {
-  GpuExecutable(std::shared_ptr<GpuDevice> device, const format::VariantT& variant)
+struct GpuCode final : Code {
+  GpuCode(std::shared_ptr<GpuDevice> device, const format::VariantT& variant)
       : device(std::move(device)), variant(variant) {}
-  ~GpuExecutable() override;
+  ~GpuCode() override;
 
   std::shared_ptr<GpuDevice> device;
   const format::VariantT& variant;
@@ -68,7 +68,6 @@ class GpuDevice final : public Device, public std::enable_shared_from_this<GpuDe
   }
 
   ~GpuDevice() override {
-    queue_.reset();
     settle();
     recorded_.clear();
     noKernels_.reset();
@@ -114,28 +113,24 @@ class GpuDevice final : public Device, public std::enable_shared_from_this<GpuDe
     writing_ = false;
   }
 
-  std::unique_ptr<Executable> load(const format::VariantT& variant) override {
+  std::unique_ptr<Code> load(const format::VariantT& variant) override {
     checkFit(variant, backend_->properties());
-    auto executable = std::make_unique<GpuExecutable>(shared_from_this(), variant);
+    auto code = std::make_unique<GpuCode>(shared_from_this(), variant);
     const auto lock = enter();
-    executable->kernels = backend_->load(variant);
+    code->kernels = backend_->load(variant);
     if (const char* folder = environmentVariable("INGOT_SAVE_SHADERS"))
       saveShaders(variant, folder);
-    return executable;
+    return code;
   }
 
-  void unload(GpuExecutable& executable) noexcept {
+  void unload(GpuCode& code) noexcept {
     if (isForked_) {
-      std::ignore = executable.kernels.release();
+      std::ignore = code.kernels.release();
       return;
     }
     const std::scoped_lock lock(mutex_);
-    recorded_.remove_if([&](const Recorded& each) { return each.list.executable == &executable; });
-    executable.kernels.reset();
-  }
-
-  void submit(const CommandList& commands, FencePoint wait, FencePoint signal) override {
-    queue_->push(std::move(wait), [this, &commands] { run(commands); }, std::move(signal));
+    recorded_.remove_if([&](const Recorded& each) { return each.list.code == &code; });
+    code.kernels.reset();
   }
 
   void run(const CommandList& commands) override {
@@ -227,16 +222,16 @@ class GpuDevice final : public Device, public std::enable_shared_from_this<GpuDe
       recorded_.splice(recorded_.begin(), recorded_, found);
       return *found;
     }
-    const auto* executable = static_cast<const GpuExecutable*>(commands.executable);
-    if (!executable && !noKernels_) noKernels_ = backend_->load(noCode_);
-    Batch batch = batchOf(commands, executable ? &executable->variant : nullptr,
-                          backend_->properties(), [&](size_t n) { return spare(n); });
+    const auto* code = static_cast<const GpuCode*>(commands.code);
+    if (!code && !noKernels_) noKernels_ = backend_->load(noCode_);
+    Batch batch = batchOf(commands, code ? &code->variant : nullptr, backend_->properties(),
+                          [&](size_t n) { return spare(n); });
     const bool reports = std::ranges::any_of(batch.steps, [&](const Step& step) {
       return step.kind == Command::Kind::Dispatch &&
-             !executable->variant.kernels[step.kernel]->errors.empty();
+             !code->variant.kernels[step.kernel]->errors.empty();
     });
     if (recorded_.size() == kMaxRecordings) recorded_.pop_back();
-    Kernels& kernels = executable ? *executable->kernels : *noKernels_;
+    Kernels& kernels = code ? *code->kernels : *noKernels_;
     return recorded_.emplace_front(commands, reports, kernels.record(std::move(batch)));
   }
 
@@ -245,7 +240,7 @@ class GpuDevice final : public Device, public std::enable_shared_from_this<GpuDe
     const uint32_t error = format::gpu::errorNumber(status);
     if (number < commands.commands.size() &&
         commands.commands[number].kind == Command::Kind::Dispatch) {
-      const format::KernelT& kernel = *static_cast<const GpuExecutable*>(commands.executable)
+      const format::KernelT& kernel = *static_cast<const GpuCode*>(commands.code)
                                            ->variant.kernels[commands.commands[number].kernel];
       if (error > 0 && error <= kernel.errors.size()) throw Error(kernel.errors[error - 1]);
     }
@@ -257,20 +252,19 @@ class GpuDevice final : public Device, public std::enable_shared_from_this<GpuDe
   std::vector<void*> spares_;
   /// The latest to run comes first.
   std::list<Recorded> recorded_;
-  /// These record the lists that have no executable, and so only copies.
+  /// These record the lists that have no code, and so only copies.
   format::VariantT noCode_;
   std::unique_ptr<Kernels> noKernels_;
   /// A write may still be queued.
   bool writing_ = false;
   std::atomic<bool> lost_ = false;
   std::string loss_;
-  std::optional<WorkQueue> queue_{std::in_place};
   bool isForked_ = false;
   std::shared_ptr<GpuDevice> keptForever_;
   ForkHandler onFork_{[this] { abandonAfterFork(); }};
 };
 
-GpuExecutable::~GpuExecutable() { device->unload(*this); }
+GpuCode::~GpuCode() { device->unload(*this); }
 
 }  // namespace
 

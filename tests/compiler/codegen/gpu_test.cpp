@@ -81,7 +81,7 @@ TEST_P(Gpu, TilesMatmulsAndConvolutionsWithTheirEpilogues) {
 TEST_P(LargeKernels, GivesLargeMatmulsLargeTiles) {
   EXPECT_THAT(
       schedulesOf({{scrambled({1500, 9}), scrambled({9, 1020})}}, RESULTS(matmul(x[0], x[1]))),
-      Contains(HasSubstr("8x8")));
+      Contains(HasSubstr("per_thread=8,8")));
 }
 
 TEST_P(Gpu, TilesTakeDynamicAndEmptySizes) {
@@ -101,7 +101,7 @@ TEST_P(Gpu, TermsBeyondTheLastMakeNoNaNOfAnInfinity) {
 
 Tensor scoresOf(ArrayRef<Tensor> x) { return matmul(x[0], swapAxes(x[1], -1, -2)) * 0.03; }
 
-TEST_P(LargeKernels, AttendsInOnePass) {
+TEST_P(LargeKernels, RunsFlashAttention) {
   // The first row has no key to see, and the second only the last, in a block of its own.
   Array mask = scrambled({37, 130}, Bool);
   std::fill_n(mask.values.begin(), 2 * 130 - 1, 0);
@@ -110,18 +110,25 @@ TEST_P(LargeKernels, AttendsInOnePass) {
       {{scrambled({2, 37, 20}), scrambled({2, 130, 20}), scrambled({2, 130, 70}), mask}},
       RESULTS(attention(x[0] * 0.1, x[1], x[2], {.mask = x[3]}),
               matmul(softmax(where(x[3], scoresOf(x), -INFINITY), -1), x[1])));
-  EXPECT_THAT(schedules, AllOf(Contains(HasSubstr("tile 32x64")), Contains(HasSubstr("tile 32x32")),
+  EXPECT_THAT(schedules, AllOf(Contains(HasSubstr("tile=32,64")), Contains(HasSubstr("tile=32,32")),
                                testing::Each(HasSubstr("proved")),
-                               testing::Not(Contains(HasSubstr("by rows")))));
+                               testing::Not(Contains(HasSubstr("row_wise")))));
 }
 
 TEST_P(Gpu, AttendsToAnyNumberOfKeys) {
   auto sized = [](int64_t rows, int64_t keys, int64_t depth) {
     return Arrays{scrambled({rows, depth}), scrambled({keys, depth}), scrambled({keys, 9})};
   };
-  EXPECT_THAT(schedulesOf({sized(40, 150, 17), sized(1, 1, 1), sized(3, 0, 2), sized(2, 5, 0)},
+  // A few queries take the plain form, and more take flash attention.
+  EXPECT_THAT(schedulesOf({sized(40, 150, 17), sized(1, 1, 1), sized(3, 0, 2), sized(9, 0, 2),
+                           sized(2, 5, 0), sized(8, 5, 0)},
                           RESULTS(matmul(softmax(scoresOf(x), -1), x[2]))),
-              testing::Not(Contains(HasSubstr("by rows"))));
+              Contains(HasSubstr("tile=32,64")));
+}
+
+/// The softmax of `bias`, as that of scores whose keys are all zero.
+Tensor weightsOf(Tensor bias, Tensor zeros) {
+  return softmax(matmul(slice(zeros, 0, 0, bias.dim(0)), swapAxes(zeros, 0, 1)) + bias, 1);
 }
 
 TEST_P(Gpu, AttentionMakesNaNsWhereItsOpsDo) {
@@ -131,15 +138,17 @@ TEST_P(Gpu, AttentionMakesNaNsWhereItsOpsDo) {
   scores.values[80 + 2] = INFINITY;
   values.values[7] = NAN;
   auto zeroed = [](Tensor x) { return where(map(x, isNaN), 0, x); };
-  EXPECT_THAT(schedulesOf({{scores, values}}, RESULTS(matmul(softmax(x[0], 1), x[1]),
-                                                      matmul(zeroed(softmax(x[0], 1)), x[1]))),
-              testing::Each(HasSubstr("tile")));
+  EXPECT_THAT(schedulesOf({{scores, values, {{40, 8}, std::vector<double>(320, 0)}}},
+                          RESULTS(matmul(weightsOf(x[0], x[2]), x[1]),
+                                  matmul(zeroed(weightsOf(x[0], x[2])), x[1]))),
+              testing::Not(Contains(HasSubstr("row_wise"))));
 }
 
 TEST_P(Gpu, AttentionAveragesValuesWhoseSumWouldOverflow) {
   const Array values{{70, 8}, std::vector<double>(size_t{70} * 8, 2e38)};
-  EXPECT_THAT(schedulesOf({{scrambled({8, 70}), values}}, RESULTS(matmul(softmax(x[0], 1), x[1]))),
-              testing::Each(HasSubstr("tile")));
+  EXPECT_THAT(schedulesOf({{scrambled({8, 70}), values, {{70, 8}, std::vector<double>(560, 0)}}},
+                          RESULTS(matmul(weightsOf(x[0], x[2]), x[1]))),
+              testing::Not(Contains(HasSubstr("row_wise"))));
 }
 
 TEST_P(Gpu, TermsThatCancelDoNotRoundWhatIsAddedAfterwards) {
@@ -161,23 +170,23 @@ TEST_P(Gpu, PaddingTimesAnInfiniteWeightIsNaN) {
               testing::ElementsAre(testing::IsNan()));
 }
 
-TEST_P(Gpu, TeamsShareReductionsAndRows) {
+TEST_P(Gpu, ThreadsShareReductionsAndRows) {
   EXPECT_THAT(
       schedulesOf({{scrambled({7, 384}), scrambled({5003}, I64), scrambled({1, 700}),
                     scrambled({300, 33}, Bool)}},
                   RESULTS(softmax(x[0], 1), normalize(x[0], {1}, 1e-5).value,
                           reduce(x[1], Reduction::Min, {0}), matmul(x[2], weights(b, {700, 1028})),
                           reduce(x[3], Reduction::Max, {0}))),
-      AllOf(Contains(HasSubstr("by rows")), Contains(HasSubstr("adjacent teams of 256")),
-            Contains(HasSubstr("4 lanes, interleaved teams"))));
+      AllOf(Contains(HasSubstr("row_wise")), Contains(HasSubstr("reducers=256")),
+            Contains(AllOf(HasSubstr("lanes=4"), HasSubstr("interleaved")))));
 }
 
 TEST_P(Gpu, AWholeWorkgroupSharesTwoReductionsOfOneRow) {
   EXPECT_THAT(schedulesOf({{scrambled({2, 8192})}}, RESULTS(softmax(x[0], 1))),
-              Contains(HasSubstr("teams of 256")));
+              Contains(HasSubstr("reducers=256")));
 }
 
-TEST_P(Gpu, TeamsTakeDynamicAndEmptySizes) {
+TEST_P(Gpu, SharedReductionsTakeDynamicAndEmptySizes) {
   schedulesOf(
       {{scrambled({9, 131})}, {scrambled({1, 1})}, {scrambled({3, 0})}, {scrambled({0, 3})}},
       RESULTS(softmax(x[0], 1), reduce(x[0], Reduction::Sum, {0, 1}),
@@ -189,7 +198,7 @@ TEST_P(Gpu, NarrowElementsLeaveTheirNeighboursAlone) {
   const FunctionBody body =
       RESULTS(concat({x[0], x[0] * 3}, 1), cumulative(cast(x[0], I16), Reduction::Sum, 0),
               x[1] + x[1], cast(x[1], I4), cast(x[1], I64), cast(x[0], C64));
-  EXPECT_THAT(schedulesOf({inputs}, body), Contains(HasSubstr("4 lanes")));
+  EXPECT_THAT(schedulesOf({inputs}, body), Contains(HasSubstr("lanes=4")));
   schedulesOf({{inputs[0]}}, RESULTS(concat({x[0], x[0] * 3}, 1)), true);
 }
 

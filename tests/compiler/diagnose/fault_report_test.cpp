@@ -1,4 +1,5 @@
 // Plants an internal error in a compilation, and looks at what it leaves.
+#include "compiler/diagnose/diagnosis.h"
 #include "compiler/diagnose/reproducer.h"
 #include "compiler/pipeline.h"
 #include "runtime/system.h"
@@ -20,7 +21,7 @@ class FaultReport : public testing::Test {
     options.progress = [&](std::string_view now, size_t, size_t) {
       if (now == stage) throw Error(fault);
     };
-    compile(source, options);
+    compileOrReport(source, options);
     return "no failure";
   } catch (const Error& error) {
     folder =

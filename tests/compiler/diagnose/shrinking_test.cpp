@@ -193,6 +193,22 @@ TEST(Judge, JudgesEachElementByItsOwnTerms) {
   EXPECT_EQ(verdictWith(4, NAN), Kind::Differs);
 }
 
+TEST(Judge, AllowsASumThatDrownsInItsTermsToBeZero) {
+  // The middle term is lost in the order of the row, and tanh hides any other rounding of the sum.
+  const Array row{{3}, {1e20, -20.5, -1e20}};
+  const FunctionBody body =
+      RESULTS(map(reduce(x[0], Reduction::Sum, 0), [](Scalar a) { return tanh(abs(a)); }));
+  EXPECT_EQ(verdictOn(row, body, {{}, {0}}), Kind::Agrees);
+  EXPECT_EQ(verdictOn({{3}, {1.5, -20.5, -1.5}}, body, {{}, {0}}), Kind::Differs);
+}
+
+TEST(Judge, HasAReferenceWhoseLongSumsOfDoublesDoNotDrift) {
+  const Array tenths{{100'000}, std::vector<double>(100'000, 0.1), ElementType::F64};
+  const ir::Program sum = buildProgram({tenths}, RESULTS(reduce(x[0], Reduction::Sum, 0)));
+  // Added one after another they give 10000.000000018848.
+  EXPECT_EQ(Array::from(interpret(sum, {{tenths.toHost()}})[0]).values[0], 10000);
+}
+
 TEST(Judge, WantsMathFunctionsAtTheirLimits) {
   const Array input{{2}, {-1000.5, 0.5}};
   EXPECT_EQ(verdictOn(input, RESULTS(map(x[0], erf)), {{2}, {-1, 0.5204999}}), Kind::Agrees);

@@ -9,6 +9,7 @@
 #include "runtime/instance.h"
 #include "runtime/system.h"
 #include "tests/compiler/small_programs.h"
+#include "tests/compiler/steering.h"
 
 namespace ingot {
 namespace {
@@ -35,8 +36,8 @@ size_t expectExact(const Arrays& inputs, const FunctionBody& body, CompileOption
   const Array expected = Array::from(interpret(buildProgram(inputs, body), data)[0]);
   size_t size = 0;
   for (const int64_t bytes : {64, 16, 0}) {
-    options.vectorBytes = bytes;
-    const Bytes file = runtime::join(compileProgram(buildProgram(inputs, body), options));
+    const Bytes file =
+        runtime::join(compileProgram(buildProgram(inputs, body), withVectorsOf(bytes, options)));
     const auto module = runtime::Module::load(file, "module");
     EXPECT_EQ(Array::from(runtime::Instance(module).call(0, data)[0]).values, expected.values)
         << bytes;
@@ -45,25 +46,25 @@ size_t expectExact(const Arrays& inputs, const FunctionBody& body, CompileOption
   return size;
 }
 
-ir::Program optimized(const Arrays& inputs, const FunctionBody& body, Capabilities target) {
-  target.narrowWeights = target.winograd = true;
+ir::Program optimized(const Arrays& inputs, const FunctionBody& body, const Target& target) {
   ir::Program program = buildProgram(inputs, body);
+  raiseStructure(program);
   sumAsIntegers(program, target);
-  chooseLayouts(program, target);
+  chooseLayouts(program, target, Precision::Model);
   return program;
 }
 
 /// What multiplies the operands of the one contraction.
-Primitive productOf(const Arrays& inputs, const FunctionBody& body, const Capabilities& target) {
+Primitive productOf(const Arrays& inputs, const FunctionBody& body, const Target& target) {
   Primitive found = Mul;
-  optimized(inputs, body, target).functions[0].walk([&](ir::ApplyOp op) {
-    if (productsIn(op.getPrimitive()) > productsIn(found)) found = op.getPrimitive();
+  optimized(inputs, body, target).functions[0].walk([&](ir::AccumulateOp op) {
+    if (productsIn(op.getProduct()) > productsIn(found)) found = op.getProduct();
   });
   return found;
 }
 
-Capabilities avx2() { return {32, 2, 8, {DotPairs}, true}; }
-Capabilities vnni() { return {64, 4, 16, {DotPairs, DotQuads, DotBf16}}; }
+Target avx2() { return chooseTarget("cpu", {.name = "haswell", .triple = "x86_64"}); }
+Target vnni() { return chooseTarget("cpu", {.name = "sapphirerapids", .triple = "x86_64"}); }
 
 FunctionBody paddedConvolution(double zero, double limit) {
   return [=](Builder& b, ArrayRef<Tensor> x) {
@@ -82,11 +83,11 @@ TEST(LowPrecision, DequantizedOperandsAreMultipliedAsIntegersWithPaddingAtTheZer
   }
 }
 
-TEST(LowPrecision, QuadsAreUsedOnlyWhereTheyCannotSaturate) {
+TEST(LowPrecision, FourWayDotsAreUsedOnlyWhereTheyCannotSaturate) {
   const Arrays inputs = {extremes({1, 5, 7, 8}, I8, -128, 127)};
-  EXPECT_EQ(productOf(inputs, paddedConvolution(3, 128), vnni()), DotQuads);
-  EXPECT_EQ(productOf(inputs, paddedConvolution(3, 64), avx2()), DotQuads);
-  EXPECT_EQ(productOf(inputs, paddedConvolution(3, 65), avx2()), DotPairs);
+  EXPECT_EQ(productOf(inputs, paddedConvolution(3, 128), vnni()), Dot4I8);
+  EXPECT_EQ(productOf(inputs, paddedConvolution(3, 64), avx2()), Dot4I8);
+  EXPECT_EQ(productOf(inputs, paddedConvolution(3, 65), avx2()), Dot2I16);
 }
 
 TEST(LowPrecision, QuantizingRoundsAsDivisionDoesAroundEveryStep) {
@@ -121,7 +122,7 @@ TEST(LowPrecision, OnlyCodesPassBetweenTwoMatmulsThatAreAdded) {
   };
   expectExact(inputs, body);
   ir::Program program = buildProgram(inputs, body);
-  chooseLayouts(program, {.vectorBytes = 32, .tileVectors = 2});
+  chooseLayouts(program, avx2(), Precision::Model);
   fuseKernels(program);
   std::vector<ElementType> stored;
   program.module->walk(
@@ -139,12 +140,12 @@ TEST(LowPrecision, WinogradIsExactUpToTheLargestSumsThatItTakes) {
         return Tensors{convolve(subtractZeroPoint(x[0], number(b, U8, 255)),
                                 cast(constant(b, filter), I32), {window, window})};
       };
-      expectExact(inputs, body, {.ignoreCosts = true});
-      Capabilities target = avx2();
-      target.ignoreCosts = true;
+      expectExact(inputs, body, {.adjustTarget = ignoreCosts});
+      Target target = avx2();
+      ignoreCosts(target);
       Dim found;
       optimized(inputs, body, target).functions[0].walk([&](ir::NestOp nest) {
-        if (nest->hasAttr(ir::kTiled)) found = product(nest.getDomain().drop_back());
+        if (nest.getStoresOnce()) found = product(nest.getDomain().drop_back());
       });
       EXPECT_EQ(found, tiles);
     }
@@ -155,7 +156,7 @@ TEST(LowPrecision, AZeroPointMayBeKnownOnlyInTheCall) {
   const FunctionBody body = RESULTS(matmul(
       subtractZeroPoint(x[0], x[1]), cast(constant(b, extremes({24, 70}, I8, -128, 127)), I32)));
   expectExact(inputs, body);
-  EXPECT_EQ(productOf(inputs, body, vnni()), DotQuads);
+  EXPECT_EQ(productOf(inputs, body, vnni()), Dot4I8);
 }
 
 TEST(LowPrecision, ADifferenceOfBytesMayBeNegative) {
@@ -208,7 +209,7 @@ TEST(LowPrecision, RowsOfBytesMeetWeightsOfFourBitsAsIntegers) {
   const FunctionBody body = RESULTS(
       matmul(dequantize(x[0], spreadOver(x[0], x[1], 1, kBlock), {}, F32), inBlocks(b, U4, 0, 15)));
   expectExact(inputs, body);
-  EXPECT_EQ(productOf(inputs, body, avx2()), DotQuads);
+  EXPECT_EQ(productOf(inputs, body, avx2()), Dot4I8);
 }
 
 TEST(LowPrecision, Bf16RoundsBothOperandsAndOnlyWhenAsked) {
@@ -218,7 +219,7 @@ TEST(LowPrecision, Bf16RoundsBothOperandsAndOnlyWhenAsked) {
   expectExact(inputs, body);
   const auto module = runtime::Module::load(
       runtime::join(compileProgram(buildProgram(inputs, body),
-                                   {.precision = Precision::Bf16, .vectorBytes = 64})),
+                                   withVectorsOf(64, {.precision = Precision::Bf16}))),
       "module");
   EXPECT_THAT(Array::from(runtime::Instance(module).call(0, {{inputs[0].toHost()}})[0]).values,
               testing::Each(6 * 256 * 256));

@@ -8,6 +8,7 @@
 #include "runtime/instance.h"
 #include "runtime/system.h"
 #include "tests/compiler/small_programs.h"
+#include "tests/compiler/steering.h"
 
 namespace ingot {
 namespace {
@@ -27,23 +28,28 @@ Tensor convolution(Builder& b, Tensor x, int64_t features, int64_t stride = 1, i
          weights(b, {features});
 }
 
-/// Compares the tiles of each width with the reference, and returns the number of dispatches.
+/// Compares the tiles of each width with the reference, and returns the number of dispatches
+/// that run.
 size_t dispatchesOf(const Arrays& inputs, const FunctionBody& body, bool dynamic = false,
-                    CompileOptions options = {}) {
+                    const CompileOptions& options = {}) {
   std::vector<HostTensor> data;
   for (const Array& input : inputs) data.push_back(input.toHost());
   const Array expected = Array::from(interpret(buildProgram(inputs, body, dynamic), data)[0]);
   size_t dispatches = 0;
   for (const int64_t bytes : {16, 32, 64}) {
-    options.vectorBytes = bytes;
-    const auto module = runtime::Module::load(
-        runtime::join(compileProgram(buildProgram(inputs, body, dynamic), options)), "module");
-    EXPECT_EQ(Array::from(runtime::Instance(module, {.threads = 2}).call(0, data)[0]), expected)
-        << bytes;
+    const auto module =
+        runtime::Module::load(runtime::join(compileProgram(buildProgram(inputs, body, dynamic),
+                                                           withVectorsOf(bytes, options))),
+                              "module");
+    HostTensor result;
+    runtime::Profile profile;
+    runtime::Instance(module, {.threads = 2}).call(0, data, {&result, 1}, &profile);
+    EXPECT_EQ(Array::from(result), expected) << bytes;
     const format::VariantT& variant = *module->metadata().variants[0];
     for (const auto& kernel : variant.kernels)
       if (!dynamic) EXPECT_EQ(kernel->proved, kernel->accesses) << kernel->name;
-    dispatches = std::max(dispatches, variant.functions[0]->dispatches.size());
+    dispatches = std::max<size_t>(
+        dispatches, llvm::count_if(profile, [](auto& each) { return !each.runs.empty(); }));
   }
   return dispatches;
 }
@@ -93,7 +99,7 @@ TEST(Networks, WinogradsGuardTakesOneKernelMore) {
 }
 
 TEST(Networks, RoundWeightsAreSummedDirectly) {
-  // In the two pieces of a long sum.
+  // In the two blocks of a long sum.
   EXPECT_EQ(dispatchesOf({scrambled({1, 14, 14, 96})}, RESULTS(convolution(b, x[0], 96))), 2);
 }
 
@@ -112,12 +118,12 @@ TEST(Networks, WinogradWritesAllOfItsTensors) {
   const Arrays inputs = {scrambled({2, 2, 2, 2})};
   const std::vector data = {inputs[0].toHost()};
   const Bytes file = runtime::join(
-      compileProgram(buildProgram(inputs, body), {.checked = true, .ignoreCosts = true}));
+      compileProgram(buildProgram(inputs, body), {.checked = true, .adjustTarget = ignoreCosts}));
   EXPECT_EQ(Array::from(runtime::Instance(runtime::Module::load(file, "module")).call(0, data)[0]),
             Array::from(interpret(buildProgram(inputs, body), data)[0]));
 }
 
-TEST(Networks, ALongSumIsCutIntoPiecesWithTheEpilogueInTheLast) {
+TEST(Networks, ALongSumIsBlockedWithTheEpilogueInTheLast) {
   EXPECT_EQ(
       dispatchesOf({scrambled({7, 2001})}, RESULTS(relu(matmul(x[0], weights(b, {2001, 128}))))),
       3);
@@ -165,9 +171,9 @@ TEST(Networks, OnlyLargeResultsAreFetchedEarly) {
   const FunctionBody body = RESULTS(relu(matmul(x[0], weights(b, {8, 150})) + x[1]));
   const Arrays large = {scrambled({401, 8}), scrambled({401, 150})};
   EXPECT_EQ(dispatchesOf(large, body), 1);
-  EXPECT_THAT(scheduleOf(large, body), testing::HasSubstr("fetching early"));
+  EXPECT_THAT(scheduleOf(large, body), testing::HasSubstr("fetch_early"));
   EXPECT_THAT(scheduleOf({scrambled({13, 8}), scrambled({13, 150})}, body),
-              testing::Not(testing::HasSubstr("fetching early")));
+              testing::Not(testing::HasSubstr("fetch_early")));
 }
 
 TEST(Networks, ARowMayEndInHalfAVector) {
@@ -177,7 +183,7 @@ TEST(Networks, ARowMayEndInHalfAVector) {
               1);
 }
 
-TEST(Networks, ALoneRowReadsItsWeightsInSeveralStreams) {
+TEST(Networks, AGemvReadsItsWeightsInSeveralStreams) {
   // Intel's processors get parts of the sum, and others neighbouring panels.
   const std::string intel = runtime::cpuArchitecture() == "x86_64" ? "core2" : "host";
   for (const std::string& cpu : {intel, std::string("generic")})
@@ -212,7 +218,7 @@ TEST(Networks, ATransposeIsDoneInSquaresWithRaggedEdges) {
       EXPECT_EQ(
           dispatchesOf({scrambled({2, 37, 50}, type)}, RESULTS(swapAxes(x[0], 1, 2)), dynamic), 1);
   EXPECT_THAT(scheduleOf({scrambled({2, 37, 50})}, RESULTS(swapAxes(x[0], 1, 2))),
-              testing::HasSubstr("transposing"));
+              testing::HasSubstr("transpose"));
 }
 
 TEST(Networks, EveryOtherElementIsReadWithoutPassingTheLast) {

@@ -9,6 +9,7 @@
 #include "runtime/instance.h"
 #include "runtime/system.h"
 #include "tests/compiler/small_programs.h"
+#include "tests/compiler/steering.h"
 
 namespace ingot {
 namespace {
@@ -92,7 +93,7 @@ Layer convolution(const Array& weights, Precision precision = Precision::Model) 
     const Window window{.padding = {1, 1}};
     return convolve(x, w, {window, window});
   };
-  return {picture(), weights, product, {.precision = precision, .ignoreCosts = true}};
+  return {picture(), weights, product, {.precision = precision, .adjustTarget = ignoreCosts}};
 }
 
 TEST(OwnTerms, AConvolutionKeepsNaNsInfinitiesAndOutliersToTheirWindows) {

@@ -25,7 +25,7 @@ void name(Builder& b, const char* op) {
 class PlanChecker : public testing::Test {
  protected:
   void SetUp() override {
-    chooseLayouts(program, {32, 2});
+    chooseLayouts(program, chooseTarget("cpu"), Precision::Model);
     fuseKernels(program);
     plan = planMemory(program);
     for (const ir::NestOp nest : program.functions[0].getBody().getOps<ir::NestOp>())

@@ -7,6 +7,7 @@
 #include "runtime/instance.h"
 #include "runtime/system.h"
 #include "tests/compiler/small_programs.h"
+#include "tests/compiler/steering.h"
 
 namespace ingot {
 namespace {
@@ -16,7 +17,7 @@ TEST(Dependences, AKernelThatReadsOtherRowsIsNoStage) {
   const FunctionBody body = RESULTS(matmul(reverse(matmul(x[0], x[1]), 0), x[2]));
   const std::vector data = {inputs[0].toHost(), inputs[1].toHost(), inputs[2].toHost()};
   const Bytes file =
-      runtime::join(compileProgram(buildProgram(inputs, body), {.ignoreCosts = true}));
+      runtime::join(compileProgram(buildProgram(inputs, body), {.adjustTarget = ignoreCosts}));
   EXPECT_EQ(Array::from(runtime::Instance(runtime::Module::load(file, "module")).call(0, data)[0]),
             Array::from(interpret(buildProgram(inputs, body), data)[0]));
 }

@@ -43,8 +43,9 @@ class Cache {
   Cache(bool grows, const Step& step)
       : program_(build(grows, step)),
         reference_(program_, nullptr),
-        instance_(runtime::Module::load(runtime::join(compileProgram(build(grows, step), {})), "m"),
-                  device, nullptr) {
+        instance_(std::make_shared<runtime::Executable>(
+            runtime::Module::load(runtime::join(compileProgram(build(grows, step), {})), "m"),
+            device)) {
     device->copied = 0;
   }
 

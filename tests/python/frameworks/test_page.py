@@ -1,24 +1,17 @@
 """The page of `ingot inspect --html`, in Debian's Chromium."""
 
 import json
-import os
-import shutil
 
+import chromium
 import pytest
 from playwright.sync_api import sync_playwright
 from programs import COUNTER, parse_onnx
-
-# The browser has nothing to ask of the network or of the desktop.
-OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server"]
-NO_BUS = {"DBUS_SESSION_BUS_ADDRESS": "disabled:", "DBUS_SYSTEM_BUS_ADDRESS": "disabled:"}
 
 
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=OFFLINE, env=os.environ | NO_BUS
-        )
+        yield chromium.launch(playwright)
 
 
 @pytest.fixture

@@ -15,9 +15,7 @@ class DryDevice : public SeparateDevice {
  public:
   DryDevice() : SeparateDevice(1) { capacity = 1 << 18; }
 
-  std::unique_ptr<Executable> load(const format::VariantT&) override {
-    return std::make_unique<Executable>();
-  }
+  std::unique_ptr<Code> load(const format::VariantT&) override { return std::make_unique<Code>(); }
 
   void run(const CommandList& commands) override {
     for (const BufferRange& range : commands.bindings) {
@@ -53,7 +51,7 @@ void tryModule(const Bytes& file) try {
   for (const auto& signature : module->metadata().signatures) signatureText(*signature);
   for (const auto& variant : module->metadata().variants)
     if (variant->initializer && mayLoop(*variant->initializer)) return;
-  Instance instance(module, std::make_shared<DryDevice>(), {});
+  Instance instance(std::make_shared<Executable>(module, std::make_shared<DryDevice>()));
   for (size_t i = 0; i < module->functionCount(); ++i)
     if (!mayLoop(*instance.variant().functions[i])) call(instance, i);
 } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a refusal is fine.

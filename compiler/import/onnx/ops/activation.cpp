@@ -218,7 +218,7 @@ Ops activationOps() {
       {"Selu", 1, selu},
       {"Shrink", 1, shrink},
       {"Sigmoid", 1, plain<sigmoid>},
-      {"Softmax", 1, alongAxis<softmax>},
+      {"Softmax", 1, alongAxis<[](Tensor x, int64_t axis) { return softmax(x, axis); }>},
       {"Softplus", 1, plain<softplus>},
       {"Softsign", 1, plain<softsign>},
       {"SwiGLU", 2, gated<swishOf>},

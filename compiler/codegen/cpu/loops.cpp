@@ -1,0 +1,223 @@
+// The loops and branches of BodyEmitter: plain, written out, in blocks, split, and in vectors.
+#include <llvm/Support/SaveAndRestore.h>
+
+#include "compiler/codegen/cpu/body_emitter.h"
+
+namespace ingot::cpu {
+namespace {
+
+using codegen::Statement;
+using codegen::ValueId;
+using llvm::Value;
+using Kind = Statement::Kind;
+
+/// Independent sums that a reduction keeps, to hide the latency of adding.
+constexpr int64_t kPartialSums = 4;
+/// Independent sums that keep a core's multipliers busy.
+constexpr int64_t kBusySums = 8;
+/// Steps of a hot loop that share its counting and prefetching. A core that runs two threads has
+/// few instructions to spare for those.
+constexpr int64_t kStepsAtOnce = 4;
+/// The totals of up to this many blocked sums are kept in f64. A larger tile has no room for that.
+constexpr size_t kWideTotals = 4;
+
+}  // namespace
+
+void BodyEmitter::step(const codegen::Block& block, Tile& tile, Values& carried) {
+  poller_.enterBody(block);
+  scatter(tile, block.arguments, carried);
+  emit(block, tile);
+  const Values next = gather(tile, block.yields);
+  for (auto [old, value] : llvm::zip(carried, next))
+    old = lanesOf(value) < lanesOf(old) ? ir_.CreateVectorSplat(lanesOf(old), value) : value;
+}
+
+Values BodyEmitter::startOf(const Statement& loop, const Tile& tile) {
+  Values carried;
+  for (const Point& point : tile)
+    for (const ValueId input : loop.inputs) {
+      Value* value = point.values[input];
+      carried.push_back(lanesOf(value) < point.lanes.count
+                            ? ir_.CreateVectorSplat(point.lanes.count, value)
+                            : value);
+    }
+  return carried;
+}
+
+void BodyEmitter::emitLoop(const Statement& s, Tile& tile) {
+  poller_.enterLoop(s, s.dim.at(tile[0].axes));
+  const bool unrolled = llvm::is_contained(schedule_.unrolledLoops, s.axis);
+  if (unrolled && schedule_.slidingWindow && tile.size() > 1) {
+    for (Point& point : tile) {
+      Tile alone = {point};
+      emitLoop(s, alone);
+      point = alone[0];
+    }
+    return;
+  }
+  const Dim extent = s.dim.at(tile[0].axes);
+  Values carried = startOf(s, tile);
+  if (const auto blocked = schedule_.blockedLoops.find(s.axis);
+      !unrolled && blocked != schedule_.blockedLoops.end())
+    emitBlocks(s, tile, extent, blocked->second, carried);
+  else
+    emitTrips(s, tile, 0, extent, carried);
+  scatter(tile, s.results, carried);
+}
+
+/// A long f32 sum would drift, so each block of it starts from zero.
+void BodyEmitter::emitBlocks(const Statement& s, Tile& tile, const Dim& extent, int64_t length,
+                             Values& totals) {
+  const Values zeros = zerosLike(s, totals);
+  llvm::Type* element = totals.size() <= kWideTotals ? ir_.getDoubleTy() : ir_.getFloatTy();
+  auto widened = [&](Value* x) {
+    return ir_.CreateFPExt(x, x->getType()->getWithNewType(element));
+  };
+  llvm::transform(totals, totals.begin(), widened);
+  const Dim blocks = ceilDiv(extent, length);
+  indexing_.loop(0, blocks, blocks, totals, [&](const Dim& block) {
+    Values sums = zeros;
+    const Dim first = block * length;
+    emitTrips(s, tile, first, mod(extent, length) == 0 ? length : min(extent - first, length),
+              sums);
+    for (auto [total, sum] : llvm::zip(totals, sums)) total = ir_.CreateFAdd(total, widened(sum));
+  });
+  for (auto [total, zero] : llvm::zip(totals, zeros))
+    total = ir_.CreateFPTrunc(total, zero->getType());
+}
+
+Values BodyEmitter::zerosLike(const Statement& sum, ArrayRef<Value*> totals) {
+  Value* zero = arithmetic_.identity(Primitive::Add, kernel_.types[sum.results[0]]);
+  return Values(llvm::map_range(totals, [&](Value* total) {
+    return lanesOf(total) > 0 ? ir_.CreateVectorSplat(lanesOf(total), zero) : zero;
+  }));
+}
+
+/// `parts` may have several for each total, one round after another.
+void BodyEmitter::addTo(const Statement& sum, Values& totals, ArrayRef<Value*> parts) {
+  const ElementType type = kernel_.types[sum.results[0]];
+  for (auto [i, part] : llvm::enumerate(parts)) {
+    Value*& total = totals[i % totals.size()];
+    total = arithmetic_.apply(Primitive::Add, type, type, {total, part});
+  }
+}
+
+void BodyEmitter::emitTrips(const Statement& s, Tile& tile, const Dim& first, const Dim& count,
+                            Values& carried) {
+  if (const auto vector = schedule_.vectorLoops.find(s.axis);
+      vector != schedule_.vectorLoops.end() && tile[0].lanes.count == 0) {
+    const size_t each = s.results.size();
+    for (auto [i, point] : llvm::enumerate(tile))
+      emitVectorLoop(s, point, first, count, vector->second,
+                     llvm::MutableArrayRef(carried).slice(i * each, each));
+    return;
+  }
+  const bool unrolled = llvm::is_contained(schedule_.unrolledLoops, s.axis);
+  // A loop that is written out needs registers of its own.
+  const int64_t busy = std::min(schedule_.unrolledLoops.empty() ? kPartialSums : kPartialSums / 2,
+                                kBusySums / std::ssize(tile));
+  if (s.axis == schedule_.splitLoop && !unrolled)
+    for (int64_t parts = std::max(schedule_.streams, busy); parts > 1; --parts)
+      if (mod(count, parts) == 0) return emitSplitK(s, tile, first, count, parts, carried);
+
+  auto body = [&](const Dim& index) {
+    for (Point& point : tile) point.axes[s.axis] = first + index;
+    step(s.blocks[0], tile, carried);
+  };
+  if (unrolled) {
+    for (int64_t i = 0; i < count.offset(); ++i) body(i);
+  } else if (s.axis == schedule_.hotLoop && std::ssize(tile) >= kBusySums &&
+             mod(count, kStepsAtOnce) == 0) {
+    const Dim trips = floorDiv(count, kStepsAtOnce);
+    indexing_.loop(0, trips, trips, carried, [&](const Dim& trip) {
+      for (step_ = 0; step_ < kStepsAtOnce; ++step_) body(trip * kStepsAtOnce + step_);
+      step_ = 0;
+    });
+  } else {
+    indexing_.loop(0, count, count, carried, body);
+  }
+}
+
+/// Each point is there once for each part, and the parts take turns.
+void BodyEmitter::emitSplitK(const Statement& s, const Tile& tile, const Dim& first,
+                             const Dim& count, int64_t parts, Values& totals) {
+  Tile copies = tile;
+  Values sums = totals;
+  for (int64_t part = 1; part < parts; ++part) {
+    llvm::append_range(copies, tile);
+    sums.append(zerosLike(s, totals));
+  }
+  const Dim turns = floorDiv(count, parts);
+  const llvm::SaveAndRestore<size_t> during(parts_, parts);
+  indexing_.loop(0, turns, turns, sums, [&](const Dim& turn) {
+    for (auto [i, point] : llvm::enumerate(copies)) {
+      // Left to itself, a core of Intel's fetches several distant streams faster than one.
+      const auto part = static_cast<int64_t>(i / tile.size());
+      point.axes[s.axis] =
+          first + (schedule_.prefetched ? turn * parts + part : turn + part * turns);
+    }
+    step(s.blocks[0], copies, sums);
+  });
+  totals.assign(sums.begin(), sums.begin() + tile.size());
+  addTo(s, totals, ArrayRef(sums).drop_front(tile.size()));
+}
+
+void BodyEmitter::emitVectorLoop(const Statement& s, const Point& point, const Dim& first,
+                                 const Dim& count, int64_t lanes,
+                                 llvm::MutableArrayRef<Value*> results) {
+  const Dim extent = max(count, 0);
+  const auto primitives = reductionsOf(s);
+  const size_t each = primitives.size();
+  const int64_t vectors = std::clamp<int64_t>(rangeOf(extent).high / lanes, 1, kPartialSums);
+  auto typeOf = [&](size_t i) { return kernel_.types[s.results[i % each]]; };
+  // The vectors of partial results, then scalars for what vectors do not cover.
+  Values carried;
+  for (size_t i = 0; i < vectors * each; ++i)
+    carried.push_back(
+        ir_.CreateVectorSplat(lanes, arithmetic_.identity(primitives[i % each], typeOf(i))));
+  llvm::append_range(carried, results);
+
+  sweep(extent, vectors, lanes, 0, ceilDiv(extent, vectors * lanes), carried,
+        [&](ArrayRef<Strip> strips) {
+          for (auto [i, strip] : llvm::enumerate(strips)) {
+            Value** partial = &carried[(strip.lanes.count > 0 ? i : vectors) * each];
+            Values next(partial, partial + each);
+            Tile tile = spread({point}, s.axis, Strip{first + strip.first, strip.lanes});
+            step(s.blocks[0], tile, next);
+            for (size_t j = 0; j < each; ++j)
+              partial[j] = strip.lanes.mask
+                               ? ir_.CreateSelect(strip.lanes.mask, next[j], partial[j])
+                               : next[j];
+          }
+        });
+  for (size_t j = 0; j < each; ++j) {
+    auto join = [&](Value* a, Value* b) {
+      return arithmetic_.apply(primitives[j], typeOf(j), typeOf(j), {a, b});
+    };
+    Value* total = carried[j];
+    for (int64_t i = 1; i < vectors; ++i) total = join(total, carried[i * each + j]);
+    results[j] =
+        join(carried[vectors * each + j], arithmetic_.reduce(primitives[j], typeOf(j), total));
+  }
+}
+
+/// The schedule has made the tile a single point.
+void BodyEmitter::emitBranches(const Statement& s, Tile& tile) {
+  Values carried = gather(tile, s.inputs);
+  auto run = [&](const codegen::Block& block) {
+    poller_.enterBody(block);
+    scatter(tile, block.arguments, carried);
+    emit(block, tile);
+    return gather(tile, block.yields);
+  };
+  if (s.kind == Kind::If)
+    indexing_.branch(
+        carried[0], carried, [&] { carried = run(s.blocks[0]); },
+        [&] { carried = run(s.blocks[1]); });
+  else
+    indexing_.repeat(
+        carried, [&] { return run(s.blocks[0])[0]; }, [&] { carried = run(s.blocks[1]); });
+  scatter(tile, s.results, carried);
+}
+
+}  // namespace ingot::cpu

@@ -1,0 +1,255 @@
+#include "compiler/codegen/cpu/tile_contraction.h"
+
+#include "compiler/codegen/cpu/cost_model.h"
+#include "compiler/codegen/cpu/sums.h"
+#include "compiler/ir/rewriting.h"
+
+namespace ingot::cpu {
+namespace {
+
+using codegen::Factor;
+using codegen::Kernel;
+using codegen::Statement;
+using Kind = Statement::Kind;
+
+/// In trips. Written out, what is computed from the index alone becomes constants, which pays for a
+/// longer loop.
+constexpr int64_t kMostUnrolled = 7, kMostUnrolledWithIndex = 16;
+/// Rows that are not evenly spaced each need a register for their address.
+constexpr int64_t kMostScatteredRows = 8;
+/// Row tiles. With fewer in all, threads share the columns too. A group is worth reading the
+/// weights for if it has kLeastGroup.
+constexpr double kFewRowTiles = 8;
+constexpr int64_t kLeastGroup = 24;
+/// Of neighbouring panels, in each step of a tile. More than this overwhelms a core's prefetcher.
+constexpr int64_t kBytesAtOnce = 384;
+/// Independent sums that keep up with memory.
+constexpr int64_t kSumsForMemory = 4;
+
+class Tiler {
+ public:
+  Tiler(const Kernel& kernel, const codegen::Contraction& contraction, const CpuTarget& target,
+        bool isStage, Schedule& schedule)
+      : kernel_(kernel),
+        loops_(contraction.loops),
+        step_(*contraction.step),
+        target_(target),
+        isa_(*target.isa),
+        isStage_(isStage),
+        s_(schedule),
+        column_(schedule.columnAxis.value()),
+        weights_(&contraction.factors[0]),
+        rows_(&contraction.factors[1]) {
+    // The weights are the vector that the most rows can share, and of those the largest.
+    auto rank = [&](const Factor* factor) {
+      const Statement* load = mainLoadOf(*factor);
+      return std::tuple(factor->uses[column_], reuseOf(*factor), load ? elementsOf(*load) : 0);
+    };
+    if (rank(rows_) > rank(weights_)) std::swap(rows_, weights_);
+  }
+
+  void run(ArrayRef<unsigned> candidates) {
+    const Statement &outer = *loops_.front(), &inner = *loops_.back();
+    unrollIfShort(inner, s_);
+    const Statement *weights = mainLoadOf(*weights_), *rows = mainLoadOf(*rows_);
+    if (!weights || !rows || !weights_->uses[column_]) return;
+    for (const unsigned axis : candidates)
+      if (!weights_->uses[axis]) s_.rowAxes.push_back(axis);
+    if (rows_->uses[column_])
+      tileDepthwise();
+    else
+      tileMatmul(*weights, *rows);
+    llvm::erase_if(s_.batchAxes,
+                   [&](unsigned axis) { return llvm::is_contained(s_.rowAxes, axis); });
+    s_.spillsAccumulators = !s_.rowAxes.empty() && hasLongEpilogue(outer);
+    if (s_.slidingWindow) return;
+
+    // Products of several instructions spill when LLVM sees more of them together.
+    if (step_.primitive != Primitive::Dot2I16 && !isComposed()) s_.hotLoop = inner.axis;
+    // The parts of an inner loop still read a panel in its order, as the prefetching expects.
+    const Statement* split = &outer;
+    if (s_.prefetched && hasOneRowTile())
+      split = s_.unrolledLoops.empty() || loops_.size() == 1 ? &inner : loops_[loops_.size() - 2];
+    if (isSum(*split)) s_.splitLoop = split->axis;
+    if (s_.hotLoop && s_.rows == 1 && !s_.prefetched) shapeGemv();
+    if (s_.rows > 1) fetchEarly();
+  }
+
+ private:
+  const Dim& columns() const { return kernel_.domain[column_]; }
+  double elementsOf(const Statement& access) const {
+    return estimate(kernel_.bindings[access.binding].count);
+  }
+  bool isComposed() const { return step_.primitive == Primitive::Dot4I8 && !target_.hasWholeDot4; }
+  bool hasOneRowTile() const { return estimate(Grid(kernel_, s_).rowTiles) <= 1; }
+
+  /// Whether the weights lie in several panels along the tile's columns.
+  bool isPacked() const {
+    return step_.panelWidth > 0 && column_ + 1 == kernel_.domain.size() &&
+           !provablyLess(columns(), step_.panelWidth + 1);
+  }
+
+  /// That of the largest tensor, where a factor has scales too, or a prologue.
+  const Statement* mainLoadOf(const Factor& factor) const {
+    const Statement* largest = nullptr;
+    for (const Statement* s : factor.statements)
+      if (s->kind == Kind::Load && (!largest || elementsOf(*s) > elementsOf(*largest))) largest = s;
+    return largest;
+  }
+
+  double reuseOf(const Factor& factor) const {
+    double reuse = 1;
+    for (auto [axis, size] : llvm::enumerate(kernel_.domain))
+      if (!factor.uses[axis]) reuse *= estimate(size);
+    return reuse;
+  }
+
+  /// Whether a math function follows `loop`, and nothing but literals comes before it.
+  bool hasLongEpilogue(const Statement& loop) const {
+    const ArrayRef<Statement> all = kernel_.body.statements, after(&loop + 1, all.end());
+    return std::all_of(all.begin(), &loop, [](auto& s) { return s.kind == Kind::Literal; }) &&
+           llvm::all_of(after, [](auto& s) { return s.blocks.empty(); }) &&
+           llvm::any_of(after, [](auto& s) { return isTranscendental(s.primitive); });
+  }
+
+  /// The rows of a tile lie too far apart for a core's prefetcher.
+  void fetchEarly() {
+    const CostModel costs(kernel_, isa_);
+    const ArrayRef<Statement> all = kernel_.body.statements;
+    for (auto [i, s] :
+         llvm::enumerate(all.take_until([](auto& s) { return s.kind == Kind::Let; }))) {
+      if (!s.isAccess() || !s.dependsOn(s_.rowAxes.back()) || !s.dependsOn(column_) ||
+          !costs.isContiguous(s, column_))
+        continue;
+      const codegen::Binding& binding = kernel_.bindings[s.binding];
+      if (!binding.isScratch && bytesOf(binding) > target_.residentBytes / 4.0)
+        s_.fetchedEarly.push_back(i);
+    }
+  }
+
+  /// The height up to `most` that takes the fewest cycles.
+  void chooseRows(int64_t most) {
+    const Dim count = Grid(kernel_, s_).rows;
+    s_.rows =
+        std::clamp(static_cast<int64_t>(std::min<double>(estimate(count), most)), int64_t{1}, most);
+    if (!count.isConstant()) return;
+    // In half cycles: the products, the loads or the latency, and then the loop's own count.
+    auto time = [&](int64_t rows) {
+      const int64_t latency = 2 * cost::kMultiplyLatency + s_.vectors;
+      return rows == 0 ? 0 : std::max({rows * s_.vectors, rows + s_.vectors, latency}) + 1;
+    };
+    auto total = [&](int64_t rows) {
+      return count.offset() / rows * time(rows) + time(count.offset() % rows);
+    };
+    for (int64_t rows = s_.rows - 1; rows >= 1; --rows)
+      if (total(rows) < total(s_.rows)) s_.rows = rows;
+  }
+
+  void tileDepthwise() {
+    if (s_.rowAxes.size() > 1) s_.rowAxes.erase(s_.rowAxes.begin(), s_.rowAxes.end() - 1);
+    s_.vectors = isa_.depthwiseTile[1];
+    chooseRows(isa_.depthwiseTile[0]);
+    s_.slidingWindow = true;
+  }
+
+  double countBatches() const {
+    return std::max(1.0, ir::estimateCount(kernel_.domain) / estimate(Grid(kernel_, s_).rows) /
+                             estimate(columns()));
+  }
+
+  static double bytesOf(const codegen::Binding& binding) {
+    return estimate(binding.count) * static_cast<double>(byteSize(binding.type));
+  }
+
+  /// What one batch reads.
+  double bytesOf(const Statement& load) const {
+    const codegen::Binding& binding = kernel_.bindings[load.binding];
+    double points = 1;
+    for (const unsigned axis : load.uses.set_bits())
+      if (axis >= kernel_.domain.size() || axis == column_ || llvm::is_contained(s_.rowAxes, axis))
+        points *= estimate(kernel_.axes[axis].asAtom()->extent());
+    // A stage reads only its part, and each load may be of a whole word.
+    return std::min(bytesOf(binding) / countBatches(),
+                    points * static_cast<double>(std::max<size_t>(byteSize(binding.type), 4)));
+  }
+
+  void tileMatmul(const Statement& weights, const Statement& activations) {
+    // A tile is as wide as a panel of packed weights.
+    if (isPacked() && step_.panelWidth % s_.lanes == 0)
+      s_.vectors = std::min(s_.vectors, step_.panelWidth / s_.lanes);
+    if (columns().isConstant())
+      s_.vectors =
+          std::clamp<int64_t>(llvm::divideCeil(columns().offset(), s_.lanes), 1, s_.vectors);
+    // A product of several instructions needs a row's registers for what lies between them.
+    const int64_t most = isa_.tileRows[s_.vectors - 1] - (isComposed() ? 1 : 0);
+    const std::optional<Dim> spacing = s_.rowAxes.size() == 1 && activations.guards.empty()
+                                           ? strideOf(activations.dim, kernel_.axes[s_.rowAxes[0]])
+                                           : std::nullopt;
+    chooseRows(spacing && spacing->isConstant() ? most : std::min(most, kMostScatteredRows));
+
+    const Grid grid(kernel_, s_);
+    const double batches = countBatches(), rowTiles = estimate(grid.rowTiles);
+    const auto resident = static_cast<double>(target_.residentBytes);
+    // Weights that stay in the cache are gone through for each row. Others, such as those that
+    // change within a row, are read once for each group of rows that does.
+    s_.groupsFirst = !s_.rowAxes.empty() && s_.rowAxes[0] == 0;
+    if (bytesOf(weights) <= resident / 2 && !(s_.groupsFirst && batches > 1) &&
+        (isStage_ || rowTiles * batches >= kFewRowTiles)) {
+      s_.tilesPerGroup = 1;
+      return;
+    }
+    s_.tilesPerRun = 1;
+    const double tileBytes = bytesOf(activations) / std::max(rowTiles, 1.0);
+    s_.tilesPerGroup =
+        hasOneRowTile()
+            ? 1
+            : std::max(kLeastGroup, static_cast<int64_t>(resident / std::max(tileBytes, 1.0)));
+    // One tile that does nothing but load and multiply is best left to the core's prefetcher.
+    const bool unpacks = weights_->value != weights.results[0];
+    if (isPacked() && (!hasOneRowTile() || unpacks)) s_.prefetched = weights.results[0];
+  }
+
+  /// A matrix-vector product waits for memory. The registers of the missing rows go to neighbouring
+  /// panels, or to parts of the sum.
+  void shapeGemv() {
+    const int64_t streams = isa_.tileRows.back();
+    const int64_t panels = ceilDiv(columns(), s_.vectors * s_.lanes).constant().value_or(1);
+    const int64_t fitting = kBytesAtOnce / (s_.vectors * isa_.vectorBytes);
+    const int64_t across = isPacked() && target_.wantsManyStreams
+                               ? 1
+                               : std::max<int64_t>(std::min({streams, panels, fitting}), 1);
+    s_.vectors *= across;
+    if (target_.wantsManyStreams)
+      s_.streams = streams / across;
+    else if (isPacked() && s_.vectors >= kSumsForMemory)
+      s_.splitLoop.reset();
+  }
+
+  const Kernel& kernel_;
+  const codegen::Statements& loops_;
+  const Statement& step_;
+  const CpuTarget& target_;
+  const Isa& isa_;
+  const bool isStage_;
+  Schedule& s_;
+  const unsigned column_;
+  const Factor *weights_, *rows_;
+};
+
+}  // namespace
+
+void unrollIfShort(const Statement& loop, Schedule& schedule) {
+  const bool usesIndex =
+      llvm::any_of(loop.blocks[0].statements, [](auto& s) { return s.kind == Kind::Index; });
+  if (loop.dim.isConstant() &&
+      loop.dim.offset() <= (usesIndex ? kMostUnrolledWithIndex : kMostUnrolled))
+    schedule.unrolledLoops.push_back(loop.axis);
+}
+
+void tileContraction(const Kernel& kernel, const codegen::Contraction& contraction,
+                     const CpuTarget& target, ArrayRef<unsigned> candidates, bool isStage,
+                     Schedule& schedule) {
+  Tiler(kernel, contraction, target, isStage, schedule).run(candidates);
+}
+
+}  // namespace ingot::cpu

@@ -1,0 +1,39 @@
+// The contractions of a kernel, as a workgroup's tile takes them.
+#pragma once
+
+#include "compiler/codegen/contraction.h"
+#include "compiler/codegen/gpu/reduction_nest.h"
+
+namespace ingot::gpu {
+
+/// A contraction of 32-bit values, of which only the second factor moves along the columns.
+struct TiledSum {
+  ReductionNest sum;
+  std::array<codegen::Factor, 2> factors;
+  /// The axes that only the first factor moves with, and the others but the last.
+  llvm::SmallVector<unsigned> rowAxes, batchAxes;
+};
+
+/// What flash attention has beside the sum of its values.
+struct Scoring {
+  codegen::ValueId score;
+  /// All that comes before a score, in the loop over the keys and outside it.
+  Statements statements;
+  /// The sum among those, if it is one whose columns are the keys.
+  std::optional<TiledSum> product;
+};
+
+struct TiledForm {
+  /// Null unless the kernel's one loop is a contraction or flash attention.
+  static std::optional<TiledForm> of(const codegen::Kernel& kernel);
+
+  /// It gives the kernel's result. In attention no statements give its first factor, the weights,
+  /// and its rows are those of both sums.
+  TiledSum outer;
+  std::optional<Scoring> attention;
+};
+
+/// The sizes of some of a kernel's axes.
+Shape sizesOf(const codegen::Kernel& kernel, ArrayRef<unsigned> axes);
+
+}  // namespace ingot::gpu

@@ -1,0 +1,176 @@
+// Attention as one kernel. With scratch memory, a block of queries goes through its scores, their
+// softmax and the product with the values while they are in a core's cache. Without, it is flash
+// attention: one pass over the keys, with an online softmax.
+#include "compiler/builder/reductions.h"
+#include "compiler/ir/rewriting.h"
+#include "compiler/optimize/decompose/decompose.h"
+#include "compiler/optimize/products.h"
+#include "compiler/optimize/stage.h"
+
+namespace ingot {
+namespace {
+
+/// In elements. Rows of scores start on cache lines.
+constexpr int64_t kRowAlignment = 16;
+
+class FusedAttention {
+ public:
+  FusedAttention(Lowering& lowering, ir::AttentionOp op)
+      : lowering_(lowering),
+        builder_(lowering.builder),
+        op_(op),
+        type_(ir::elementOf(op)),
+        shape_(ir::shapeOf(op)),
+        batch_(shape_.drop_back(2)),
+        queries_(shape_[batch_.size()]),
+        keys_(ir::scoreShapeOf(op).back()) {
+    const size_t rank = shape_.size();
+    scores_ = {join({ir::scoreShapeOf(op), ir::shapeOf(op.getKey()).back()}), rank};
+    scores_.operands = {matrix(op.getQuery(), scores_, rank - 2, rank),
+                        matrix(op.getKey(), scores_, rank - 1, rank)};
+    values_ = {join({shape_, keys_}), rank};
+    values_.rows() = values_.columns() = matrix(op.getValue(), values_, rank, rank - 1);
+    keyPanel_ = pack(scores_);
+    valuePanel_ = pack(values_);
+  }
+
+  Tensor inBlocks() {
+    const int64_t height =
+        blockHeight(queries_, ir::estimateCount(batch_), lowering_.target.costs.stages);
+    const Shape domain = join({batch_, ceilDiv(queries_, height)});
+    const Tensor result = builder_.nest(
+        builder_.empty(shape_, type_), domain, [&](ArrayRef<Tensor> out, ArrayRef<Dim> at) {
+          attendBlock(out[0], at.drop_back(), at.back() * height, height);
+        })[0];
+    result.value().getDefiningOp<ir::NestOp>().setStoresOnce(true);
+    return result;
+  }
+
+  Tensor online() {
+    return builder_.generate(shape_, [&](ArrayRef<Dim> at) {
+      const Scalar zero = builder_.literal(type_, 0);
+      auto step = [&](const Dim& key, ArrayRef<Scalar> sofar) {
+        const Scalar score = scoreAt(join({at.drop_back(), key}));
+        const Scalar value = values_.columns().at(join({at, key})).load(builder_);
+        const mlir::Type type = zero.value().getType();
+        auto op = ir::OnlineSoftmaxOp::create(builder_.scalarOps(), builder_.location(), type, type,
+                                              type, score.value(), value.value(), sofar[0].value(),
+                                              sofar[1].value(), sofar[2].value());
+        return llvm::map_to_vector<2>(op.getResults(),
+                                      [&](mlir::Value x) { return Scalar(builder_, x); });
+      };
+      const Scalars last = builder_.loop(keys_, {zero.like(-INFINITY), zero, zero}, step);
+      const Scalar largest = last[0], mean = last[2];
+      // In a row whose weights are zeros, a value that is not finite has still made a NaN.
+      if (op_.getZeroedRows() == ir::ZeroedRows::All) return mean;
+      const Scalar hasWeights = op_.getZeroedRows() == ir::ZeroedRows::Masked
+                                    ? largest < INFINITY
+                                    : (abs(largest) < INFINITY) | eq(builder_.index(keys_), 0);
+      return select(hasWeights, mean, NAN);
+    });
+  }
+
+ private:
+  /// A batch of matrices whose rows and columns are two axes of `c`.
+  Access matrix(mlir::Value operand, const Contraction& c, size_t rows, size_t columns) const {
+    return Access{operand, join({axesOf(batch_), {c.axis(rows), c.axis(columns)}})}.resolved();
+  }
+
+  /// Packs the keys or the values if that pays, once for the heads that share them. Returns the
+  /// width of a panel, or 0.
+  int64_t pack(Contraction& c) {
+    if (!packsColumns(lowering_, c)) return 0;
+    Contraction grouped = c;
+    if (!lowering_.isFixed(c.columns())) grouped.isUsed = hasRows(c);
+    Indices axes = axesOf(c.domain);
+    for (size_t i = batch_.size(); i-- > 0;) {
+      grouped.splitFor(grouped.columns(), i);
+      if (grouped.domain.size() == axes.size()) continue;
+      ++grouped.rank;
+      const Dim head = axes[i], group = grouped.domain[i + 1];
+      axes[i] = mod(head, group);
+      axes.insert(axes.begin() + i, floorDiv(head, group));
+    }
+    const int64_t width = panelWidth(lowering_.target, c);
+    c.columns() = inPanels(builder_, grouped, grouped.columns(), width).at(axes);
+    return width;
+  }
+
+  Scalar scoreAt(ArrayRef<Dim> at) {
+    return maskedScore(op_, at, sumPlainlyAt(builder_, scores_, keyPanel_, at));
+  }
+
+  /// The first key and the number of keys that rows [first, first + rows) may see.
+  std::pair<Dim, Dim> visibleKeys(ArrayRef<Dim> batch, const Dim& first, const Dim& rows) {
+    const Dim query = scores_.axis(batch.size()), key = scores_.axis(batch.size() + 1);
+    Dim begin = 0, end = keys_;
+    for (const Dim& guard : op_.getGuards()) {
+      const std::optional<Dim> alongQueries = strideOf(guard, query),
+                               alongKeys = strideOf(guard, key);
+      if (!alongQueries || !alongQueries->isConstant()) continue;
+      const Dim row = alongQueries->offset() > 0 ? first + rows - 1 : first;
+      const Dim reach = guard.at(join({batch, {row, 0}}));
+      if (alongKeys == Dim(-1)) end = min(end, reach + 1);
+      if (alongKeys == Dim(1)) begin = max(begin, -reach);
+    }
+    const int64_t panel = std::max<int64_t>(keyPanel_, 1);
+    begin = floorDiv(begin, panel) * panel;
+    return {begin, max(end - begin, 0)};
+  }
+
+  void attendBlock(Tensor out, ArrayRef<Dim> batch, const Dim& first, int64_t height) {
+    const Dim rows = min(queries_ - first, height);
+    const auto [begin, count] = visibleKeys(batch, first, rows);
+    const Shape block = {height, ceilDiv(keys_, kRowAlignment) * kRowAlignment};
+    const Tensor scores = scratch(builder_, block, type_),
+                 weights = scratch(builder_, block, type_);
+    const ir::ZeroedRows zeroed = op_.getZeroedRows();
+    auto reduceRow = [&](Tensor x, const Dim& row, Reduction kind) {
+      return builder_.loop(count, identityOf(builder_, kind, type_),
+                           [&](const Dim& i, ArrayRef<Scalar> old) {
+                             return Scalars{combine(kind, old[0], x({row, i}))};
+                           })[0];
+    };
+
+    stage(builder_, rows, count, [&](const Dim& row, const Dim& i) {
+      scores.store({row, i}, scoreAt(join({batch, {first + row, begin + i}})));
+    });
+    stage(builder_, rows, count, [&](const Dim& row, const Dim& i) {
+      const Scalar base = softmaxBase(reduceRow(scores, row, Reduction::Max), zeroed);
+      weights.store({row, i}, exp(scores({row, i}) - base));
+    });
+    // Weights that add up to 1 keep the sum of the values from overflowing.
+    stage(builder_, rows, count, [&](const Dim& row, const Dim& i) {
+      const Scalar share = softmaxShare(reduceRow(weights, row, Reduction::Sum), zeroed);
+      scores.store({row, i}, softmaxResult(weights({row, i}), share, zeroed));
+    });
+    stage(builder_, rows, shape_.back(), [&](const Dim& row, const Dim& feature) {
+      const Indices at = join({batch, {first + row, feature}});
+      const Scalar zero = builder_.literal(type_, 0);
+      out.store(at, builder_.loop(count, zero, [&](const Dim& i, ArrayRef<Scalar> total) {
+        const Scalar weight = scores({row, i});
+        const Scalar value = values_.columns().at(join({at, begin + i})).load(builder_);
+        return Scalars{accumulate(Primitive::MulAdd, weight, value, total[0], valuePanel_)};
+      })[0]);
+    });
+  }
+
+  Lowering& lowering_;
+  Builder& builder_;
+  ir::AttentionOp op_;
+  const ElementType type_;
+  const ArrayRef<Dim> shape_, batch_;
+  const Dim queries_, keys_;
+  /// The two matmuls. The first operand of the second is never read.
+  Contraction scores_, values_;
+  int64_t keyPanel_, valuePanel_;
+};
+
+}  // namespace
+
+Tensor lowerAttention(Lowering& lowering, ir::AttentionOp op) {
+  FusedAttention attention(lowering, op);
+  return lowering.target.hasScratch() ? attention.inBlocks() : attention.online();
+}
+
+}  // namespace ingot

@@ -1,0 +1,43 @@
+#include "compiler/optimize/stage.h"
+
+namespace ingot {
+namespace {
+
+void parallelLoop(Builder& builder, const Dim& extent, function_ref<void(const Dim&)> body) {
+  const Dim variable = Dim::variable(extent);
+  auto loop = ir::LoopOp::create(builder.scalarOps(), builder.location(), mlir::TypeRange(),
+                                 mlir::ValueRange(), variable, true);
+  builder.scalarRegion(loop.getBody(), {}, [&](ArrayRef<Scalar>) {
+    body(variable);
+    return Scalars();
+  });
+}
+
+}  // namespace
+
+int64_t blockHeight(const Dim& rows, double batches, const Costs::Stages& costs) {
+  int64_t height = costs.usualRows;
+  for (int64_t count = costs.fewestRows; count <= costs.mostRows; ++count)
+    if (mod(rows, count) == 0) height = count;
+  if (rows.isConstant() && rows.offset() <= costs.mostRows) height = rows.offset();
+  // Lower blocks give more threads some work. A quarter of the usual height still fills tiles.
+  for (int64_t lower = costs.usualRows / 2; rows.isConstant() && 4 * lower >= costs.usualRows;
+       lower /= 2)
+    if (batches * estimate(rows) < costs.fewestBlocks * static_cast<double>(height))
+      height = std::min(height, lower);
+  return height;
+}
+
+Tensor scratch(Builder& builder, ArrayRef<Dim> shape, ElementType type) {
+  return {builder, ir::ScratchOp::create(builder.scalarOps(), builder.location(),
+                                         builder.tensorType(type, shape))};
+}
+
+void stage(Builder& builder, const Dim& rows, const Dim& columns,
+           function_ref<void(const Dim&, const Dim&)> body) {
+  parallelLoop(builder, rows, [&](const Dim& row) {
+    parallelLoop(builder, columns, [&](const Dim& column) { body(row, column); });
+  });
+}
+
+}  // namespace ingot

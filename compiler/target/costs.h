@@ -1,0 +1,42 @@
+// The thresholds by which the optimizer and the planner choose between forms that are all right.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+namespace ingot {
+
+struct Costs {
+  /// Rows. Packing an operand anew in each call pays once this many read it.
+  int64_t rowsToPack = 4;
+  /// Rows, and terms of a sum. From here on even a contiguous operand is packed, since a tile's
+  /// rows of it lie far apart, and fall into the same sets of a cache.
+  double rowsToRepack = 32, termsToRepack = 256;
+  /// Bytes of one panel of packed weights. A longer sum is blocked along K. Zero for no limit.
+  int64_t panelBytes = 0;
+  /// Winograd's method is used if it costs less than this share of the direct sum. Zero for never.
+  double winogradShare = 0;
+
+  /// Queries. With fewer, attention is two matrix-vector products around a softmax.
+  int64_t queriesToFuse = 4;
+  /// Features of a value, beyond which attention is not fused.
+  double mostFusedFeatures = INFINITY;
+
+  /// For kernels that take a block of rows through several stages.
+  struct Stages {
+    /// Bytes of an intermediate tensor. A smaller one stays in the caches as it is. One of dynamic
+    /// size may be far beyond its estimate.
+    double leastBytes = 4 << 20, leastEstimatedBytes = 256 << 10;
+    /// Blocks. With fewer, threads could not share them evenly.
+    double fewestBlocks = 8;
+    /// Bytes that every block reads. Up to this they stay in the cache.
+    double sharedBytes = 128 << 10;
+    /// Beyond that, reading them again for each block pays if the rows are this many times larger.
+    double sharedRatio = 8;
+    /// Rows of a block: the range for a height that divides their number, and otherwise a multiple
+    /// of every tile's height.
+    int64_t fewestRows = 40, mostRows = 64, usualRows = 48;
+  } stages;
+};
+
+}  // namespace ingot

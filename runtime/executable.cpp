@@ -1,0 +1,207 @@
+#include "runtime/executable.h"
+
+#include <algorithm>
+#include <map>
+
+#include "format/file_header.h"
+#include "runtime/system.h"
+
+namespace ingot::runtime {
+namespace {
+
+void forEachConstant(const format::FunctionT& function, auto visit) {
+  for (const format::Instruction& instruction : function.instructions)
+    if (instruction.opcode() == format::Opcode::Constant) visit(instruction.b());
+  for (const auto& dispatch : function.dispatches)
+    for (const format::Binding& binding : dispatch->bindings)
+      if (binding.space() == format::Space::Constant) visit(binding.index());
+}
+
+std::vector<bool> mutableGlobals(const format::VariantT& variant) {
+  std::vector<bool> isMutable(variant.globals.size());
+  for (const auto& function : variant.functions)
+    for (const format::Instruction& instruction : function->instructions)
+      if (instruction.opcode() == format::Opcode::SetGlobal) isMutable[instruction.b()] = true;
+  return isMutable;
+}
+
+/// A copy of the block's bytes, or none if they are all zero, as those of an empty cache are.
+Bytes bytesUnlessZero(Device& device, const Block& block) {
+  constexpr size_t kChunkBytes = 4 << 20;
+  std::vector<std::byte> chunk;
+  for (size_t offset = 0; offset < block.size; offset += kChunkBytes) {
+    chunk.resize(std::min(kChunkBytes, block.size - offset));
+    device.read(block.buffer, offset, chunk);
+    if (std::ranges::count(chunk, std::byte{0}) == chunk.size()) continue;
+    Memory copy(block.size);
+    device.read(block.buffer, 0, {copy.data(), block.size});
+    return std::move(copy).freeze();
+  }
+  return {};
+}
+
+}  // namespace
+
+Executable::Executable(std::shared_ptr<const Module> module, std::shared_ptr<Device> device,
+                       ParameterLookup parameters)
+    : module_(std::move(module)),
+      device_(std::move(device)),
+      parameters_(std::move(parameters)),
+      preparations_(module_->functionCount()),
+      constants_(module_->metadata().constants.size()),
+      constantOwners_(constants_.size()) {
+  loadVariant();
+  initialize();
+}
+
+void Executable::loadVariant() {
+  std::string refusal =
+      fmt::format("'{0}' has no code for {1}; recompile the model with --target={1}",
+                  module_->name(), device_->target());
+  for (const auto& variant : module_->metadata().variants) {
+    if (variant->target != device_->target()) continue;
+    try {
+      code_ = device_->load(*variant);
+      variant_ = variant.get();
+      return;
+    } catch (const UnfitVariant& error) {
+      // The last asks for the least.
+      refusal = error.what();
+    }
+  }
+  throw Error(refusal);
+}
+
+void Executable::initialize() {
+  std::vector<bool> isNeeded(constants_.size());
+  for (const auto& function : variant_->functions)
+    forEachConstant(*function, [&](size_t index) { isNeeded[index] = true; });
+  // Parameters are fetched now, because their files may be overwritten before the first call.
+  for (size_t i = 0; parameters_ && i < isNeeded.size(); ++i) {
+    try {
+      if (isNeeded[i] && !module_->metadata().constants[i]->key.empty()) prepareConstant(i);
+    } catch (const Error&) {
+      continue;  // Only the functions that need this parameter fail, when they are called.
+    }
+  }
+  if (!variant_->initializer) return;
+
+  Preparation preparation;
+  prepare(*variant_->initializer, preparation);
+  Environment environment = newEnvironment();
+  Frame(environment)
+      .run(*variant_->initializer, preparation.fits, {}, {}, {}, Residence::Host, nullptr);
+  // Weights that the initializer has repacked are not held twice.
+  for (const GlobalValue& global : environment.globals)
+    if (global.block && global.block->kind == Block::Kind::Constant)
+      isNeeded[global.block - constants_.data()] = true;
+  for (size_t i = 0; i < isNeeded.size(); ++i)
+    if (!isNeeded[i]) constantOwners_[i].reset();
+  keepInitialValues(environment);
+}
+
+void Executable::keepInitialValues(Environment& initialized) {
+  const std::vector<bool> isMutable = mutableGlobals(*variant_);
+  std::map<const Block*, Block*> weightOf;
+  for (size_t i = 0; i < isMutable.size(); ++i) {
+    Block* const block = initialized.globals[i].block;
+    InitialValue& value = initialValues_.emplace_back(initialized.globals[i].shape);
+    if (!block || block->kind == Block::Kind::Constant) {
+      value.shared = block;
+    } else if (isMutable[i]) {
+      value.size = block->size;
+      value.bytes = bytesUnlessZero(*device_, *block);
+    } else {
+      Block*& weight = weightOf[block];
+      if (!weight) {
+        weight = &weights_.emplace_back(Block::Kind::Constant, block->buffer, block->size);
+        // This holder never lets go, so the block does not return to the pool with the globals.
+        ++block->holders;
+        weightOwners_.push_back(initialized.pool->lend(block, block->size));
+      }
+      value.shared = weight;
+    }
+  }
+}
+
+Environment Executable::newEnvironment() {
+  return {*device_,
+          *code_,
+          *variant_,
+          constants_,
+          std::make_shared<BufferPool>(device_),
+          std::vector<GlobalValue>(variant_->globals.size())};
+}
+
+void Executable::setInitialState(Environment& environment) const {
+  Recorder recorder(*device_, *code_, *environment.pool);
+  for (size_t i = 0; i < initialValues_.size(); ++i) {
+    const InitialValue& value = initialValues_[i];
+    GlobalValue& global = environment.globals[i];
+    global = {value.shared, value.shape};
+    if (!value.size) continue;
+    recorder.allocate(global.block, *value.size);
+    const Buffer buffer = global.block->buffer;
+    if (value.bytes.size() > 0)
+      device_->write(buffer, {value.bytes.data(), value.bytes.size()});
+    else if (device_->sharesHostMemory())
+      std::fill_n(static_cast<std::byte*>(buffer.handle), *value.size, std::byte{0});
+    else
+      device_->write(buffer, std::vector<std::byte>(*value.size));
+  }
+}
+
+const Executable::Preparation& Executable::prepare(size_t function) {
+  Preparation& preparation = preparations_[function];
+  if (!preparation.done) prepare(*variant_->functions[function], preparation);
+  return preparation;
+}
+
+void Executable::prepare(const format::FunctionT& function, Preparation& preparation) {
+  const std::scoped_lock lock(preparationMutex_);
+  if (preparation.done) return;
+  for (const format::Instruction& instruction : function.instructions) {
+    preparation.readsGlobals |= instruction.opcode() == format::Opcode::GetGlobal;
+    preparation.writesGlobals |= instruction.opcode() == format::Opcode::SetGlobal ||
+                                 instruction.opcode() == format::Opcode::Extend ||
+                                 instruction.opcode() == format::Opcode::Update;
+  }
+  forEachConstant(function, [&](size_t index) { prepareConstant(index); });
+  preparation.fits = fitsOfSlots(function);
+  preparation.done = true;
+}
+
+void Executable::prepareConstant(size_t index) {
+  if (constantOwners_[index]) return;
+  const format::ConstantT& constant = *module_->metadata().constants[index];
+  const Bytes bytes = constant.key.empty() ? module_->constant(index) : parameterBytes(constant);
+  Block& block = constants_[index];
+  block.kind = Block::Kind::Constant;
+  block.size = bytes.size();
+
+  if (device_->sharesHostMemory()) {
+    block.buffer = {const_cast<std::byte*>(bytes.data()), bytes.size()};
+    constantOwners_[index] = std::make_shared<Bytes>(bytes);
+    return;
+  }
+  block.buffer = device_->allocate(bytes.size());
+  std::shared_ptr<void> owner(
+      &block, [device = device_, buffer = block.buffer](void*) { device->free(buffer); });
+  device_->write(block.buffer, {bytes.data(), bytes.size()});
+  constantOwners_[index] = std::move(owner);
+}
+
+Bytes Executable::parameterBytes(const format::ConstantT& parameter) const {
+  if (!parameters_)
+    fail("'{}' needs the parameter '{}', and no parameter file was given", module_->name(),
+         parameter.key);
+  Bytes bytes = parameters_(parameter);
+  if (bytes.size() != parameter.size)
+    fail("the parameter '{}' has {} bytes, but the model expects {}", parameter.key, bytes.size(),
+         parameter.size);
+  const size_t alignment =
+      parameter.port ? byteSize(realType(parameter.port->type)) : format::kBufferAlignment;
+  return reinterpret_cast<uintptr_t>(bytes.data()) % alignment == 0 ? bytes : join({&bytes, 1});
+}
+
+}  // namespace ingot::runtime
