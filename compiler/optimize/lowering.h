@@ -30,6 +30,15 @@ class Lowering {
     return {builder, entry->second};
   }
 
+  /// As Builder::define, but the ops of one block share a symbol for one value. Formulas that take
+  /// the largest of their tensors' sizes would otherwise grow with the number of layers.
+  Dim symbolFor(const char* name, const Dim& value, Interval range, std::vector<int64_t> typical) {
+    const auto [entry, isNew] =
+        symbols_[builder.tensorOps().getInsertionBlock()].try_emplace(value);
+    if (isNew) entry->second = builder.define(name, value, range, std::move(typical));
+    return entry->second;
+  }
+
   bool isFixed(const Access& access) { return constness.isFixed(access.source); }
   /// Whether a result may be less accurate than its own terms allow.
   bool tradesAccuracy() const { return precision != Precision::Model; }
@@ -43,6 +52,7 @@ class Lowering {
   const Precision precision;
 
  private:
+  std::map<mlir::Block*, std::unordered_map<Dim, Dim>> symbols_;
   llvm::DenseMap<std::tuple<mlir::Block*, mlir::Value, mlir::Attribute>, mlir::Value> prepared_;
 };
 

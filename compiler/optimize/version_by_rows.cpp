@@ -11,8 +11,9 @@ namespace {
 using Version = function_ref<Tensor(ArrayRef<Dim>)>;
 
 /// `rows` are the axes that count. There are few if the product of their sizes is below `many`.
-void replaceByVersions(Builder& builder, mlir::Value result, ArrayRef<int64_t> rows, int64_t many,
+void replaceByVersions(Lowering& lowering, mlir::Value result, ArrayRef<int64_t> rows, int64_t many,
                        Version version) {
+  Builder& builder = lowering.builder;
   const ArrayRef<Dim> shape = ir::shapeOf(result);
   Dim count = 1;
   // Each is limited, so that the product cannot overflow.
@@ -28,9 +29,9 @@ void replaceByVersions(Builder& builder, mlir::Value result, ArrayRef<int64_t> r
   const int64_t last = dynamic.back();
   Shape few(shape);
   for (const int64_t axis : dynamic)
-    few[axis] = builder.define("few", min(shape[axis], many - 1) * isFew, {0, many - 1}, {1});
+    few[axis] = lowering.symbolFor("few", min(shape[axis], many - 1) * isFew, {0, many - 1}, {1});
   const auto typical = std::max(static_cast<int64_t>(estimate(shape[last])), 4 * many);
-  const Dim rest = builder.define("many", shape[last] * (1 - isFew), {0, kMaxSize}, {typical});
+  const Dim rest = lowering.symbolFor("many", shape[last] * (1 - isFew), {0, kMaxSize}, {typical});
   // The other sizes differ from the result's only while the piece is empty.
   const Shape padded = with(shape, last, few[last]);
   const std::array pieces = {builder.view(version(few), padded, axesOf(padded)).value(),
@@ -48,7 +49,7 @@ void makeVersions(Lowering& lowering, ir::ContractOp op) {
   for (auto [axis, moved] : llvm::enumerate(back))
     if (!c.columns().dependsOn(c.axis(moved))) rows.push_back(static_cast<int64_t>(axis));
   Builder& builder = lowering.builder;
-  replaceByVersions(builder, op, rows, lowering.target.costs.rowsToPack, [&](ArrayRef<Dim> shape) {
+  replaceByVersions(lowering, op, rows, lowering.target.costs.rowsToPack, [&](ArrayRef<Dim> shape) {
     const Shape domain = join({shape, op.getReduction()});
     return contract(domain, shape.size(), {builder, op.getLhs()},
                     compose(op.getLhsIndices(), axesOf(domain)), {builder, op.getRhs()},
@@ -60,7 +61,7 @@ void makeVersions(Lowering& lowering, ir::AttentionOp op) {
   Builder& builder = lowering.builder;
   const Tensor query(builder, op.getQuery());
   const int64_t rows = query.rank() - 2;
-  replaceByVersions(builder, op, rows, lowering.target.costs.queriesToFuse,
+  replaceByVersions(lowering, op, rows, lowering.target.costs.queriesToFuse,
                     [&](ArrayRef<Dim> shape) {
                       const Shape queries = with(query.shape(), rows, shape[rows]);
                       const Indices axes = axesOf(with(ir::scoreShapeOf(op), rows, shape[rows]));

@@ -61,6 +61,8 @@ bool paysToJoin(ir::NestOp nest, ir::NestOp reader, const Costs::Stages& costs) 
   // Such a tensor grows with the square of a length, however small it is likely to be.
   if (!rows.isConstant() && !shape.back().isConstant() && estimate(rows) >= costs.fewestRows)
     return true;
+  // A call may have one row, which would leave all threads but one idle.
+  if (!rows.isConstant() && typicalValues(rows).empty() && costs.fewestBlocks > 0) return false;
   return bytes >= (isStatic(shape) ? costs.leastBytes : costs.leastEstimatedBytes) &&
          estimate(rows) >= costs.fewestRows &&
          batches * estimate(rows) >= costs.fewestBlocks * costs.usualRows &&
