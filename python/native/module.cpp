@@ -7,6 +7,7 @@
 #include <ingot/ingot.hpp>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 #include <xxhash.h>
 
