@@ -20,6 +20,7 @@ bench-models: torch-python
 	$(TORCH_PYTHON) bench/models.py
 
 bench: build bench-models
+	$(TORCH_PYTHON) bench/models.py --wide
 	$(TORCH_PYTHON) bench/race.py $(or $(BENCH_FLAGS),--publish)
 
 bench-front-ends: build bench-models

@@ -41,6 +41,11 @@ def text(batch: int = 1, length: int = 128, segments: bool = False) -> Inputs:
     return inputs
 
 
+def saved(file: str) -> Inputs:
+    """Those that a model was exported with."""
+    return dict(np.load(FOLDER / f"{file}.npz"))
+
+
 @dataclass(frozen=True)
 class Model:
     title: str
@@ -71,6 +76,46 @@ MODELS = {
     "minilm-int8": Model("MiniLM-L6, int8", "minilm-int8", sentences, "minilm"),
 }
 
+# Every third is held out, so add new ones at the end.
+WIDE = {
+    "densenet": "DenseNet-121",
+    "inception": "Inception v3",
+    "squeezenet": "SqueezeNet 1.1",
+    "shufflenet": "ShuffleNet v2",
+    "resnext": "ResNeXt-50",
+    "regnet": "RegNetY-800MF",
+    "mobilenetv3": "MobileNetV3",
+    "swin": "Swin-T",
+    "mixer": "MLP-Mixer S/16",
+    "mobilevit": "MobileViT-S",
+    "inceptionnext": "InceptionNeXt-T",
+    "poolformer": "PoolFormer-S12",
+    "ssdlite": "SSDlite",
+    "fcos": "FCOS",
+    "yolos": "YOLOS-Ti",
+    "deeplab": "DeepLabv3",
+    "unet": "U-Net",
+    "segformer": "SegFormer-B0",
+    "espcn": "ESPCN",
+    "style": "Style transfer",
+    "fcn": "FCN",
+    "r3d": "R3D-18",
+    "whisper": "Whisper tiny's encoder",
+    "r2plus1d": "R(2+1)D-18",
+    "hifigan": "HiFi-GAN",
+    "pythia": "Pythia-70M, 2,048 tokens",
+    "wav2vec2": "wav2vec 2.0",
+    "mobilebert": "MobileBERT",
+    "lstm": "LSTM",
+    "albert": "ALBERT",
+    "gcn": "GCN",
+    "diffusion": "DDPM's U-Net",
+    "gru": "Bidirectional GRU",
+    "llama": "Llama, 135M, 512 tokens",
+    "ghostnet": "GhostNet",
+    "gat": "GAT",
+}
+MODELS |= {name: Model(title, name, partial(saved, name)) for name, title in WIDE.items()}
 
 SEVEN = ("resnet18", "resnet50", "mobilenetv2", "minilm", "bert", "gpt2", "vit")
 
@@ -81,9 +126,13 @@ def existing(path: Path) -> Path:
     return path
 
 
-def relative_error(actual: Array, expected: Array) -> float:
+def relative_error(result: Any, expected: Array) -> float:
     """The largest difference, as a share of the largest expected value. NaN counts as infinite."""
+    actual = np.asarray(result)
     if actual.shape != expected.shape:
         return float("inf")
-    error = float(np.abs(actual - expected).max() / np.abs(expected).max())
+    if np.array_equal(actual, expected):
+        return 0
+    wide = expected.astype(np.float64)
+    error = float(np.abs(actual - wide).max() / np.abs(wide).max())
     return float("inf") if np.isnan(error) else error

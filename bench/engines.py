@@ -18,7 +18,8 @@ import compiled_peers
 import ingot_library
 import timing
 
-Run = Callable[[], catalog.Array]
+# Gives anything that NumPy can make an array of.
+Run = Callable[[], Any]
 
 
 @dataclass
@@ -32,8 +33,13 @@ class Entry:
     # What an engine has to say about its preparations, by the engine's name.
     notes: dict[str, dict[str, float | str]] = field(default_factory=dict)
 
-    # In the catalog.
+    # In the catalog, for a model.
     name: str = ""
+
+
+def bound(instance: ingot_library.Instance, entry: Entry) -> Run:
+    tensors = instance.tensors_of(entry.inputs)
+    return lambda: instance.call(tensors)[0]
 
 
 def compiled(entry: Entry, name: str, flags: list[str], threads: int, device: str = "cpu") -> Run:
@@ -41,8 +47,7 @@ def compiled(entry: Entry, name: str, flags: list[str], threads: int, device: st
     if name not in entry.notes:
         entry.notes[name] = {"flags": " ".join(flags)}
         ingot_library.compile_model(entry.path, module, flags)
-    instance = ingot_library.Instance(module, threads, device)
-    return lambda: instance(entry.inputs)[0]
+    return bound(ingot_library.Instance(module, threads, device), entry)
 
 
 def ingot(entry: Entry, threads: int) -> Run:
@@ -55,8 +60,7 @@ def ingot_baseline(entry: Entry, threads: int) -> Run:
         raise RuntimeError("set INGOT_BASELINE to the `ingot` program of another build")
     module = entry.scratch / f"{entry.path.name}.baseline"
     ingot_library.compile_model(entry.path, module, [], Path(os.environ["INGOT_BASELINE"]))
-    instance = ingot_library.Instance(module, threads)
-    return lambda: instance(entry.inputs)[0]
+    return bound(ingot_library.Instance(module, threads), entry)
 
 
 def ingot_at(entry: Entry, threads: int, precision: str) -> Run:
@@ -93,7 +97,11 @@ def onnx_runtime_session(path: Path, threads: int) -> Any:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
-    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    options.log_severity_level = 4
+    try:
+        return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    except Exception as error:  # Its errors have no base class of their own.
+        raise RuntimeError(str(error)) from None
 
 
 def onnx_runtime(entry: Entry, threads: int) -> Run:

@@ -95,7 +95,6 @@ def run_heat(
 
 
 def race(name: str, entrants: Sequence[str], options: argparse.Namespace) -> list[Heat]:
-    """A peer that cannot run the model is left out, with a note."""
     model = catalog.MODELS[name]
     with tempfile.TemporaryDirectory() as scratch:
 
@@ -108,17 +107,28 @@ def race(name: str, entrants: Sequence[str], options: argparse.Namespace) -> lis
         if model.original:
             loss = catalog.relative_error(engines.onnx_runtime(entry, 1)(), expected)
             tolerance += QUANTIZED_SLACK * loss
-        heats = []
-        for threads in options.threads:
-            runs = {}
-            for engine in entrants:
-                try:
-                    runs[engine] = engines.ENGINES[engine](entry, threads)
-                except RuntimeError as error:
-                    if not is_peer(engine) or not runs:
-                        raise
-                    print(f"{name}: {error}", file=sys.stderr)
-                    entry.notes[engine] = {"error": str(error)}
-            heats.append(run_heat(name, threads, runs, expected, options, tolerance))
-            heats[-1].notes = dict(entry.notes)
-        return heats
+        return race_entry(entry, entrants, expected, options, tolerance)
+
+
+def race_entry(
+    entry: engines.Entry,
+    entrants: Sequence[str],
+    expected: catalog.Array,
+    options: argparse.Namespace,
+    tolerance: float,
+) -> list[Heat]:
+    """A peer that cannot run the model is left out, with a note."""
+    heats = []
+    for threads in options.threads:
+        runs = {}
+        for engine in entrants:
+            try:
+                runs[engine] = engines.ENGINES[engine](entry, threads)
+            except RuntimeError as error:
+                if not is_peer(engine) or not runs:
+                    raise
+                print(f"{entry.name}: {error}", file=sys.stderr)
+                entry.notes[engine] = {"error": str(error)}
+        heats.append(run_heat(entry.name, threads, runs, expected, options, tolerance))
+        heats[-1].notes = dict(entry.notes)
+    return heats

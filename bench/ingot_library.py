@@ -20,7 +20,7 @@ import timing
 
 BUILD = Path(os.environ.get("INGOT_BUILD") or catalog.ROOT / "build")
 # The `ingot_type` of each NumPy type that the models use.
-TYPES = {0: np.bool_, 4: np.int32, 5: np.int64, 11: np.float16, 13: np.float32}
+TYPES = {0: "?", 2: "i1", 4: "i4", 5: "i8", 7: "u1", 11: "f2", 13: "f4", 14: "f8"}
 CODES = {np.dtype(kind): code for code, kind in TYPES.items()}
 
 
@@ -124,12 +124,21 @@ def peak_memory(process: int) -> int:
     return 0
 
 
-def as_array(result: int) -> catalog.Array:
-    """Shares the result's memory, and frees it with the array."""
-    tensor = library().ingot_result_tensor(result).contents
-    memory = (ctypes.c_char * tensor.size).from_address(tensor.data or 0)
-    weakref.finalize(memory, library().ingot_result_free, result)
-    return np.frombuffer(memory, TYPES[tensor.type]).reshape(tensor.shape[: tensor.rank])
+class Result:
+    """Becomes an array, which shares its memory, only when NumPy asks. Through ctypes that takes
+    longer than a small op."""
+
+    def __init__(self, handle: int) -> None:
+        self.handle, self.free = handle, library().ingot_result_free
+
+    def __del__(self) -> None:
+        self.free(self.handle)
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        tensor = library().ingot_result_tensor(self.handle).contents
+        shape, kind = tuple(tensor.shape[: tensor.rank]), np.dtype(TYPES[tensor.type]).str
+        return {"version": 3, "shape": shape, "typestr": kind, "data": (tensor.data, False)}
 
 
 class Instance:
@@ -150,7 +159,7 @@ class Instance:
         """For a module that was compiled with `--state`."""
         check(library().ingot_call(self.instance, 1, None, 0, None, 0))
 
-    def __call__(self, inputs: catalog.Inputs) -> list[catalog.Array]:
+    def tensors_of(self, inputs: catalog.Inputs) -> Any:
         """Takes the inputs by name if the module has those names, and otherwise in order."""
         named = set(self.names) == set(inputs)
         given = [inputs[name] for name in self.names] if named else inputs.values()
@@ -159,6 +168,13 @@ class Instance:
         for index, x in enumerate(arrays):
             shape = (c_int64 * x.ndim)(*x.shape)
             tensors[index] = Tensor(CODES[x.dtype], x.ndim, shape, x.ctypes.data, x.nbytes)
+        tensors.arrays = arrays  # type: ignore[attr-defined]
+        return tensors
+
+    def call(self, tensors: Any) -> list["Result"]:
         results = (c_void_p * self.result_count)()
-        check(library().ingot_call(self.instance, 0, tensors, len(arrays), results, len(results)))
-        return [as_array(result) for result in results]
+        check(library().ingot_call(self.instance, 0, tensors, len(tensors), results, len(results)))
+        return [Result(handle) for handle in results]
+
+    def __call__(self, inputs: catalog.Inputs) -> list[catalog.Array]:
+        return [np.asarray(result) for result in self.call(self.tensors_of(inputs))]

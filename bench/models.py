@@ -16,18 +16,21 @@ from typing import Any
 import catalog
 import decoders
 import networks
+import numpy as np
 import onnxruntime
 import quantizers
 import torch
+import wide_networks
 from huggingface_hub import hf_hub_download
 
 
 def export_onnx(make: Callable[[], networks.Network], path: Path) -> None:
+    torch.manual_seed(0)
     network = make()
     # Folding batch norms, the exporter names a missing bias after the convolution's input, so that
     # two convolutions of one input get the same one. A negligible bias keeps them apart.
     for module in network.module.modules():
-        if isinstance(module, torch.nn.Conv2d) and module.bias is None:
+        if isinstance(module, torch.nn.modules.conv._ConvNd) and module.bias is None:
             module.bias = torch.nn.Parameter(torch.full((module.out_channels,), 1e-30))
     torch.onnx.export(
         network.module,
@@ -46,6 +49,7 @@ def export_onnx(make: Callable[[], networks.Network], path: Path) -> None:
     expected = results[0] if isinstance(results, tuple) else results
     if catalog.relative_error(exported, expected.detach().numpy()) > catalog.TOLERANCE:
         raise RuntimeError(f"{path.name} as exported differs from its network")
+    np.savez(catalog.FOLDER / f"{path.stem}.npz", allow_pickle=False, **inputs)
 
 
 def export_torch(make: Callable[[], networks.Network], path: Path) -> None:
@@ -77,6 +81,7 @@ MAKERS: dict[str, Callable[[Path], Any]] = {
     "smollm2-q4.gguf": partial(decoders.write_gguf, SMOLLM2),
     "resnet18.torch.mlir": partial(export_torch, networks.resnet18),
 }
+WIDE = {f"{name}.onnx": partial(export_onnx, make) for name, make in wide_networks.BY_FILE.items()}
 
 
 def made(name: str) -> Path:
@@ -87,7 +92,7 @@ def made(name: str) -> Path:
         # An interrupted export must not leave a file that the next run takes for finished.
         with tempfile.TemporaryDirectory(dir=catalog.FOLDER) as scratch:
             unfinished = Path(scratch) / path.name
-            MAKERS[name](unfinished)
+            (MAKERS | WIDE)[name](unfinished)
             unfinished.rename(path)
     return path
 
@@ -95,8 +100,10 @@ def made(name: str) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(MAKERS)}; all by default")
-    names = parser.parse_args().names or list(MAKERS)
-    if unknown := set(names) - set(MAKERS):
+    parser.add_argument("--wide", action="store_true", help="those of the `wide` suite instead")
+    options = parser.parse_args()
+    names = options.names or list(WIDE if options.wide else MAKERS)
+    if unknown := set(names) - set(MAKERS | WIDE):
         parser.error(f"unknown model: {', '.join(sorted(unknown))}")
     for name in names:
         made(name)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+import breadth
 import catalog
 import chart
 import costs
@@ -59,7 +60,8 @@ def on_gpu(entrants: Sequence[str], options: argparse.Namespace) -> report.Resul
 SUITES: dict[str, Callable[[argparse.Namespace], report.Results]] = {
     "f32": partial(race, catalog.SEVEN, [*PAIR, "openvino", "torch", "iree"]),
     "fast": partial(race, ["resnet18", "resnet50"], ["ingot-fast", *PAIR]),
-    "untuned": partial(race, ["efficientnet", "convnext", "t5", "minilm-16"], PAIR),
+    "wide": breadth.wide,
+    "ops": breadth.ops,
     "dynamic": partial(race, ["minilm", "distilgpt2"], ["ingot", "ingot-static"]),
     "int8": partial(race, ["resnet50-int8", "minilm-int8"], PAIR),
     "bf16": bf16,
@@ -79,13 +81,15 @@ def main() -> int:
     parser.add_argument("--models", nargs="+", choices=models, help="in place of one suite's")
     parser.add_argument("--engines", nargs="+", choices=engines.ENGINES, help="likewise")
     parser.add_argument("--llama-bench", default="llama-bench", help="llama.cpp's program")
+    parser.add_argument("--only", default="", help="a pattern for the cases of `wide` and `ops`")
+    parser.add_argument("--tuning", action="store_true", help="leave out their held-out third")
     parser.add_argument("--publish", action="store_true", help="update docs/performance.md")
     heats.add_options(parser)
     options = parser.parse_args()
     if min(options.rounds, *options.threads) < 1:
         parser.error("--rounds and --threads must be at least 1")
-    if options.publish and options.models:
-        parser.error("--publish takes whole suites, and so no --models")
+    if options.publish and (options.models or options.only or options.tuning):
+        parser.error("--publish takes whole suites")
     if options.models and options.suites == list(SUITES):
         options.suites = ["decoding" if options.models[0] in decoding.TITLES else "f32"]
     for suite in options.suites:

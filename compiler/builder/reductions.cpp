@@ -145,18 +145,22 @@ Tensor mean(Tensor x, ArrayRef<int64_t> axes, bool keepAxes) {
 std::pair<Tensor, Tensor> argReduce(Tensor x, Reduction kind, int64_t axis, bool keepAxis,
                                     bool last) {
   Builder& builder = x.builder();
-  const Tensors best =
-      reduce({x, builder.iota(x.shape(), axis, ElementType::I64)},
-             {identityTensor(builder, kind, x.type()), builder.full({}, ElementType::I64, 0)}, axis,
-             [&](ArrayRef<Scalar> old, ArrayRef<Scalar> next) {
-               auto beats = [&](Scalar a, Scalar b) {
-                 return (kind == Reduction::Max ? a > b : a < b) | (isNaN(a) & ~isNaN(b));
-               };
-               const Scalar wins = last ? ~beats(old[0], next[0]) : beats(next[0], old[0]);
-               return Scalars{select(wins, next[0], old[0]), select(wins, next[1], old[1])};
-             });
-  if (!keepAxis) return {best[0], best[1]};
-  return {unsqueeze(best[0], axis), unsqueeze(best[1], axis)};
+  axis = x.axis(axis);
+  if (isComplex(x.type())) fail("complex numbers have no order");
+  const Dim length = x.dim(axis), found = min(length, 1);
+  // For `top_k` a NaN is the largest, and here it wins either way.
+  const bool negates = kind == Reduction::Min && isFloat(x.type());
+  Tensor candidates = negates ? map(widen(x), [](Scalar e) { return -e; }) : x;
+  if (last) candidates = reverse(candidates, axis);
+  const ir::TensorType type = builder.tensorType(ElementType::I64, with(x.shape(), axis, found));
+  Tensor best(builder,
+              ir::TopKOp::create(builder.tensorOps(), builder.location(), type, candidates.value(),
+                                 axis, negates || kind == Reduction::Max));
+  if (last) best = map(best, [&](Scalar i) { return builder.index(length - 1) - i; });
+  // An empty axis gives index 0.
+  const Shape shape = with(x.shape(), axis, 1);
+  if (found != 1) best = builder.view(best, shape, axesOf(shape), found - 1);
+  return {reduce(x, kind, axis, keepAxis), keepAxis ? best : squeeze(best, axis)};
 }
 
 Tensor pool(Tensor x, Reduction kind, ArrayRef<Window> sliding) {

@@ -70,7 +70,6 @@ std::pair<Tensor, Tensor> topK(Tensor x, const Dim& k, int64_t axis, bool larges
   Builder& builder = x.builder();
   builder.require(min(k, x.dim(axis) - k), "cannot take the top {} of {} elements",
                   {k, x.dim(axis)});
-  if (k == 1 && largest) return argReduce(x, Reduction::Max, axis, true);
   const ir::TensorType type = builder.tensorType(ElementType::I64, with(x.shape(), axis, k));
   const Tensor indices(builder, ir::TopKOp::create(builder.tensorOps(), builder.location(), type,
                                                    x.value(), axis, largest));

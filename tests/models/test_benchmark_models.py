@@ -10,7 +10,11 @@ import engines
 import ingot_library
 import pytest
 
-NAMES = [name for name, m in catalog.MODELS.items() if m.file == name and not m.original]
+NAMES = [
+    name
+    for name, m in catalog.MODELS.items()
+    if m.file == name and not m.original and name not in catalog.WIDE
+]
 
 MEGABYTE = 1 << 20
 

@@ -1,9 +1,9 @@
 #include "compiler/codegen/cpu/arithmetic.h"
 
-#include <llvm/IR/Module.h>
-
 #include "compiler/builder/scalar.h"
 #include "compiler/codegen/cpu/indexing.h"
+#include "compiler/codegen/cpu/library_calls.h"
+#include "compiler/codegen/cpu/vector_math.h"
 
 namespace ingot::cpu {
 
@@ -75,11 +75,6 @@ Value* Arithmetic::multiplyAccumulate(Primitive product, bool smallFactors,
                                              : ir_.CreateAdd(ir_.CreateMul(x[0], x[1]), x[2]);
 }
 
-bool callsLibrary(Primitive primitive, ElementType type) {
-  if (primitive == Rem) return isFloat(type);
-  return isTranscendental(primitive) && !(type == ElementType::F32 && isApproximated(primitive));
-}
-
 Value* Arithmetic::onFloats(Primitive primitive, ArrayRef<Value*> x) {
   auto intrinsic = [&](Intrinsic::ID id) { return ir_.CreateIntrinsic(id, x[0]->getType(), x); };
   // clang-format off
@@ -88,7 +83,6 @@ Value* Arithmetic::onFloats(Primitive primitive, ArrayRef<Value*> x) {
     case Sub: return ir_.CreateFSub(x[0], x[1]);
     case Mul: return ir_.CreateFMul(x[0], x[1]);
     case Div: return ir_.CreateFDiv(x[0], x[1]);
-    case Rem: return callLibrary("fmod", x);
     case Neg: return ir_.CreateFNeg(x[0]);
     case Abs: return intrinsic(Intrinsic::fabs);
     case MulAdd: return intrinsic(Intrinsic::fmuladd);
@@ -112,27 +106,10 @@ Value* Arithmetic::onFloats(Primitive primitive, ArrayRef<Value*> x) {
     Value* wins = primitive == Max ? ir_.CreateFCmpOGT(a, b) : ir_.CreateFCmpOLT(a, b);
     return ir_.CreateSelect(ir_.CreateFCmpUNO(a, a), a, ir_.CreateSelect(wins, a, b));
   }
-  if (x[0]->getType()->getScalarType()->isFloatTy() && isApproximated(primitive))
-    return approximate(ir_, target_, primitive, x[0]);
-  return callLibrary(llvm::StringRef(nameOf(primitive)).lower(), x);
-}
-
-Value* Arithmetic::callLibrary(std::string name, ArrayRef<Value*> x) {
-  llvm::Type* type = x[0]->getType()->getScalarType();
-  if (type->isFloatTy()) name += 'f';
-  llvm::FunctionCallee callee = ir_.GetInsertBlock()->getModule()->getOrInsertFunction(
-      name, llvm::FunctionType::get(type, llvm::SmallVector<llvm::Type*>(x.size(), type), false));
-  auto* function = llvm::cast<llvm::Function>(callee.getCallee());
-  function->setDoesNotAccessMemory();
-  function->addFnAttr(llvm::Attribute::NoBuiltin);
-  if (lanesOf(x[0]) == 0) return ir_.CreateCall(callee, x);
-  Value* result = llvm::PoisonValue::get(x[0]->getType());
-  for (uint64_t lane = 0; lane < lanesOf(x[0]); ++lane) {
-    const auto parts =
-        llvm::map_to_vector(x, [&](Value* v) { return ir_.CreateExtractElement(v, lane); });
-    result = ir_.CreateInsertElement(result, ir_.CreateCall(callee, parts), lane);
-  }
-  return result;
+  if (callsLibrary(primitive, x[0]->getType()->getScalarType()->isFloatTy() ? ElementType::F32
+                                                                            : ElementType::F64))
+    return callLibrary(ir_, primitive, x);
+  return mathFunction(target_, primitive, {&ir_, x[0]}, {&ir_, x.back()}).value;
 }
 
 Value* Arithmetic::onIntegers(Primitive primitive, bool isSigned, ArrayRef<Value*> x) {

@@ -37,16 +37,11 @@ class Arithmetic {
   llvm::Value* divideIntegers(Primitive primitive, bool isSigned, llvm::Value* a, llvm::Value* b);
   llvm::Value* convert(llvm::Value* x, ElementType from, ElementType to);
   llvm::Value* saturate(llvm::Value* x, ElementType to);
-  /// Calls the C library, once for each lane.
-  llvm::Value* callLibrary(std::string name, ArrayRef<llvm::Value*> x);
 
   llvm::IRBuilder<>& ir_;
   const CpuTarget& target_;
   Quantizer quantizer_;
 };
-
-/// Whether a primitive is done by the C library, one lane at a time.
-bool callsLibrary(Primitive primitive, ElementType type);
 
 // ---- dots.cpp
 
@@ -60,13 +55,5 @@ llvm::Value* widenFloat(llvm::IRBuilder<>& ir, const CpuTarget& target, llvm::Va
 /// From f32 or f64.
 llvm::Value* narrowFloat(llvm::IRBuilder<>& ir, const CpuTarget& target, llvm::Value* x,
                          ElementType type);
-
-// ---- vector_math.cpp
-
-/// Whether `approximate` has this function.
-bool isApproximated(Primitive primitive);
-/// An f32 function within 3 ULP, written out in arithmetic.
-llvm::Value* approximate(llvm::IRBuilder<>& ir, const CpuTarget& target, Primitive primitive,
-                         llvm::Value* x);
 
 }  // namespace ingot::cpu

@@ -1,7 +1,7 @@
 #include "compiler/codegen/cpu/fallback.h"
 
 #include "compiler/codegen/contraction.h"
-#include "compiler/codegen/cpu/arithmetic.h"
+#include "compiler/codegen/cpu/library_calls.h"
 #include "compiler/codegen/cpu/staged.h"
 
 namespace ingot::cpu {

@@ -10,6 +10,7 @@
 #include <llvm/Transforms/Scalar.h>
 
 #include "compiler/codegen/cpu/kernel_emitter.h"
+#include "compiler/codegen/cpu/library_calls.h"
 #include "compiler/codegen/cpu/sanitize.h"
 
 namespace ingot::cpu {
@@ -60,6 +61,7 @@ Compiled compileKernel(const codegen::Kernel& kernel, const Schedule& schedule,
   module.setDataLayout(machine->createDataLayout());
   const codegen::BoundsReport bounds =
       emitKernel(module, kernel, schedule, target, options.checked);
+  expandRareCalls(module);
   if (options.sanitize) exposeAccesses(module);
   verify(module);
 

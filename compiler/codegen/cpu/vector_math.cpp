@@ -1,23 +1,263 @@
-// The f32 functions that networks spend time in. Each polynomial is a minimax fit of the relative
-// error over the range stated beside it, with its coefficients from the lowest power up.
+// Exponentials, logarithms, and the functions that are made of them. A list of coefficients is a
+// minimax fit of the relative error in f32, over the range stated beside it. Other polynomials are
+// fitted when they are first needed.
+#include "compiler/codegen/cpu/vector_math.h"
+
 #include <numbers>
 
 #include <llvm/IR/IntrinsicsX86.h>
 
-#include "compiler/codegen/cpu/arithmetic.h"
 #include "compiler/codegen/cpu/indexing.h"
 
 namespace ingot::cpu {
 namespace {
 
-using llvm::Value;
+using codegen::fitSlope;
+using std::numbers::ln2;
+using Real = long double;
 namespace Intrinsic = llvm::Intrinsic;
 
-constexpr int kMantissa = 23, kBias = 127;
-/// Adding it rounds a small number to a whole one, which is left in the low bits.
-constexpr double kRounder = 0x1.8p23;
-/// ln 2 in two parts, of which the first has so few bits that its small multiples are exact.
-constexpr double kLn2High = 0x1.62ep-1, kLn2Low = std::numbers::ln2 - kLn2High;
+/// The precision of an f32 function that is computed in f64. A power multiplies the error of its
+/// logarithm by up to 2^7.
+constexpr int kWidenedBits = 26, kWidenedLogarithmBits = 33;
+
+/// ln 2 in two parts, of which the first has so few bits that its multiples by exponents are exact.
+struct Ln2 {
+  explicit Ln2(Term like)
+      : high(like.isF32() ? 0x1.62ep-1 : 0x1.62e42feep-1),
+        low(like.isF32() ? ln2 - high : 0x1.a39ef35793c76p-33) {}
+  double high, low;
+};
+
+/// For an integer whose low bits are within the type's exponents.
+Term twoToThe(Term power) {
+  return fromBits((power + power.exponentBias()) << power.mantissaBits());
+}
+
+/// e^x as 2^n * e^r, where |r| <= ln 2 / 2.
+struct Exponential {
+  explicit Exponential(Term x) : n(x, std::numbers::log2e) {
+    r = mulAdd(n.whole, -Ln2(x).low, mulAdd(n.whole, -Ln2(x).high, x));
+  }
+  /// Beyond these limits every result, even halved, is zero or infinite.
+  static Exponential ofAny(Term x) {
+    return Exponential(x.isF32() ? atMost(atLeast(x, -104), 90) : atMost(atLeast(x, -746), 711));
+  }
+
+  /// (e^r - 1 - r) / r^2.
+  Term curve(int bits) const {
+    return polynomial(r,
+                      fitSlope({-0.35, 0.36, 1, [](Real z) { return std::expm1(z) / z; }}, bits));
+  }
+  Term fraction(int bits) const {
+    if (r.isF32())
+      return polynomial(r,
+                        {1, 1, 0.49999994, 0.166665211, 0.0416682698, 0.00836868025, 0.0013820437});
+    return mulAdd(r * r, curve(bits), r) + 1;
+  }
+
+  /// Times 2^(n + shift). In two steps, so that results overflow and become subnormal as they
+  /// should.
+  Term scaled(Term x, int shift = 0) const {
+    const Term half = n.bits >> 1;
+    return x * twoToThe(half) * twoToThe(n.bits - half + shift);
+  }
+
+  Rounded n;
+  Term r;
+};
+
+Term exp(Term x, int bits) {
+  const Exponential e = Exponential::ofAny(x);
+  return e.scaled(e.fraction(bits));
+}
+
+Term expm1(Term x) {
+  const Exponential e(atMost(atLeast(x, -(x.mantissaBits() + 3) * ln2), x.isF32() ? 89 : 710));
+  // Half of 2^n never overflows.
+  const Term half = twoToThe(e.n.bits - 1);
+  const Term sum =
+      mulAdd(e.r * e.r * half, e.curve(x.mantissaBits()), mulAdd(e.r, half, half - 0.5));
+  return select(abs(x) < 0x1p-60, x, sum + sum);
+}
+
+/// A positive, normal number as (1 + f) * 2^n, with 1 + f between sqrt(1/2) and sqrt(2).
+struct Logarithm {
+  explicit Logarithm(Term x) {
+    const int places = x.mantissaBits();
+    const Term one = bitsOf(x.like(1)), unit = x.like(std::ldexp(1.0, places));
+    const Term field = (bitsOf(x) + (one - bitsOf(x.like(std::numbers::sqrt2 / 2)))) >> places;
+    f = fromBits(bitsOf(x) + one - (field << places)) - 1;
+    n = fromBits(field | bitsOf(unit)) - (unit + x.exponentBias());
+  }
+
+  /// Plus a small `correction`, if there is one.
+  Term value(int bits, Term correction = {}) const {
+    Term small = correction ? mulAdd(n, Ln2(f).low, correction) : n * Ln2(f).low;
+    if (f.isF32()) {
+      small = mulAdd(f * f,
+                     polynomial(f, {-0.5, 0.333333313, -0.250008225, 0.200012505, -0.166233167,
+                                    0.142012626, -0.131601483, 0.12764892, -0.0763854906}),
+                     small);
+    } else {
+      // The logarithm of 1 + f is 2 atanh(s).
+      constexpr codegen::Curve kAtanh = {
+          0, 0.0295, 2, [](Real z) { return 2 * std::atanh(std::sqrt(z)) / std::sqrt(z); }};
+      const Term s = f / (f + 2), half = f * f * 0.5;
+      small =
+          mulAdd(s, mulAdd(s * s, polynomial(s * s, fitSlope(kAtanh, bits)), half), small) - half;
+    }
+    return mulAdd(n, Ln2(f).high, f + small);
+  }
+
+  Term f, n;
+};
+
+/// The logarithm of `x`, given what it is for a finite, positive one.
+Term withSpecialLogarithms(Term x, Term ordinary) {
+  ordinary = select(eq(x, 0), -INFINITY, select(x < INFINITY, ordinary, x));
+  return select(x < 0, NAN, ordinary);
+}
+
+Term log(Term x) {
+  const int places = x.mantissaBits();
+  const Term isSubnormal = x < std::ldexp(1.0, 1 - x.exponentBias());
+  Logarithm parts(select(isSubnormal, x * std::ldexp(1.0, places), x));
+  parts.n = parts.n - select(isSubnormal, x.like(places), 0);
+  return withSpecialLogarithms(x, parts.value(places));
+}
+
+Term log1p(Term x) {
+  const Term sum = x + 1, lost = (x - (sum - 1)) / sum;
+  return select(eq(x, 0), x,
+                withSpecialLogarithms(sum, Logarithm(sum).value(x.mantissaBits(), lost)));
+}
+
+/// Of f32, in f64, where whole powers of whole numbers come out exact.
+Term pow(Term x, Term y) {
+  const Term size = abs(x);
+  // Zero and infinity pass for the ends of f64's range, whose powers are beyond that of f32.
+  const Term power = Logarithm(otherWidth(size)).value(kWidenedLogarithmBits) * otherWidth(y);
+  const Exponential e(atMost(atLeast(power, -110), 90));
+  Term result = otherWidth(e.fraction(kWidenedBits) * twoToThe(e.n.bits));
+
+  result = select(eq(size, 0) | eq(size, INFINITY),
+                  select((size > 1) ^ signBit(y), x.like(INFINITY), 0), result);
+  auto isWhole = [](Term value) {
+    return eq(abs(value) + 0x1p23 - 0x1p23, abs(value)) | (abs(value) > 0x1p23);
+  };
+  result = select(eq(size, 1), 1, result);
+  result = select(signBit(x) & isWhole(y) & ~isWhole(y * 0.5), -result, result);
+  const Term isInvalid = (x < 0) & (x > -INFINITY) & ~isWhole(y);
+  return select(eq(y, 0) | eq(x, 1), 1, select(isInvalid | isNaN(x) | isNaN(y), NAN, result));
+}
+
+Term cbrt(Term x) {
+  const Term a = abs(x), guess = exp(log(a) * (1.0 / 3), x.mantissaBits());
+  const Term root = guess - (guess - a / guess / guess) * (1.0 / 3);
+  return select((a > 0) & (a < INFINITY), withSignOf(x, root), x);
+}
+
+/// x + x^3 * the slope of `curve` at x^2.
+Term oddPolynomial(Term x, const codegen::Curve& curve) {
+  return mulAdd(polynomial(x * x, fitSlope(curve, x.mantissaBits())) * (x * x), x, x);
+}
+
+Term tanh(Term x) {
+  const Term size = abs(x), square = x * x;
+  // |x| < 0.625.
+  const Term near =
+      x.isF32()
+          ? mulAdd(polynomial(square, {-0.333332837, 0.133314848, -0.0537429973, 0.0206490625,
+                                       -0.00571544282}) *
+                       square,
+                   size, size)
+          : oddPolynomial(
+                size, {0, 0.4, 1, [](Real z) { return std::tanh(std::sqrt(z)) / std::sqrt(z); }});
+  const Exponential e(atMost(size + size, 40));
+  const Term far = 1 - 2 / mulAdd(e.fraction(x.mantissaBits()), twoToThe(e.n.bits), 1);
+  return withSignOf(x, select(size < 0.625, near, far));
+}
+
+Term hyperbolic(Primitive primitive, Term x) {
+  const Term a = abs(x);
+  const Exponential e = Exponential::ofAny(a);
+  const Term half = e.scaled(e.fraction(x.mantissaBits()), -1);
+  if (primitive == Primitive::Cosh) return half + 0.25 / half;
+  const Term near =
+      oddPolynomial(a, {0, 1, 1, [](Real z) { return std::sinh(std::sqrt(z)) / std::sqrt(z); }});
+  return withSignOf(x, select(a < 1, near, half - 0.25 / half));
+}
+
+Term inverseHyperbolic(Primitive primitive, Term x) {
+  const Term a = abs(x), isFar = a > 0x1p28;
+  if (primitive == Primitive::Atanh)
+    return withSignOf(x, log1p(select(a > 1, NAN, (a + a) / (1 - a))) * 0.5);
+  const Term excess = primitive == Primitive::Asinh ? a + a * a / (sqrt(mulAdd(a, a, 1)) + 1)
+                                                    : a - 1 + sqrt((a - 1) * (a + 1));
+  const Term size = log1p(select(isFar, a - 1, excess)) + select(isFar, a.like(ln2), 0);
+  return primitive == Primitive::Asinh ? withSignOf(x, size) : select(x < 1, NAN, size);
+}
+
+/// Of an f64 between -1 and 1.
+Term erfNearZero(Term x, int bits) {
+  constexpr codegen::Curve kErf = {0, 1, 2 * std::numbers::inv_sqrtpi,
+                                   [](Real z) { return std::erf(std::sqrt(z)) / std::sqrt(z); }};
+  return x * mulAdd(polynomial(x * x, fitSlope(kErf, bits)), x * x, kErf.start);
+}
+
+/// Of an f64 that is not negative: e^(-a^2) times a curve that is nearly flat in q.
+Term erfcTail(Term a, int bits) {
+  constexpr double kCentre = 3, kEnd = 27.5;
+  constexpr auto kFlat = [](Real q) {
+    const Real x = kCentre * (1 + q) / (1 - q);
+    return std::erfc(x) * std::exp(x * x) * (1 + 2 * x);
+  };
+  a = atMost(a, kEnd);
+  const auto start = static_cast<double>(kFlat(0));
+  const Term q = (a - kCentre) / (a + kCentre);
+  const Term factor =
+      mulAdd(polynomial(q, fitSlope({-1, 0.81, start, kFlat}, bits)), q, start) / mulAdd(a, 2, 1);
+  // The square of the leading half of its digits is exact.
+  const Term high = fromBits(bitsOf(a) & -(int64_t{1} << 27));
+  Exponential e(-(high * high));
+  e.r = mulAdd(high - a, a + high, e.r);
+  return e.scaled(e.fraction(bits) * factor);
+}
+
+Term erfc(Term x, int bits) {
+  const Term tail = erfcTail(abs(x), bits);
+  return select(abs(x) < 0.5, 1 - erfNearZero(x, bits), select(signBit(x), 2 - tail, tail));
+}
+
+Term erf(Term x) {
+  const Term size = abs(x);
+  if (!x.isF32())
+    return select(size < 1, erfNearZero(x, x.mantissaBits()),
+                  withSignOf(x, 1 - erfcTail(size, x.mantissaBits())));
+  // |x| < 1.
+  const Term curve = polynomial(x * x, {0.128379121, -0.37612325, 0.112801753, -0.0267112274,
+                                        0.00491748378, -0.000563121634});
+  // log2 erfc(1 + t) for t <= 3, beyond which erf rounds to 1.
+  const Term power = polynomial(atMost(size, 4) - 1, {-2.66841674, -3.80721498, -1.21650302,
+                                                      -0.0592258535, 0.0130571481, -0.00167080131});
+  const Rounded n(power);
+  // 2^r for |r| <= 1/2.
+  const Term fraction = polynomial(
+      power - n.whole, {1, 0.693147004, 0.240222469, 0.0555071123, 0.00967129413, 0.0013269406});
+  const Term tail = fromBits(bitsOf(fraction) + (n.bits << x.mantissaBits()));
+  return withSignOf(x, select(size > 1, 1 - tail, mulAdd(curve, size, size)));
+}
+
+// ---- With AVX-512, on 16 f32
+
+Term expByScaling(Term x) {
+  const Exponential e = Exponential::ofAny(x);
+  llvm::Value* fraction = e.fraction(x.mantissaBits()).value;
+  return x.with(x.ir->CreateIntrinsic(
+      Intrinsic::x86_avx512_mask_scalef_ps_512, {},
+      {fraction, e.n.whole.value, fraction, x.ir->getInt16(0xFFFF), x.ir->getInt32(4)}));
+}
 
 /// For each power, its coefficients in Taylor's series of erf around 0, 1/8, 2/8 and so on.
 /// Around the last point it is the constant 1, which erf must reach and is within 1.2 ULP of there.
@@ -37,156 +277,51 @@ auto seriesOfErf() {
   return terms;
 }
 
-class Math {
- public:
-  Math(llvm::IRBuilder<>& ir, const CpuTarget& target, llvm::Type* floats)
-      : ir_(ir),
-        target_(target),
-        floats_(floats),
-        words_(floats->getWithNewType(ir.getInt32Ty())) {}
-
-  Value* exp(Value* x) {
-    x = atMost(atLeast(x, -104), 89);
-    Value* shifted = mulAdd(x, number(std::numbers::log2e), number(kRounder));
-    Value* n = ir_.CreateFSub(shifted, number(kRounder));
-    Value* r = mulAdd(n, number(-kLn2Low), mulAdd(n, number(-kLn2High), x));
-    // |r| <= ln 2 / 2.
-    Value* power =
-        polynomial(r, {1, 1, 0.49999994, 0.166665211, 0.0416682698, 0.00836868025, 0.0013820437});
-    if (isAvx512(x))
-      return ir_.CreateIntrinsic(Intrinsic::x86_avx512_mask_scalef_ps_512, {},
-                                 {power, n, power, ir_.getInt16(0xFFFF), ir_.getInt32(4)});
-    // In two steps, so that results overflow and become subnormal as they should.
-    Value* whole = ir_.CreateSub(bitsOf(shifted), bitsOf(number(kRounder)));
-    Value* half = ir_.CreateAShr(whole, 1);
-    return ir_.CreateFMul(ir_.CreateFMul(power, twoToThe(half)),
-                          twoToThe(ir_.CreateSub(whole, half)));
-  }
-
-  Value* log(Value* x) {
-    constexpr double kInfinity = std::numeric_limits<double>::infinity();
-    Value* subnormal = ir_.CreateFCmpOLT(x, number(0x1p-126));
-    Value* bits = bitsOf(ir_.CreateSelect(subnormal, ir_.CreateFMul(x, number(0x1p23)), x));
-    Value* exponent =
-        ir_.CreateAShr(ir_.CreateSub(bits, bitsOf(number(std::numbers::sqrt2 / 2))), kMantissa);
-    Value* f = ir_.CreateFSub(fromBits(ir_.CreateSub(bits, ir_.CreateShl(exponent, kMantissa))),
-                              number(1));
-    Value* n = ir_.CreateFSub(ir_.CreateSIToFP(exponent, floats_),
-                              ir_.CreateSelect(subnormal, number(23), number(0)));
-    // sqrt(1/2) <= 1 + f < sqrt(2).
-    Value* curve = polynomial(f, {-0.5, 0.333333313, -0.250008225, 0.200012505, -0.166233167,
-                                  0.142012626, -0.131601483, 0.12764892, -0.0763854906});
-    Value* small = mulAdd(ir_.CreateFMul(f, f), curve, ir_.CreateFMul(n, number(kLn2Low)));
-    Value* result = mulAdd(n, number(kLn2High), ir_.CreateFAdd(f, small));
-    result = ir_.CreateSelect(ir_.CreateFCmpOEQ(x, number(kInfinity)), x, result);
-    result = ir_.CreateSelect(ir_.CreateFCmpOEQ(x, number(0)), number(-kInfinity), result);
-    return ir_.CreateSelect(ir_.CreateFCmpULT(x, number(0)), llvm::ConstantFP::getNaN(floats_),
-                            result);
-  }
-
-  Value* tanh(Value* x) {
-    Value *size = abs(x), *square = ir_.CreateFMul(x, x);
-    // |x| < 0.625.
-    Value* curve = polynomial(
-        square, {-0.333332837, 0.133314848, -0.0537429973, 0.0206490625, -0.00571544282});
-    Value* near = mulAdd(ir_.CreateFMul(curve, square), size, size);
-    Value* grown = ir_.CreateFAdd(exp(ir_.CreateFAdd(size, size)), number(1));
-    Value* far = ir_.CreateFSub(number(1), ir_.CreateFDiv(number(2), grown));
-    return withSignOf(x, ir_.CreateSelect(ir_.CreateFCmpOLT(size, number(0.625)), near, far));
-  }
-
-  Value* erf(Value* x) {
-    if (isAvx512(x)) return erfByTable(x);
-    Value* size = abs(x);
-    // |x| < 1.
-    Value* curve = polynomial(
-        ir_.CreateFMul(x, x),
-        {0.128379121, -0.37612325, 0.112801753, -0.0267112274, 0.00491748378, -0.000563121634});
-    // log2 erfc(1 + t) for t <= 3, beyond which erf rounds to 1.
-    Value* power = polynomial(
-        ir_.CreateFSub(atMost(size, 4), number(1)),
-        {-2.66841674, -3.80721498, -1.21650302, -0.0592258535, 0.0130571481, -0.00167080131});
-    Value* shifted = ir_.CreateFAdd(power, number(kRounder));
-    // 2^r for |r| <= 1/2.
-    Value* fraction =
-        polynomial(ir_.CreateFSub(power, ir_.CreateFSub(shifted, number(kRounder))),
-                   {1, 0.693147004, 0.240222469, 0.0555071123, 0.00967129413, 0.0013269406});
-    Value* tail =
-        fromBits(ir_.CreateAdd(bitsOf(fraction), ir_.CreateShl(bitsOf(shifted), kMantissa)));
-    return withSignOf(
-        x, ir_.CreateSelect(ir_.CreateFCmpULT(size, number(1)), mulAdd(curve, size, size),
-                            ir_.CreateFSub(number(1), tail)));
-  }
-
- private:
-  /// Taylor's series around the nearest eighth.
-  Value* erfByTable(Value* x) {
-    static const auto terms = seriesOfErf();
-    Value* size = atMost(abs(x), 3.93);
-    Value* shifted = ir_.CreateFAdd(size, number(kRounder / 8));
-    Value* rest = ir_.CreateFSub(size, ir_.CreateFSub(shifted, number(kRounder / 8)));
-    Value* sum = lookUp(terms.back(), bitsOf(shifted));
-    for (const auto& term : llvm::drop_begin(llvm::reverse(terms)))
-      sum = mulAdd(sum, rest, lookUp(term, bitsOf(shifted)));
-    return withSignOf(x, sum);
-  }
-
-  bool isAvx512(Value* x) const { return lanesOf(x) == 16 && target_.has("avx512f"); }
-  /// In a table of two vectors, by the low five bits of `index`.
-  Value* lookUp(ArrayRef<float> table, Value* index) {
+/// Taylor's series around the nearest eighth.
+Term erfByTable(Term x) {
+  static const auto terms = seriesOfErf();
+  const Term size = atMost(abs(x), 3.93);
+  const Rounded eighths(size, 8);
+  const Term rest = mulAdd(eighths.whole, -0.125, size);
+  // In a table of two vectors, by the low five bits.
+  auto lookUp = [&](ArrayRef<float> table) {
     auto vector = [&](ArrayRef<float> half) {
-      return llvm::ConstantDataVector::get(ir_.getContext(), half);
+      return llvm::ConstantDataVector::get(x.ir->getContext(), half);
     };
-    return ir_.CreateIntrinsic(Intrinsic::x86_avx512_vpermi2var_ps_512, {},
-                               {vector(table.take_front(16)), index, vector(table.take_back(16))});
-  }
-
-  Value* number(double value) { return llvm::ConstantFP::get(floats_, value); }
-  Value* bitsOf(Value* x) { return ir_.CreateBitCast(x, words_); }
-  Value* fromBits(Value* bits) { return ir_.CreateBitCast(bits, floats_); }
-  Value* abs(Value* x) { return ir_.CreateUnaryIntrinsic(Intrinsic::fabs, x); }
-  Value* withSignOf(Value* x, Value* size) { return ir_.CreateCopySign(size, x); }
-  Value* mulAdd(Value* a, Value* b, Value* c) {
-    return ir_.CreateIntrinsic(Intrinsic::fmuladd, floats_, {a, b, c});
-  }
-
-  // These two keep a NaN.
-  Value* atLeast(Value* x, double low) {
-    return ir_.CreateSelect(ir_.CreateFCmpOGT(number(low), x), number(low), x);
-  }
-  Value* atMost(Value* x, double high) {
-    return ir_.CreateSelect(ir_.CreateFCmpOLT(number(high), x), number(high), x);
-  }
-
-  Value* twoToThe(Value* whole) {
-    return fromBits(
-        ir_.CreateShl(ir_.CreateAdd(whole, llvm::ConstantInt::get(words_, kBias)), kMantissa));
-  }
-
-  Value* polynomial(Value* x, ArrayRef<double> coefficients) {
-    Value* sum = number(coefficients.back());
-    for (const double coefficient : llvm::reverse(coefficients.drop_back()))
-      sum = mulAdd(sum, x, number(coefficient));
-    return sum;
-  }
-
-  llvm::IRBuilder<>& ir_;
-  const CpuTarget& target_;
-  llvm::Type *floats_, *words_;
-};
+    return x.with(x.ir->CreateIntrinsic(
+        Intrinsic::x86_avx512_vpermi2var_ps_512, {},
+        {vector(table.take_front(16)), eighths.bits.value, vector(table.take_back(16))}));
+  };
+  Term sum = lookUp(terms.back());
+  for (const auto& term : llvm::drop_begin(llvm::reverse(terms)))
+    sum = mulAdd(sum, rest, lookUp(term));
+  return withSignOf(x, sum);
+}
 
 }  // namespace
 
-bool isApproximated(Primitive primitive) {
+Term mathFunction(const CpuTarget& target, Primitive primitive, Term x, Term y) {
   using enum Primitive;
-  return llvm::is_contained({Exp, Log, Tanh, Erf}, primitive);
-}
-
-Value* approximate(llvm::IRBuilder<>& ir, const CpuTarget& target, Primitive primitive, Value* x) {
-  Math math(ir, target, x->getType());
-  if (primitive == Primitive::Exp) return math.exp(x);
-  if (primitive == Primitive::Log) return math.log(x);
-  return primitive == Primitive::Tanh ? math.tanh(x) : math.erf(x);
+  const bool isAvx512 = x.isF32() && lanesOf(x.value) == 16 && target.has("avx512f");
+  // clang-format off
+  switch (primitive) {
+    case Exp: return isAvx512 ? expByScaling(x) : exp(x, x.mantissaBits());
+    case Expm1: return expm1(x);
+    case Log: return log(x);
+    case Log1p: return log1p(x);
+    case Sin: case Cos: case Tan: return circularFunction(primitive, x);
+    case Asin: case Acos: return inverseCircularFunction(primitive, x);
+    case Atan: return atan2(x, x.like(1));
+    case Atan2: return atan2(x, y);
+    case Sinh: case Cosh: return hyperbolic(primitive, x);
+    case Tanh: return tanh(x);
+    case Asinh: case Acosh: case Atanh: return inverseHyperbolic(primitive, x);
+    case Erf: return isAvx512 ? erfByTable(x) : erf(x);
+    case Erfc: return x.isF32() ? otherWidth(erfc(otherWidth(x), kWidenedBits)) : erfc(x, x.mantissaBits());
+    case Cbrt: return cbrt(x);
+    default: return pow(x, y);
+  }
+  // clang-format on
 }
 
 }  // namespace ingot::cpu

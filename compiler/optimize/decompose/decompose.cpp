@@ -26,6 +26,11 @@ void forEach(Builder& builder, const Dim& extent, function_ref<void(const Dim&)>
   });
 }
 
+void when(Builder& builder, Scalar condition, function_ref<void()> then) {
+  auto nothing = [] { return Scalars(); };
+  builder.branch(condition, [&] { return then(), nothing(); }, nothing);
+}
+
 Shape linesOf(Tensor x, size_t axis) { return with(x.shape(), axis, min(x.shape()[axis], 1)); }
 
 Scalars elementsOf(ArrayRef<Tensor> tensors, ArrayRef<Dim> indices) {

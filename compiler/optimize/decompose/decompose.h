@@ -17,6 +17,7 @@ Scalar maskedScore(ir::AttentionOp op, ArrayRef<Dim> at, Scalar product);
 
 /// In a body: runs `step` for each index in [0, extent), in order.
 void forEach(Builder& builder, const Dim& extent, function_ref<void(const Dim&)> step);
+void when(Builder& builder, Scalar condition, function_ref<void()> then);
 /// One point for each line along `axis`, and none when the lines are empty.
 Shape linesOf(Tensor x, size_t axis);
 Scalars elementsOf(ArrayRef<Tensor> tensors, ArrayRef<Dim> indices);

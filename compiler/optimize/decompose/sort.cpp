@@ -1,4 +1,4 @@
-// Sorting, and taking the first elements of a sorted line.
+// Sorting by any comparison.
 #include "compiler/builder/sequences.h"
 #include "compiler/optimize/decompose/decompose.h"
 
@@ -79,18 +79,6 @@ Tensors decompose(Builder& builder, ir::SortOp op) {
     return builder.inlineRegion(op.getPrecedes(), {}, both)[0];
   };
   return {sortedOrder(tensorsOf(builder, op.getInputs()), op.getAxis(), precedes)};
-}
-
-Tensors decompose(Builder& builder, ir::TopKOp op) {
-  auto isBelow = [](Scalar a, Scalar b) {
-    return isFloat(a.type()) ? (a < b) | (isNaN(b) & ~isNaN(a)) : a < b;
-  };
-  auto precedes = [&](ArrayRef<Scalar> a, ArrayRef<Scalar> b) {
-    return op.getLargest() ? isBelow(b[0], a[0]) : isBelow(a[0], b[0]);
-  };
-  const Tensor order = sortedOrder(Tensor(builder, op.getInput()), op.getAxis(), precedes);
-  const ArrayRef<Dim> shape = ir::shapeOf(op);
-  return {builder.view(order, shape, axesOf(shape))};
 }
 
 }  // namespace ingot

@@ -124,9 +124,12 @@ Values unique(Node& node) {
   Dim count = rows.dim(0);
   rows = reshape(rows, {count, product(rows.shape().drop_front())});
 
-  Tensor order = sort(
-      {builder.iota({count}, 0, I64)}, 0,
-      [&](ArrayRef<Scalar> a, ArrayRef<Scalar> b) { return compareRows(rows, a[0], b[0]) < 0; })[0];
+  auto precedes = [&](ArrayRef<Scalar> a, ArrayRef<Scalar> b) {
+    return compareRows(rows, a[0], b[0]) < 0;
+  };
+  Tensor order = rows.dim(1) == 1 && !isComplex(x.type())
+                     ? topK(squeeze(rows, {1}), count, 0, false).second
+                     : sort({builder.iota({count}, 0, I64)}, 0, precedes)[0];
   Tensor opensRun = builder.generate({count}, [&](ArrayRef<Dim> at) {
     return eq(builder.index(at[0]), 0) |
            ne(compareRows(rows, order(at), order({max(at[0] - 1, 0)})), 0);

@@ -1,0 +1,84 @@
+// The circular functions and their inverses.
+#include <numbers>
+
+#include "compiler/codegen/cpu/library_calls.h"
+#include "compiler/codegen/cpu/vector_math.h"
+
+namespace ingot::cpu {
+namespace {
+
+using codegen::fitSlope;
+using std::numbers::pi;
+using Real = long double;
+
+/// In radians. The C library reduces larger angles.
+constexpr double kLargestAngle = 0x1p18;
+/// pi / 2 in parts, of which all but the last have 33 bits, so that their multiples are exact.
+constexpr std::array kRightAngle = {0x1.921fb544p0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69,
+                                    0x1.b839a252049c1p-104};
+/// The square of the largest reduced angle. In f32 the count of right angles may round the wrong
+/// way.
+constexpr double kReducedEnd = 0.67;
+
+/// What is left of an angle after some right angles. An f32 needs f64 for that.
+Term lessRightAngles(Term angle, Term count) {
+  if (angle.isF32()) {
+    const Term wide = otherWidth(count);
+    return otherWidth(mulAdd(wide, -(kRightAngle[1] + kRightAngle[2]),
+                             mulAdd(wide, -kRightAngle[0], otherWidth(angle))));
+  }
+  for (const double part : kRightAngle) angle = mulAdd(count, -part, angle);
+  return angle;
+}
+
+Term slopeAt(Term z, const codegen::Curve& curve) {
+  return polynomial(z, fitSlope(curve, z.mantissaBits()));
+}
+
+}  // namespace
+
+Term circularFunction(Primitive primitive, Term x) {
+  const Rounded quadrant(abs(x), 2 / pi);
+  const Term r = lessRightAngles(abs(x), quadrant.whole), z = r * r;
+  const Term sine = mulAdd(
+      z * r,
+      slopeAt(z, {0, kReducedEnd, 1, [](Real s) { return std::sin(std::sqrt(s)) / std::sqrt(s); }}),
+      r);
+  const Term cosine =
+      mulAdd(z, slopeAt(z, {0, kReducedEnd, 1, [](Real s) { return std::cos(std::sqrt(s)); }}), 1);
+
+  const Term turn = primitive == Primitive::Cos ? quadrant.bits + 1 : quadrant.bits;
+  const int top = x.isF32() ? 31 : 63;
+  const Term odd = turn << top, isOdd = signBit(fromBits(odd)), first = select(isOdd, cosine, sine);
+  Term result = primitive == Primitive::Tan ? bitsOf(first / select(isOdd, sine, cosine)) ^ odd
+                                            : bitsOf(first) ^ (turn >> 1 << top);
+  if (primitive != Primitive::Cos) result = result ^ bitsOf(x) ^ bitsOf(abs(x));
+  return x.with(callLibraryWhere(*x.ir, (abs(x) > kLargestAngle).value, primitive, x.value,
+                                 fromBits(result).value));
+}
+
+Term inverseCircularFunction(Primitive primitive, Term x) {
+  // Beyond 1/2, asin(a) = pi / 2 - 2 asin(sqrt((1 - a) / 2)).
+  const Term a = abs(x), isFar = a > 0.5, z = select(isFar, mulAdd(a, -0.5, 0.5), a * a);
+  const Term s = select(isFar, sqrt(z), a);
+  const Term angle = mulAdd(
+      z * s,
+      slopeAt(z, {0, 0.25, 1, [](Real t) { return std::asin(std::sqrt(t)) / std::sqrt(t); }}), s);
+  if (primitive == Primitive::Asin)
+    return withSignOf(x, select(isFar, mulAdd(angle, -2, pi / 2), angle));
+  const Term withSign = withSignOf(x, angle);
+  return select(isFar, mulAdd(withSign, 2, select(signBit(x), x.like(pi), 0)), pi / 2 - withSign);
+}
+
+Term atan2(Term y, Term x) {
+  const Term isSteep = abs(y) > abs(x);
+  const Term larger = select(isSteep, abs(y), abs(x)), smaller = select(isSteep, abs(x), abs(y));
+  const Term t = select(eq(smaller, 0), 0, select(eq(smaller, INFINITY), 1, smaller / larger));
+  const Term near = mulAdd(
+      t * t * t,
+      slopeAt(t * t, {0, 1, 1, [](Real z) { return std::atan(std::sqrt(z)) / std::sqrt(z); }}), t);
+  const Term base = select(isSteep, pi / 2, select(signBit(x), x.like(pi), 0));
+  return withSignOf(y, select(isNaN(x), x, base + select(isSteep ^ signBit(x), -near, near)));
+}
+
+}  // namespace ingot::cpu

@@ -1,0 +1,290 @@
+// Selection and sorting by value. Each element becomes a signed integer key, so that every
+// algorithm here puts integers in ascending order, with equal ones in the order of their positions.
+#include "compiler/builder/reductions.h"
+#include "compiler/optimize/access.h"
+#include "compiler/optimize/decompose/decompose.h"
+
+namespace ingot {
+namespace {
+
+using enum ElementType;
+
+/// Up to this length, comparing all pairs in vectors is quicker than any branching.
+constexpr int64_t kShortLine = 64;
+/// A heap is used for at most this share of a line.
+constexpr double kHeapShare = 1.0 / 16;
+/// Elements whose least key decides whether the heap looks at any of them.
+constexpr int64_t kBlock = 32;
+constexpr int64_t kDigitBits = 8, kDigits = 1 << kDigitBits;
+/// The most tasks of a radix sort. Each has its own buffers, which serve all of its lines.
+constexpr int64_t kMostSorters = 32;
+
+Scalar keyOf(Scalar x, bool largest) {
+  const bool isWide = bitWidth(x.type()) == 64;
+  const ElementType type = isWide ? I64 : I32;
+  Scalar key;
+  if (isFloat(x.type())) {
+    const Scalar bits = bitcast(cast(x, computeType(x.type())), type),
+                 size = bits & highestBits(type);
+    key = select(size > encode(INFINITY, isWide ? F64 : F32), highestBits(type),
+                 select(bits < 0, -size, size));
+  } else {
+    key = cast(x, type);
+    if (x.type() == U32 || x.type() == U64)
+      key = key ^ key.builder().literalBits(type, lowestBits(type));
+  }
+  return largest ? ~key : key;
+}
+
+/// A key with its position.
+struct Entry {
+  Scalar key, position;
+
+  Scalar follows(const Entry& other) const {
+    return (key > other.key) | (eq(key, other.key) & (position > other.position));
+  }
+  static Entry choose(Scalar condition, const Entry& a, const Entry& b) {
+    return {select(condition, a.key, b.key), select(condition, a.position, b.position)};
+  }
+};
+
+class Selector {
+ public:
+  Selector(Builder& builder, ir::TopKOp op)
+      : builder_(builder),
+        x_(builder, op.getInput()),
+        axis_(op.getAxis()),
+        largest_(op.getLargest()),
+        shape_(ir::shapeOf(op)),
+        length_(x_.shape()[axis_]),
+        count_(shape_[axis_]),
+        keyType_(bitWidth(x_.type()) == 64 ? I64 : I32),
+        positionType_(rangeOf(length_).high < INT32_MAX ? I32 : I64) {
+    // Each element is read more than once, and a copy that is computed anew might round otherwise.
+    if (auto map = Access::whole(op.getInput()).source.getDefiningOp<ir::MapOp>())
+      map.setRole(ir::MapRole::Packing);
+  }
+
+  /// The least key, and then the first position that has it.
+  Tensor first() {
+    const Tensor least = builder_.generate(with(shape_, axis_, 1), [&](ArrayRef<Dim> at) {
+      return smallest(length_, keyType_, [&](const Dim& i) { return key(at, i); });
+    });
+    return builder_.generate(shape_, [&](ArrayRef<Dim> at) {
+      const Scalar wanted = least(with(at, axis_, 0));
+      return cast(smallest(length_, positionType_,
+                           [&](const Dim& i) {
+                             return select(eq(key(at, i), wanted), position(i),
+                                           highestBits(positionType_));
+                           }),
+                  I64);
+    });
+  }
+
+  /// An element's rank is the number of those that it follows.
+  Tensor byCounting() {
+    auto sumAlong = [&](function_ref<Scalar(const Dim&)> term) {
+      return builder_.loop(
+          length_, builder_.literal(I32, 0),
+          [&](const Dim& i, ArrayRef<Scalar> sum) { return Scalars{sum[0] + term(i)}; })[0];
+    };
+    const Tensor keys =
+        builder_.generate(x_.shape(), [&](ArrayRef<Dim> at) { return key(at, at[axis_]); });
+    const Tensor ranks = builder_.generate(x_.shape(), [&](ArrayRef<Dim> at) {
+      const Entry own{keys(at), position(at[axis_])};
+      return sumAlong([&](const Dim& i) {
+        return cast(own.follows({keys(with(at, axis_, i)), position(i)}), I32);
+      });
+    });
+    return builder_.generate(shape_, [&](ArrayRef<Dim> at) {
+      const Scalar rank = position(at[axis_]);
+      return cast(sumAlong([&](const Dim& i) {
+                    return select(eq(ranks(with(at, axis_, i)), rank), position(i), 0);
+                  }),
+                  I64);
+    });
+  }
+
+  /// The best entries so far are in a heap with the last of them on top. Few blocks of a line have
+  /// a key that beats it, and vectors find those.
+  Tensor byHeap() {
+    const Dim blocks = ceilDiv(length_, kBlock);
+    const Tensor least = leastOfBlocks(blocks);
+    const Shape lines = with(shape_, axis_, min(count_, 1)), heaps = join({lines, count_});
+    const Tensors room = {builder_.empty(shape_, I64), builder_.empty(heaps, keyType_),
+                          builder_.empty(heaps, positionType_)};
+    return builder_.nest(room, lines, [&](ArrayRef<Tensor> out, ArrayRef<Dim> line) {
+      const Heap heap{builder_, out[1], out[2], Indices(line), count_};
+      const Scalar lastKey = builder_.literalBits(keyType_, highestBits(keyType_));
+      forEach(builder_, count_, [&](const Dim& i) { heap.store(i, {lastKey, position(length_)}); });
+      // Until the heap is full, even the largest key goes in.
+      auto whenBelowTop = [&](Scalar candidate, const Dim& at, function_ref<void()> then) {
+        when(builder_,
+             (candidate < heap.load(0).key) | (builder_.index(at) < builder_.index(count_)), then);
+      };
+      forEach(builder_, blocks, [&](const Dim& block) {
+        whenBelowTop(least(with(line, axis_, block)), block * kBlock, [&] {
+          forEach(builder_, min(length_ - block * kBlock, kBlock), [&](const Dim& inner) {
+            const Dim i = block * kBlock + inner;
+            const Scalar own = key(line, i);
+            whenBelowTop(own, i, [&] { heap.replaceTop({own, position(i)}); });
+          });
+        });
+      });
+      forEach(builder_, count_, [&](const Dim& i) {
+        out[0].store(with(line, axis_, count_ - 1 - i), cast(heap.load(0).position, I64));
+        heap.replaceTop({~lastKey, position(-1)});
+      });
+    })[0];
+  }
+
+  /// A radix sort from the lowest digit up, between the two sides of a buffer.
+  Tensor byRadix() {
+    const Shape lineShape = with(shape_, axis_, min(count_, 1));
+    const Dim lines = product(lineShape), sorters = min(lines, kMostSorters);
+    const Shape sides = {sorters, 2, length_};
+    const Tensors room = {builder_.empty(shape_, I64), builder_.empty(sides, keyType_),
+                          builder_.empty(sides, positionType_),
+                          builder_.empty({sorters, kDigits}, positionType_)};
+    return builder_.nest(room, sorters, [&](ArrayRef<Tensor> out, ArrayRef<Dim> sorter) {
+      const Dim share = ceilDiv(lines, max(sorters, 1)), begin = sorter[0] * share;
+      forEach(builder_, max(min(lines - begin, share), 0), [&](const Dim& nth) {
+        const Indices line =
+            delinearize(builder_.checkedIndex(builder_.index(begin + nth), lines), lineShape);
+        const Scalar lowest = builder_.literalBits(keyType_, lowestBits(keyType_));
+        forEach(builder_, length_, [&](const Dim& i) {
+          out[1].store({sorter[0], 0, i}, key(line, i) ^ lowest);
+          out[2].store({sorter[0], 0, i}, position(i));
+        });
+        const Scalar side =
+            builder_.loop(bitWidth(keyType_) / kDigitBits, builder_.index(0),
+                          [&](const Dim& pass, ArrayRef<Scalar> from) {
+                            return Scalars{sortByDigit(out.drop_front(), sorter[0], pass, from[0])};
+                          })[0];
+        const Dim sorted = builder_.checkedIndex(side, 2);
+        forEach(builder_, count_, [&](const Dim& i) {
+          out[0].store(with(line, axis_, i), cast(out[2]({sorter[0], sorted, i}), I64));
+        });
+      });
+    })[0];
+  }
+
+ private:
+  struct Heap {
+    Builder& builder;
+    Tensor keys, positions;
+    Indices line;
+    Dim size;
+
+    Entry load(const Dim& i) const {
+      const Scalar key = keys(join({line, i}));
+      return {key, positions(join({line, i}))};
+    }
+    void store(const Dim& i, const Entry& entry) const {
+      keys.store(join({line, i}), entry.key);
+      positions.store(join({line, i}), entry.position);
+    }
+
+    void replaceTop(const Entry& entry) const {
+      const Scalar last = builder.index(size - 1);
+      auto sink = [&](ArrayRef<Scalar> state) {
+        const Scalar node = state[0], left = minimum(node * 2 + 1, last),
+                     right = minimum(node * 2 + 2, last);
+        const Entry a = load(builder.checkedIndex(left, size)),
+                    b = load(builder.checkedIndex(right, size));
+        const Scalar isRight = b.follows(a);
+        const Entry child = Entry::choose(isRight, b, a);
+        const Scalar goesOn = (node * 2 < last) & child.follows(entry);
+        store(builder.checkedIndex(node, size), Entry::choose(goesOn, child, entry));
+        return Scalars{select(isRight, right, left), goesOn};
+      };
+      builder.repeatWhile(
+          {builder.index(0), builder.literal(Bool, 1)},
+          [](ArrayRef<Scalar> state) { return state[1]; }, sink);
+    }
+  };
+
+  Scalar key(ArrayRef<Dim> line, const Dim& i) const {
+    return keyOf(x_(with(line, axis_, i)), largest_);
+  }
+  Scalar position(const Dim& i) const { return cast(builder_.index(i), positionType_); }
+
+  Scalar smallest(const Dim& extent, ElementType type,
+                  function_ref<Scalar(const Dim&)> term) const {
+    return builder_.loop(
+        extent, identityOf(builder_, Reduction::Min, type),
+        [&](const Dim& i, ArrayRef<Scalar> old) { return Scalars{minimum(old[0], term(i))}; })[0];
+  }
+
+  /// A last block that is not whole reaches back into the one before, which can only lower its key.
+  Tensor leastOfBlocks(const Dim& blocks) const {
+    return builder_.generate(with(shape_, axis_, blocks), [&](ArrayRef<Dim> at) {
+      const Dim size = min(length_, kBlock), begin = min(at[axis_] * kBlock, length_ - size);
+      return smallest(size, keyType_, [&](const Dim& i) { return key(at, begin + i); });
+    });
+  }
+
+  /// One pass of the radix sort. Returns the side that holds the result.
+  Scalar sortByDigit(ArrayRef<Tensor> buffers, const Dim& sorter, const Dim& pass,
+                     Scalar side) const {
+    const Tensor keys = buffers[0], positions = buffers[1], counts = buffers[2];
+    const Dim from = builder_.checkedIndex(side, 2);
+    const Scalar shift = cast(builder_.index(pass * kDigitBits), keyType_);
+    auto counterOf = [&](Scalar own) {
+      return Indices{sorter,
+                     builder_.checkedIndex(cast((own >> shift) & (kDigits - 1), I64), kDigits)};
+    };
+    auto increment = [&](const Indices& counter) {
+      const Scalar old = counts(counter);
+      counts.store(counter, old + 1);
+      return old;
+    };
+    forEach(builder_, kDigits,
+            [&](const Dim& digit) { counts.store({sorter, digit}, position(0)); });
+    forEach(builder_, length_,
+            [&](const Dim& i) { increment(counterOf(keys({sorter, from, i}))); });
+    auto move = [&] {
+      builder_.loop(kDigits, position(0), [&](const Dim& digit, ArrayRef<Scalar> before) {
+        const Scalar own = counts({sorter, digit});
+        counts.store({sorter, digit}, before[0]);
+        return Scalars{before[0] + own};
+      });
+      forEach(builder_, length_, [&](const Dim& i) {
+        const Scalar own = keys({sorter, from, i});
+        const Indices to = {sorter, 1 - from,
+                            builder_.checkedIndex(increment(counterOf(own)), length_)};
+        keys.store(to, own);
+        positions.store(to, positions({sorter, from, i}));
+      });
+      return Scalars{1 - side};
+    };
+    // A digit that all keys share leaves them in their order.
+    const Scalar differs = counts(counterOf(keys({sorter, from, 0}))) < position(length_);
+    return builder_.branch(differs, move, [&] { return Scalars{side}; })[0];
+  }
+
+  Builder& builder_;
+  const Tensor x_;
+  const size_t axis_;
+  const bool largest_;
+  const Shape shape_;
+  const Dim length_, count_;
+  const ElementType keyType_, positionType_;
+};
+
+}  // namespace
+
+Tensors decompose(Builder& builder, ir::TopKOp op) {
+  const Dim length = ir::shapeOf(op.getInput())[op.getAxis()],
+            count = ir::shapeOf(op)[op.getAxis()];
+  if (product(ir::shapeOf(op)) == 0) return {builder.full(ir::shapeOf(op), I64, 0)};
+  Selector selector(builder, op);
+  if (rangeOf(count).high <= 1) return {selector.first()};
+  if (rangeOf(length).high <= kShortLine) return {selector.byCounting()};
+  const bool takesFew = length.isConstant()
+                            ? count.isConstant() && estimate(count) <= kHeapShare * estimate(length)
+                            : count.isConstant();
+  return {takesFew ? selector.byHeap() : selector.byRadix()};
+}
+
+}  // namespace ingot
