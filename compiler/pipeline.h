@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "compiler/codegen/schedule_choice.h"
 #include "compiler/import/source.h"
 #include "compiler/optimize/precision.h"
 #include "format/host_tensor.h"
@@ -36,8 +37,8 @@ struct CompileOptions {
   bool sanitize = false;
   /// If set, it may change the record of each target before it is used.
   std::function<void(Target&)> adjustTarget;
-  /// If set, it may put the text of another schedule in the place of each that was chosen.
-  std::function<std::string(const std::string& schedule)> reschedule;
+  /// If set, it chooses the schedules.
+  Reschedule reschedule;
   /// A folder for each stage's IR, the schedules and the assembly. Empty for none.
   std::filesystem::path dumpTo;
   /// Hears the current stage and how many of its steps are done, one call at a time.

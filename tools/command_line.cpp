@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "tools/flags.h"
+#include "tools/schedule_file.h"
 
 namespace ingot::tools {
 namespace {
@@ -40,7 +41,15 @@ void setTypical(std::map<std::string, std::vector<int64_t>>& sizes, const std::s
         fmt::format("a dimension can have at most {} typical sizes", kMostSizes));
 }
 
-void addCompileFlags(CLI::App& app, CompileOptions& options) {
+void addCompileFlags(CLI::App& app, CompileOptions& options, ScheduleFile& schedules) {
+  app.add_option_function<std::string>(
+         "--schedules",
+         [&](const std::string& path) {
+           schedules = ScheduleFile::read(path);
+           options.reschedule = std::bind_front(&ScheduleFile::choose, &schedules);
+         },
+         "Uses the schedules that `ingot tune` has found")
+      ->type_name("FILE");
   app.add_option("--dim", "Fixes the size of a named dynamic dimension")
       ->type_name("NAME=SIZE")
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
@@ -143,6 +152,7 @@ int ingotMain(const std::vector<std::string>& arguments) {
   std::string caseFolder = "reduced";
   InspectOptions inspectOptions;
   bool firstNan = false;
+  ScheduleFile schedules;
 
   CLI::App& compile = *app.add_subcommand("compile", "Compiles a model into a module file");
   compile.add_option("model", program.path, "ONNX, or MLIR text or bytecode; - reads stdin")
@@ -157,7 +167,8 @@ int ingotMain(const std::vector<std::string>& arguments) {
   CLI::App& bench = *app.add_subcommand("bench", "Measures the latency of a function");
   CLI::App& verify = *app.add_subcommand("verify", "Compares a device with the reference");
   CLI::App& reduce = *app.add_subcommand("reduce", "Shrinks a model that fails to a few ops");
-  for (CLI::App* command : {&run, &bench, &verify, &reduce}) {
+  CLI::App& tune = *app.add_subcommand("tune", "Times other schedules, and saves the fastest");
+  for (CLI::App* command : {&run, &bench, &verify, &reduce, &tune}) {
     addModule(*command, program);
     addCallFlags(*command, call);
     addDeviceFlags(*command, program);
@@ -167,6 +178,10 @@ int ingotMain(const std::vector<std::string>& arguments) {
         ->check(nonNegative());
   addResultFlags(run, result);
   addBenchFlags(bench, benchOptions);
+  tune.add_option("-o,--output", output, "The file for --schedules")->required();
+  tune.add_option("--seconds", benchOptions.seconds, "How long to measure in each round")
+      ->capture_default_str()
+      ->check(nonNegative());
   verify.add_flag("--first-nan", firstNan, "Also names the op that first makes a NaN");
   reduce.add_option("-o,--output", caseFolder, "The folder for the small case")
       ->capture_default_str();
@@ -181,21 +196,27 @@ int ingotMain(const std::vector<std::string>& arguments) {
 
   const CLI::App& devices = *app.add_subcommand("devices", "Lists what can run here");
   const CLI::App& ops = *app.add_subcommand("ops", "Lists the ops that models may use");
-  for (CLI::App* command : {&compile, &run, &bench, &check, &verify, &reduce, &inspect})
-    addCompileFlags(*command, program.compile);
+  for (CLI::App* command : {&compile, &run, &bench, &check, &verify, &reduce, &inspect, &tune})
+    addCompileFlags(*command, program.compile, schedules);
 
   if (const std::optional<int> status = parseFlags(app, arguments)) return *status;
-  if (compile) return compileCommand(program, output);
-  if (run) return runCommand(program, call, result);
-  if (bench) return benchCommand(program, call, benchOptions);
-  if (check) return checkCommand(program, files);
-  if (verify) return verifyCommand(program, call, firstNan);
-  if (reduce) return reduceCommand(program, call, caseFolder);
-  if (inspect) return inspectCommand(program, inspectOptions);
-  if (devices) return devicesCommand();
-  if (ops) return opsCommand();
-  fmt::print(stderr, "{}", app.help());
-  return kWrongUsage;
+  auto carryOut = [&] {
+    if (compile) return compileCommand(program, output);
+    if (run) return runCommand(program, call, result);
+    if (bench) return benchCommand(program, call, benchOptions);
+    if (tune) return tuneCommand(program, call, benchOptions.seconds, output);
+    if (check) return checkCommand(program, files);
+    if (verify) return verifyCommand(program, call, firstNan);
+    if (reduce) return reduceCommand(program, call, caseFolder);
+    if (inspect) return inspectCommand(program, inspectOptions);
+    if (devices) return devicesCommand();
+    if (ops) return opsCommand();
+    fmt::print(stderr, "{}", app.help());
+    return kWrongUsage;
+  };
+  const int status = carryOut();
+  schedules.warnIfUnused();
+  return status;
 }
 
 }  // namespace ingot::tools

@@ -53,6 +53,9 @@ struct InspectOptions {
 int compileCommand(const ProgramOptions& options, const std::string& output);
 int runCommand(const ProgramOptions& options, const CallOptions& call, const ResultOptions& result);
 int benchCommand(const ProgramOptions& options, const CallOptions& call, BenchOptions bench);
+/// Each round measures for about `seconds`.
+int tuneCommand(const ProgramOptions& options, const CallOptions& call, double seconds,
+                const std::string& output);
 int checkCommand(ProgramOptions options, std::span<const std::string> files);
 int verifyCommand(const ProgramOptions& options, const CallOptions& call, bool firstNan);
 int reduceCommand(const ProgramOptions& options, const CallOptions& call,

@@ -1,42 +1,15 @@
 #include "tools/program.h"
 
-#include <chrono>
-
 #include <unistd.h>
 
 #include "compiler/diagnose/diagnosis.h"
 #include "compiler/diagnose/named_weights.h"
 #include "format/signature.h"
 #include "runtime/system.h"
+#include "tools/progress_line.h"
 #include "tools/values/compare.h"
 
 namespace ingot::tools {
-namespace {
-
-using namespace std::chrono_literals;
-
-/// One line of the terminal, rewritten in place and cleared at the end.
-class ProgressLine {
- public:
-  ~ProgressLine() {
-    if (shown_) std::fputs("\r\033[K", stderr);
-  }
-
-  void show(std::string_view stage, size_t done, size_t total) {
-    const auto now = std::chrono::steady_clock::now();
-    if (now < next_) return;
-    next_ = now + 50ms;
-    shown_ = true;
-    fmt::print(stderr, "\r\033[Kcompiling: {}{}", stage,
-               total > 1 ? fmt::format(" {}/{}", done, total) : "");
-  }
-
- private:
-  std::chrono::steady_clock::time_point next_ = std::chrono::steady_clock::now() + 400ms;
-  bool shown_ = false;
-};
-
-}  // namespace
 
 runtime::Parameters openParameters(const std::vector<std::string>& texts) {
   runtime::Parameters parameters;
@@ -81,8 +54,8 @@ Source readSource(const std::string& path) {
 std::vector<Bytes> compileModel(const Source& source, CompileOptions options) {
   if (runtime::Module::isCompiled(source.bytes))
     fail("'{}' is already compiled; this needs the source model, as ONNX or MLIR", source.name);
-  ProgressLine line;
-  if (isatty(STDERR_FILENO) != 0) options.progress = std::bind_front(&ProgressLine::show, &line);
+  ProgressLine line("compiling");
+  if (!options.progress) options.progress = std::bind_front(&ProgressLine::show, &line);
   return compileOrReport(source, options);
 }
 
@@ -93,7 +66,7 @@ std::shared_ptr<const runtime::Module> loadModule(const Source& source,
   if (options.cpu != CompileOptions().cpu || !options.features.empty() || !options.triple.empty() ||
       options.precision != Precision::Model || options.checked || options.sanitize ||
       !options.dumpTo.empty() || !options.import.retype.empty() || !options.import.state.empty() ||
-      !options.import.specialize.empty() || !options.import.typical.empty())
+      !options.import.specialize.empty() || !options.import.typical.empty() || options.reschedule)
     fail("'{}' is already compiled, so the compiler's flags cannot apply to it", source.name);
   auto module = runtime::Module::load(source.bytes, source.name);
   for (const auto& [name, size] : options.import.dims)

@@ -53,6 +53,27 @@ Tensor convolveInPhases(Tensor input, Tensor filter, ArrayRef<Window> sliding) {
       crops, zero);
 }
 
+/// The same for any filter sizes and groups. Phases differ in their numbers of taps, so each is a
+/// transposed convolution of its own, with stride 1.
+Tensor convolveEachPhase(Tensor input, Tensor filter, ArrayRef<Window> sliding, int64_t groups,
+                         size_t axis) {
+  Builder& builder = input.builder();
+  const Window& window = sliding[axis];
+  const int64_t stride = window.stride.value(), size = filter.shape()[axis].value();
+  const Tensor zero = builder.full({}, input.type(), 0);
+  llvm::SmallVector<Window> inner(sliding);
+  Tensors phases;
+  for (int64_t phase = 0; phase < stride; ++phase) {
+    const int64_t taps = (size - phase + stride - 1) / stride, most = (size + stride - 1) / stride;
+    inner[axis] = {.padding = {0, taps - most}};
+    phases.push_back(
+        convolveTransposed(input, slice(filter, axis, phase, taps, stride), inner, groups));
+  }
+  llvm::SmallVector<Padding> crops(input.rank());
+  crops[axis + 1] = {-window.padding.low, -window.padding.high - (stride - size % stride) % stride};
+  return pad(flatten(stack(phases, axis + 2), axis + 1, axis + 3), crops, zero);
+}
+
 bool isKnownFinite(Tensor x) {
   if (!isFloat(x.type())) return true;
   for (ir::ViewOp view; (view = x.value().getDefiningOp<ir::ViewOp>()) && view.getGuards().empty();)
@@ -157,6 +178,15 @@ Tensor convolveTransposed(Tensor input, Tensor filter, ArrayRef<Window> sliding,
         {.dilation = window.dilation,
          .padding = {reach - window.padding.low, reach - window.padding.high, window.stride - 1}});
   }
+
+  // Each phase is a kernel to compile.
+  constexpr int64_t kMostPhases = 16;
+  const Dim phases = product(llvm::map_to_vector(sliding, std::mem_fn(&Window::stride)));
+  if (!phased && phases.constant().value_or(kMostPhases + 1) <= kMostPhases)
+    for (auto [axis, window] : llvm::enumerate(sliding))
+      if (window.stride != 1 && window.dilation == 1 && shape[axis].isConstant() &&
+          provablyNonNegative(shape[axis] - window.stride))
+        return convolveEachPhase(input, filter, sliding, groups, axis);
 
   const Dim depth = perGroup(builder, filter.dim(-2), groups), width = filter.dim(-1);
   shape[spatial] = depth;

@@ -308,6 +308,18 @@ Scalar sigmoid(Scalar x) {
   return widened(x, [](Scalar y) { return 1 / (1 + exp(-y)); });
 }
 
+Scalar softplus(Scalar x) {
+  return widened(x, [](Scalar z) { return maximum(z, 0) + log1p(exp(-abs(z))); });
+}
+
+Scalar mish(Scalar x) {
+  return widened(x, [](Scalar z) {
+    // tanh(softplus(z)) is n / (n + 2), which rounds to 1 long before the power overflows.
+    const Scalar power = exp(minimum(z, 30)), n = power * (power + 2);
+    return z * (n / (n + 2));
+  });
+}
+
 Scalar gelu(Scalar x) {
   return widened(x,
                  [](Scalar y) { return y * mulAdd(erf(y * (std::numbers::sqrt2 / 2)), 0.5, 0.5); });
@@ -351,6 +363,12 @@ Scalar pow(ScalarOperand base, ScalarOperand exponent) {
     return widened(x, [&](Scalar z) {
       const Scalar root = select(eq(z, -kInfinity), kInfinity, abs(sqrt(z)));
       return known > 0 ? root : 1 / root;
+    });
+  // The usual exponent of a local response norm.
+  if (known == 0.75 && isFloat(x.type()))
+    return widened(x, [&](Scalar z) {
+      const Scalar root = pow(z, 0.5);
+      return root * sqrt(root);
     });
   return mathFunction(Pow, {x, y});
 }

@@ -154,6 +154,8 @@ Scalar atanh(Scalar x);
 Scalar erf(Scalar x);
 Scalar erfc(Scalar x);
 Scalar sigmoid(Scalar x);
+Scalar softplus(Scalar x);
+Scalar mish(Scalar x);
 Scalar gelu(Scalar x);
 Scalar geluTanh(Scalar x);
 Scalar atan2(ScalarOperand y, ScalarOperand x);

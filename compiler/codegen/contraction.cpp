@@ -38,6 +38,18 @@ Factor Factor::of(ValueId value, ArrayRef<const Statement*> scope, size_t axes) 
   return factor;
 }
 
+Indices guardsAround(const Statement& loop, const Kernel& kernel) {
+  const ArrayRef<Statement> body = loop.blocks[0].statements;
+  if (body.empty() || !body.back().finiteRhs) return {};
+  for (const Statement& s : body) {
+    if (s.kind == Kind::Let) break;
+    if (s.kind == Kind::Load && s.results[0] == body.back().inputs[0] && s.bits == 0)
+      return Indices(llvm::filter_to_vector(
+          s.guards, [&](const Dim& guard) { return !guard.dependsOn(kernel.axes[loop.axis]); }));
+  }
+  return {};
+}
+
 std::optional<Contraction> Contraction::among(ArrayRef<const Statement*> scope, size_t axes) {
   Statements loops, before;
   const Statement* step = findStep(scope, loops, before);

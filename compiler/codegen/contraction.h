@@ -19,6 +19,10 @@ struct Factor {
   llvm::SmallBitVector uses;
 };
 
+/// For the innermost loop of a contraction: conditions that are the same in all of its trips. Where
+/// one fails, the loop adds nothing.
+Indices guardsAround(const Statement& loop, const Kernel& kernel);
+
 struct Contraction {
   /// The one whose outermost loop is among `scope`.
   static std::optional<Contraction> among(ArrayRef<const Statement*> scope, size_t axes);

@@ -94,6 +94,7 @@ class Extractor : public Arguments {
           s.primitive = step.getProduct();
           s.panelWidth = step.getPanelWidth();
           s.smallFactors = step.getSmallFactors();
+          s.finiteRhs = step.getFiniteRhs();
         })
         .Case([&](ir::OnlineSoftmaxOp) { s.kind = Kind::OnlineSoftmax; })
         .Case([&](ir::IndexOp index) { s.kind = Kind::Index, s.dim = translate(index.getValue()); })

@@ -16,7 +16,8 @@ void print(const Kernel& kernel, const Block& block, size_t indent, std::string&
       fmt::format_to(out, "%{}:{} ", result, nameOf(kernel.types[result]));
     text += s.kind == Kind::Apply ? nameOf(s.primitive) : kNames[static_cast<size_t>(s.kind)];
     if (s.kind == Kind::Accumulate)
-      fmt::format_to(out, " {}{}", nameOf(s.primitive), s.smallFactors ? " small" : "");
+      fmt::format_to(out, " {}{}{}", nameOf(s.primitive), s.smallFactors ? " small" : "",
+                     s.finiteRhs ? " finite" : "");
     for (const ValueId input : s.inputs) fmt::format_to(out, " %{}", input);
     if (s.panelWidth != 0) fmt::format_to(out, " in panels of {}", s.panelWidth);
     if (s.count != 1) fmt::format_to(out, " {} of", s.count);

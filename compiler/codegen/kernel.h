@@ -46,7 +46,7 @@ struct Statement {
   uint64_t bits = 0;
   // These are the ops' own.
   unsigned count = 1, panelWidth = 0;
-  bool smallFactors = false, parallel = false;
+  bool smallFactors = false, finiteRhs = false, parallel = false;
   unsigned binding = 0;
   unsigned axis = 0;
   std::vector<Block> blocks;

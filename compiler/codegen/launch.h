@@ -1,6 +1,7 @@
 // What a code generator is given beside the target, and what it tells the host program.
 #pragma once
 
+#include "compiler/codegen/schedule_choice.h"
 #include "compiler/ir/dialect.h"
 
 namespace ingot {
@@ -10,8 +11,8 @@ struct CodegenOptions {
   bool checked = false;
   /// Shows each load and store of CPU kernels to ASan or TSan.
   bool sanitize = false;
-  /// If set, it may put the text of another schedule in the place of each that was chosen.
-  std::function<std::string(const std::string& schedule)> reschedule;
+  /// If set, it chooses the schedules.
+  Reschedule reschedule;
 };
 
 /// One dispatch of a kernel.

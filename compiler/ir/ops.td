@@ -347,11 +347,12 @@ def AccumulateOp : IngotOp<"accumulate"> {
   let description = [{
     `product` is MulAdd, here for integers too, or one of the dot products. If `panelWidth` is not
     0, the factor that moves along the last axis comes from panels of that many columns.
-    `smallFactors` says of a
-    Dot4I8 that one side is at most kSmallFactor in size, so that any two products fit an i16.
+
+    `smallFactors` says of a Dot4I8 that one side is at most kSmallFactor in size, so that any two
+    products fit an i16. `finiteRhs` says that a step whose `lhs` is zero may be left out.
   }];
   let arguments = (ins Scalar:$lhs, Scalar:$rhs, Scalar:$total, PrimitiveKind:$product,
-                       UI32Attr:$panelWidth, UnitAttr:$smallFactors);
+                       UI32Attr:$panelWidth, UnitAttr:$smallFactors, UnitAttr:$finiteRhs);
   let results = (outs Scalar:$result);
 }
 

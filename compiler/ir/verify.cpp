@@ -327,12 +327,13 @@ class Verifier {
              "it must have one result, and only store to it");
     if (!body.getOps<ScratchOp>().empty())
       for (mlir::Operation& stage : body.without_terminator())
-        if (!mlir::isa<ScratchOp>(stage)) checkStage(&stage);
+        if (stage.getNumRegions() > 0 || mlir::isa<StoreOp>(stage)) checkStage(&stage);
   }
 
   void checkStage(mlir::Operation* stage) const {
     auto loop = mlir::dyn_cast<LoopOp>(stage);
-    expect(loop && loop.getParallel(), "with scratch tensors, its body must be parallel loops");
+    expect(loop && loop.getParallel(),
+           "with scratch tensors, only its parallel loops may store or have a body");
     llvm::SmallDenseSet<mlir::Value> stored;
     stage->walk([&](StoreOp store) { stored.insert(store.getTarget()); });
     stage->walk([&](LoadOp load) {

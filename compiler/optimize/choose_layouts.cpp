@@ -4,6 +4,7 @@
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/contraction.h"
 #include "compiler/optimize/encoding.h"
+#include "compiler/optimize/packing.h"
 
 namespace ingot {
 namespace {
@@ -61,9 +62,14 @@ class LayoutChooser {
   static void rewrite(ir::ViewOp op) { Access::of(op).resolved().assignTo(op); }
 
   void rewrite(ir::ContractOp op) {
-    const Contraction contraction = Contraction::of(op, lowering_.constness);
-    const Tensor result = lowerByWinograd(lowering_, contraction);
-    replace(op, result ? result : lowerContraction(lowering_, contraction));
+    Contraction contraction = Contraction::of(op, lowering_.constness);
+    if (const Tensor result = lowerByWinograd(lowering_, contraction)) return replace(op, result);
+    const Access lhs = Access{op.getLhs(), Indices(op.getLhsIndices())}.resolved();
+    if (hasIrregularWindows(contraction, lhs) && op.getLhs() != lhs.source && !encodingOf(lhs)) {
+      op.getLhsMutable().assign(storedCopy({builder_, op.getLhs()}).value());
+      contraction = Contraction::of(op, lowering_.constness);
+    }
+    replace(op, lowerContraction(lowering_, contraction));
   }
 
   void rewrite(ir::AttentionOp op) { replace(op, lowerAttention(lowering_, op)); }

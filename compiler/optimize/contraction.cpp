@@ -1,7 +1,10 @@
 // Chooses the axis that a contraction's vectors lie along, and the order of its loops.
 #include "compiler/optimize/contraction.h"
 
+#include <llvm/Support/Endian.h>
+
 #include "compiler/ir/rewriting.h"
+#include "compiler/optimize/encoding.h"
 #include "compiler/optimize/products.h"
 
 namespace ingot {
@@ -27,13 +30,64 @@ struct Efficiency {
   static constexpr double kOneVector = 0.8;
   /// Both operands move along the axis, so that rows share no loads.
   static constexpr double kDepthwise = 0.45;
-  /// The operand must be packed in each call.
-  static constexpr double kPacked = 0.9;
+  /// Packing an operand in each call takes as long as multiplying it with this many rows.
+  static constexpr double kPackingRows = 8;
+  /// Vectors lie along the sum, and each row and column of a tile loads one. Adding up their lanes
+  /// takes as long as this many steps.
+  static constexpr double kDots = 0.8, kDotSteps = 8;
   /// The operands trade places. It costs most where weights or padding then end up in the rows.
   static constexpr double kSwapped = 0.7, kSwappedBadly = 0.2;
   /// A later axis is kept, unless an earlier one is better by this factor.
   static constexpr double kClearlyBetter = 1.05;
 };
+
+/// The efficiency of vectors along the sum.
+double scoreOfDots(Lowering& lowering, const Contraction& c) {
+  const ElementType type = ir::elementOf(c.operands[0].source);
+  if (!lowering.target.cpu || !isFloat(type) || encodingOf(c.operands[1])) return 0;
+  const auto lanes = static_cast<double>(lowering.target.columnMultiple(type));
+  for (size_t i = c.rank; i < c.domain.size(); ++i) {
+    if (!c.operands[0].isContiguous(c.axis(i)) ||
+        !(c.operands[1].isContiguous(c.axis(i)) || lowering.isFixed(c.operands[1])))
+      continue;
+    const double terms = ir::estimateCount(c.reduction()), run = estimate(c.domain[i]);
+    const double steps = terms / run * std::ceil(run / lanes);
+    return Efficiency::kDots * terms / lanes / (steps + Efficiency::kDotSteps);
+  }
+  return 0;
+}
+
+bool isFiniteConstant(mlir::Value tensor) {
+  auto constant = tensor.getDefiningOp<ir::ConstantOp>();
+  if (!constant || ir::elementOf(tensor) != ElementType::F32) return false;
+  const Bytes bytes = constant.getBytes();
+  bool isFinite = true;
+  for (size_t i = 0; i < bytes.size(); i += sizeof(float))
+    isFinite &= std::isfinite(
+        llvm::support::endian::read<float>(bytes.data() + i, llvm::endianness::native));
+  return isFinite;
+}
+
+/// A convolution reads each element of its input many times, so a copy with the channels last pays.
+void putChannelsLast(Lowering& lowering, Contraction& c) {
+  constexpr double kFewestChannels = 16;
+  if (!lowering.isFixed(c.columns()) || lowering.isFixed(c.rows())) return;
+  auto isPosition = [&](const Dim& index) {
+    return llvm::any_of(axesOf(c.shape()), [&](const Dim& axis) {
+      return index.dependsOn(axis) && !c.columns().dependsOn(axis);
+    });
+  };
+  std::optional<size_t> channels;
+  bool hasWindow = false;
+  for (size_t i = c.rank; i < c.domain.size(); ++i)
+    if (const std::optional<size_t> index = c.rows().soleIndexOf(c.axis(i))) {
+      hasWindow |= isPosition(c.rows().indices[*index]);
+      if (!isPosition(c.rows().indices[*index]) && estimate(c.domain[i]) >= kFewestChannels)
+        channels = i;
+    }
+  if (hasWindow && channels && !encodingOf(c.rows()))
+    c.rows() = withColumnLast(lowering.builder, c.rows(), c.axis(*channels));
+}
 
 /// The axis that vectors lie along, which the second operand moves with. With none, the operands
 /// stay as they are.
@@ -59,13 +113,14 @@ std::optional<size_t> chooseColumn(Lowering& lowering, Contraction& c) {
           continue;
         score *= Efficiency::kDepthwise;
       }
-      if (!ready) score *= Efficiency::kPacked;
+      if (!ready) score *= c.reuseOf(own) / (c.reuseOf(own) + Efficiency::kPackingRows);
       if (side == 0)
         score *= lowering.isFixed(other) || !own.guards.empty() ? Efficiency::kSwappedBadly
                                                                 : Efficiency::kSwapped;
       if (score > bestScore * Efficiency::kClearlyBetter)
         best = i, bestSide = side, bestScore = score;
     }
+  if (scoreOfDots(lowering, c) > bestScore * Efficiency::kClearlyBetter) return std::nullopt;
   if (bestSide == 0) std::swap(c.rows(), c.columns());
   return best;
 }
@@ -154,7 +209,13 @@ std::pair<Axes, bool> arrange(Lowering& lowering, Contraction& c) {
 }
 
 Tensor lowerContraction(Lowering& lowering, Contraction c) {
+  if (lowering.target.cpu) putChannelsLast(lowering, c);
   const auto [back, hasColumns] = arrange(lowering, c);
+  c.hasFiniteWeights = !c.rows().guards.empty() && c.columns().guards.empty() &&
+                       isFiniteConstant(c.columns().source);
+  if (!hasColumns && scoreOfDots(lowering, c) > 0 &&
+      !c.columns().isContiguous(c.axis(c.domain.size() - 1)))
+    c.columns() = inLoopOrder(lowering.builder, c, c.columns());
   return transpose(hasColumns ? sumInTiles(lowering, c) : sumPlainly(lowering.builder, c), back);
 }
 

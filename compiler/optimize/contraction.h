@@ -14,6 +14,8 @@ struct Contraction {
   std::array<Access, 2> operands;
   /// 0 in a call that gives it no rows, in which its packed operands are empty too. Otherwise 1.
   Dim isUsed = 1;
+  /// Whether the second operand is known to be finite, so that padding in the first adds nothing.
+  bool hasFiniteWeights = false;
 
   static Contraction of(ir::ContractOp op, Constness& constness);
   ArrayRef<Dim> shape() const { return ArrayRef(domain).take_front(rank); }

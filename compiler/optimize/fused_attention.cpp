@@ -4,6 +4,7 @@
 #include "compiler/builder/reductions.h"
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/decompose/decompose.h"
+#include "compiler/optimize/key_ranges.h"
 #include "compiler/optimize/products.h"
 #include "compiler/optimize/stage.h"
 
@@ -38,10 +39,12 @@ class FusedAttention {
     const int64_t height =
         blockHeight(queries_, ir::estimateCount(batch_), lowering_.target.costs.stages);
     const Shape domain = join({batch_, ceilDiv(queries_, height)});
+    hiddenKeys_ = findHiddenKeys(
+        lowering_, op_, {scores_.rows().source, scores_.columns().source, values_.columns().source},
+        height, min(product(domain), 1));
     const Tensor result = builder_.nest(
-        builder_.empty(shape_, type_), domain, [&](ArrayRef<Tensor> out, ArrayRef<Dim> at) {
-          attendBlock(out[0], at.drop_back(), at.back() * height, height);
-        })[0];
+        builder_.empty(shape_, type_), domain,
+        [&](ArrayRef<Tensor> out, ArrayRef<Dim> at) { attendBlock(out[0], at, height); })[0];
     result.value().getDefiningOp<ir::NestOp>().setStoresOnce(true);
     return result;
   }
@@ -100,10 +103,22 @@ class FusedAttention {
     return maskedScore(op_, at, sumPlainlyAt(builder_, scores_, keyPanel_, at));
   }
 
+  Dim hiddenAt(size_t side, ArrayRef<Dim> block) {
+    if (!hiddenKeys_) return 0;
+    // An error that named this layer would keep the layers from sharing one kernel.
+    const mlir::Location layer = builder_.location();
+    builder_.setLocation(builder_.tensorOps().getUnknownLoc());
+    const Dim count =
+        builder_.checkedIndex((*hiddenKeys_)[side].at(block).load(builder_), keys_ + 1);
+    builder_.setLocation(layer);
+    return count;
+  }
+
   /// The first key and the number of keys that rows [first, first + rows) may see.
-  std::pair<Dim, Dim> visibleKeys(ArrayRef<Dim> batch, const Dim& first, const Dim& rows) {
+  std::pair<Dim, Dim> visibleKeys(ArrayRef<Dim> block, const Dim& first, const Dim& rows) {
+    const ArrayRef<Dim> batch = block.drop_back();
     const Dim query = scores_.axis(batch.size()), key = scores_.axis(batch.size() + 1);
-    Dim begin = 0, end = keys_;
+    Dim begin = hiddenAt(0, block), end = keys_ - hiddenAt(1, block);
     for (const Dim& guard : op_.getGuards()) {
       const std::optional<Dim> alongQueries = strideOf(guard, query),
                                alongKeys = strideOf(guard, key);
@@ -118,12 +133,12 @@ class FusedAttention {
     return {begin, max(end - begin, 0)};
   }
 
-  void attendBlock(Tensor out, ArrayRef<Dim> batch, const Dim& first, int64_t height) {
-    const Dim rows = min(queries_ - first, height);
-    const auto [begin, count] = visibleKeys(batch, first, rows);
-    const Shape block = {height, ceilDiv(keys_, kRowAlignment) * kRowAlignment};
-    const Tensor scores = scratch(builder_, block, type_),
-                 weights = scratch(builder_, block, type_);
+  void attendBlock(Tensor out, ArrayRef<Dim> block, int64_t height) {
+    const ArrayRef<Dim> batch = block.drop_back();
+    const Dim first = block.back() * height, rows = min(queries_ - first, height);
+    const auto [begin, count] = visibleKeys(block, first, rows);
+    const Shape room = {height, ceilDiv(keys_, kRowAlignment) * kRowAlignment};
+    const Tensor scores = scratch(builder_, room, type_), weights = scratch(builder_, room, type_);
     const ir::ZeroedRows zeroed = op_.getZeroedRows();
     auto reduceRow = [&](Tensor x, const Dim& row, Reduction kind) {
       return builder_.loop(count, identityOf(builder_, kind, type_),
@@ -164,6 +179,7 @@ class FusedAttention {
   /// The two matmuls. The first operand of the second is never read.
   Contraction scores_, values_;
   int64_t keyPanel_, valuePanel_;
+  std::optional<std::array<Access, 2>> hiddenKeys_;
 };
 
 }  // namespace

@@ -108,6 +108,29 @@ Access inPanels(Builder& builder, const Contraction& c, const Access& access, in
   return {markedCopy(builder, shape, source).value(), to};
 }
 
+Access inLoopOrder(Builder& builder, const Contraction& c, const Access& access) {
+  if (!isWorthCopying(c, access)) return access;
+  const Access copy = tabulate(builder, c.domain, c.domain.size(), access,
+                               [&](const Indices& at) { return access.at(at).load(builder); });
+  copy.source.getDefiningOp<ir::MapOp>().setRole(ir::MapRole::Packing);
+  return copy;
+}
+
+bool hasIrregularWindows(const Contraction& c, const Access& access) {
+  const Indices axes = axesOf(c.domain);
+  for (const Dim& index : access.indices)
+    for (const Term& term : index.terms()) {
+      auto occurs = [&](const Dim& axis) { return toDim(term).dependsOn(axis); };
+      if (countOperators(toDim(term)) > 0 &&
+          llvm::any_of(ArrayRef(axes).take_front(c.rank), occurs) &&
+          llvm::any_of(ArrayRef(axes).drop_front(c.rank), occurs))
+        return true;
+    }
+  return false;
+}
+
+Tensor storedCopy(Tensor x) { return markedCopy(x.builder(), x.shape(), Access::whole(x.value())); }
+
 Access withColumnLast(Builder& builder, Access access, const Dim& column) {
   const std::optional<size_t> sole = access.soleIndexOf(column);
   if (!sole || estimateStride(access.position(), column) <= 1) return access;

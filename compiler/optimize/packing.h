@@ -24,6 +24,13 @@ bool isWorthCopying(const Contraction& c, const Access& access);
 Dim hasRows(const Contraction& c);
 /// Reads a copy that lies as [batch..., panels, reduction..., columns of a panel].
 Access inPanels(Builder& builder, const Contraction& c, const Access& access, int64_t width);
+/// Reads a copy that lies in the order of the contraction's axes, if that is not far larger.
+Access inLoopOrder(Builder& builder, const Contraction& c, const Access& access);
+/// Whether an operand is read in windows through an index that is not affine, as with a reflected
+/// border. Each term would then compute an address of its own.
+bool hasIrregularWindows(const Contraction& c, const Access& access);
+/// A stored copy of a tensor, which no view is folded through.
+Tensor storedCopy(Tensor x);
 /// Reads a copy of the source in which the axis that `column` indexes is last.
 Access withColumnLast(Builder& builder, Access access, const Dim& column);
 /// Keeps guards out of a short innermost loop, by reading a padded copy of the source.

@@ -132,9 +132,10 @@ Tensor sumByDots(TiledSum sum) {
 Scalar accumulate(Primitive product, Scalar lhs, Scalar rhs, Scalar total, int64_t panelWidth,
                   bool smallFactors) {
   Builder& builder = total.builder();
-  return {builder, ir::AccumulateOp::create(builder.scalarOps(), builder.location(),
-                                            total.value().getType(), lhs.value(), rhs.value(),
-                                            total.value(), product, panelWidth, smallFactors)};
+  return {builder,
+          ir::AccumulateOp::create(builder.scalarOps(), builder.location(), total.value().getType(),
+                                   lhs.value(), rhs.value(), total.value(), product, panelWidth,
+                                   smallFactors, false)};
 }
 
 TiledSum::TiledSum(Lowering& within, Contraction contraction)
@@ -192,7 +193,9 @@ Scalar sumPlainlyAt(Builder& builder, const Contraction& c, int64_t panelWidth, 
     const Indices all = join({at, inner});
     const Scalar row = c.operands[0].at(all).load(builder);
     const Scalar column = c.operands[1].at(all).load(builder);
-    return Scalars{accumulate(Primitive::MulAdd, row, column, total[0], panelWidth)};
+    const Scalar sum = accumulate(Primitive::MulAdd, row, column, total[0], panelWidth);
+    sum.value().getDefiningOp<ir::AccumulateOp>().setFiniteRhs(c.hasFiniteWeights);
+    return Scalars{sum};
   })[0];
 }
 

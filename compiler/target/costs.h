@@ -19,6 +19,8 @@ struct Costs {
 
   /// Queries. With fewer, attention is two matrix-vector products around a softmax.
   int64_t queriesToFuse = 4;
+  /// Keys. From here on it pays to search a mask for the keys that it hides.
+  int64_t keysToSearchMask = 256;
   /// Features of a value, beyond which attention is not fused.
   double mostFusedFeatures = INFINITY;
 

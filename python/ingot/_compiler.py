@@ -24,6 +24,7 @@ class Options(TypedDict, total=False):
     dims: Mapping[str, int]
     dump_to: PathLike
     precision: str
+    schedules: PathLike
     specialize: Mapping[str, int]
     state: Mapping[str, str]
     triple: str
@@ -41,7 +42,7 @@ def _flags(options: Options) -> list[str]:
             for key, each in sorted(value.items()):
                 is_list = isinstance(each, Sequence) and not isinstance(each, str)
                 flags.append(f"{flag}={key}={','.join(map(str, each)) if is_list else each}")
-        elif name == "dump_to" and value:
+        elif name in ("dump_to", "schedules") and value:
             flags.append(f"{flag}={Path(str(value)).absolute()}")
         elif value:
             flags.append(flag if value is True else f"{flag}={value}")
@@ -84,6 +85,7 @@ def compile(
 
         origin = Origin.of(source, given)
         inputs = [written.path, *with_shards(weights)]
+        inputs += [Path(options["schedules"])] if options.get("schedules") else []
         is_cacheable = cache and not options.get("dump_to") and all(map(os.path.isfile, inputs))
         if is_cacheable and (opened := open_cache()):
             scopes = [scope for scope, _ in weights]

@@ -8,7 +8,7 @@ namespace ingot {
 
 /// Every optimization is taken wherever it is right, and in blocks of a few rows.
 inline void ignoreCosts(Target& target) {
-  target.costs.queriesToFuse = 0;
+  target.costs.queriesToFuse = target.costs.keysToSearchMask = 0;
   target.costs.mostFusedFeatures = INFINITY;
   if (!target.cpu) return;
   target.costs.winogradShare = INFINITY;

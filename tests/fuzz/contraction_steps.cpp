@@ -248,6 +248,16 @@ Values attentionStep(Generator& g) {
   return {approximated(attention(query.tensor, key.tensor, value.tensor, options))};
 }
 
+/// [queries, keys]: zero in a band along a diagonal, and very low elsewhere.
+Tensor bandMask(Generator& g, Tensor scores) {
+  const int64_t before = g.dice.oneOf({0, 5, 20, 1000}), after = g.dice.oneOf({-3, 0, 0, 9});
+  const double low = g.dice.percent(50) ? -INFINITY : -largestFinite(scores.type());
+  return g.builder.generate(scores.shape().take_back(2), [&](ArrayRef<Dim> at) {
+    const Scalar ahead = g.builder.index(at[1] - at[0]);
+    return select((ahead < -before) | (ahead > after), low, g.builder.literal(scores.type(), 0));
+  });
+}
+
 /// As exporters write it: two matmuls around a softmax, with any of a scale, a bias and a mask.
 Values writtenOutAttentionStep(Generator& g) {
   Value query = g.operand({.type = isCommonFloat, .minRank = 2, .maxRank = 4});
@@ -267,6 +277,7 @@ Values writtenOutAttentionStep(Generator& g) {
   if (g.dice.percent(60)) scores = scores * 0.125;
   if (g.dice.percent(40)) scores = scores + perScore(query.type());
   if (g.dice.percent(40)) scores = where(perScore(ElementType::Bool), scores, -INFINITY);
+  if (g.dice.percent(50)) scores = scores + bandMask(g, scores);
   Tensor weights = softmax(scores, -1);
   if (g.dice.percent(30)) weights = where(map(weights, isNaN), 0, weights);
   return {approximated(matmul(weights, value.tensor))};

@@ -124,7 +124,7 @@ Values sortStep(Generator& g) {
   const int64_t axis = anAxis(g, x);
   Generator::need(g.sizeOf(x.tensor.count()) < 20'000);
   if (g.dice.percent(50)) {
-    const Dim k = min(x.shape()[axis], g.dice.between(1, 5));
+    const Dim k = min(x.shape()[axis], g.dice.oneOf({1, 2, 3, 5, 40, 100'000}));
     const auto [values, places] = topK(x.tensor, k, axis, g.dice.percent(50));
     return {x.moved(values), {places, countAlong(g, x, axis)}};
   }
@@ -154,7 +154,7 @@ constexpr auto kSteps = std::to_array<Step>({
     {"normalize", 4, normalizeStep},
     {"cumulative", 1, cumulativeStep},
     {"scan", 1, scanStep},
-    {"sort", 1, sortStep},
+    {"sort", 3, sortStep},
     {"fourier", 1, fourierStep},
 });
 

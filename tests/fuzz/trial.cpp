@@ -54,15 +54,15 @@ CompileOptions randomOptions(Dice& dice, bool isForCpu, bool isNative, std::stri
   const uint64_t seed = dice.percent(40) ? dice.bits() : 0;
   summary =
       fmt::format("wide={} ignoreCosts={} varied={}", isWide, !!options.adjustTarget, seed != 0);
-  if (seed != 0 && isForCpu)
-    options.reschedule = [seed](const std::string& text) {
-      cpu::Schedule schedule = cpu::Schedule::parse(text);
-      Dice own(scramble(seed, llvm::xxh3_64bits(text)));
+  if (seed != 0)
+    options.reschedule = [seed, isForCpu](const ScheduleChoice& choice) {
+      Dice own(scramble(seed, llvm::xxh3_64bits(choice.candidates[0])));
+      if (!isForCpu || own.percent(50))
+        return choice.candidates[own.between(0, std::ssize(choice.candidates) - 1)];
+      cpu::Schedule schedule = cpu::Schedule::parse(choice.candidates[0]);
       vary(schedule, own);
       return schedule.str();
     };
-  else if (seed != 0)
-    options.reschedule = std::identity();
   return withVectorsOf(isWide ? 64 : 0, options);
 }
 

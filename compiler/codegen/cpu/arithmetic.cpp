@@ -154,10 +154,22 @@ Value* Arithmetic::divideIntegers(Primitive primitive, bool isSigned, Value* a, 
   Value* negates = isSigned ? ir_.CreateICmpEQ(b, ones) : ConstantInt::getFalse(byZero->getType());
   Value* divisor =
       ir_.CreateSelect(ir_.CreateOr(byZero, negates), ConstantInt::get(a->getType(), 1), b);
-  if (primitive == Rem)
-    return ir_.CreateSelect(byZero, a,
-                            isSigned ? ir_.CreateSRem(a, divisor) : ir_.CreateURem(a, divisor));
   Value* quotient = isSigned ? ir_.CreateSDiv(a, divisor) : ir_.CreateUDiv(a, divisor);
+  // Vectors have no integer division. An f64 quotient of 32-bit numbers never rounds to a whole
+  // one.
+  if (lanesOf(a) > 0 && !llvm::isa<llvm::Constant>(b) &&
+      a->getType()->getScalarSizeInBits() <= (isSigned ? 32 : 16)) {
+    llvm::Type* words = a->getType()->getWithNewBitWidth(32);
+    auto real = [&](Value* x) {
+      return ir_.CreateSIToFP(ir_.CreateIntCast(x, words, isSigned),
+                              words->getWithNewType(ir_.getDoubleTy()));
+    };
+    Value* dividend = real(a);
+    quotient = ir_.CreateTrunc(ir_.CreateFPToSI(ir_.CreateFDiv(dividend, real(divisor)), words),
+                               a->getType());
+  }
+  if (primitive == Rem)
+    return ir_.CreateSelect(byZero, a, ir_.CreateSub(a, ir_.CreateMul(quotient, divisor)));
   return ir_.CreateSelect(byZero, ones, ir_.CreateSelect(negates, ir_.CreateNeg(a), quotient));
 }
 
@@ -167,6 +179,7 @@ Value* Arithmetic::convert(Value* x, ElementType from, ElementType to) {
   llvm::Type* type = x->getType()->getWithNewType(registerType(to));
   if (!isFloat(from)) {
     if (to == ElementType::Bool) return ir_.CreateIsNotNull(x);
+    if (bitWidth(from) == 64 && to == ElementType::I32) return truncated(ir_, x, 32);
     if (!isFloat(to)) return ir_.CreateIntCast(x, type, isSigned(from));
     if (Value* steps = to == ElementType::F32 ? quantizer_.fromCode(x, isSigned(from)) : nullptr)
       return steps;

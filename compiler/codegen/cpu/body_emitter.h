@@ -74,6 +74,8 @@ class BodyEmitter {
   void addTo(const codegen::Statement& sum, Values& totals, ArrayRef<llvm::Value*> parts);
   void emitVectorLoop(const codegen::Statement& s, const Point& point, const Dim& first,
                       const Dim& count, int64_t lanes, llvm::MutableArrayRef<llvm::Value*> results);
+  void emitDotSteps(const codegen::Statement& s, const Tile& tile, const Dim& first,
+                    const Dim& count, Values& sums);
   void emitBranches(const codegen::Statement& s, Tile& tile);
   /// Gives `block` the values `carried` for its arguments, and replaces them with what it yields.
   void step(const codegen::Block& block, Tile& tile, Values& carried);

@@ -41,8 +41,13 @@ class Scheduler {
         if (const int64_t trips = tripsInBlock(*s, lanes)) s_.blockedLoops[s->axis] = trips;
       }
     if (!s_.columnAxis) return s_;
-    for (unsigned axis = 0; axis < kernel_.domain.size(); ++axis)
-      if (axis != s_.columnAxis) s_.batchAxes.push_back(axis);
+    if (const std::optional<codegen::Contraction> contraction = codegen::Contraction::of(kernel_);
+        contraction && s_.lanes == 1 && hasTileOfDots(*contraction)) {
+      tileDots(kernel_, *contraction, target_, s_);
+    } else {
+      for (unsigned axis = 0; axis < kernel_.domain.size(); ++axis)
+        if (axis != s_.columnAxis) s_.batchAxes.push_back(axis);
+    }
     if (s_.lanes > 1) shapeTile();
     if (const std::optional<int64_t> size = columns().constant()) {
       s_.vectors = std::clamp<int64_t>(llvm::divideCeil(*size, s_.lanes), 1, s_.vectors);
@@ -72,6 +77,13 @@ class Scheduler {
     const ArrayRef<Statement> outermost = kernel_.body.statements;
     return !s.ordered && !s.dependsOn(axis) &&
            llvm::any_of(outermost, [&](const Statement& each) { return &each == &s; });
+  }
+
+  bool hasTileOfDots(const codegen::Contraction& contraction) const {
+    return s_.vectorLoops.contains(contraction.loops.back()->axis) &&
+           isSum(*contraction.loops.front()) &&
+           llvm::all_of(llvm::seq<unsigned>(kernel_.domain.size()),
+                        [&](unsigned axis) { return runsInStep(axis); });
   }
 
   void chooseColumns() {

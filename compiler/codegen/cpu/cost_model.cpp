@@ -32,11 +32,14 @@ double CostModel::costOf(const Block& block, std::optional<unsigned> axis, int64
     const bool moves = axis && s.dependsOn(*axis);
     double cost = s.kind == Kind::Literal ? 0 : 1;
     if (s.kind == Kind::Apply && isTranscendental(s.primitive)) cost = cost::kMathFunction;
-    if (s.isAccess() && moves && !isContiguous(s, *axis))
-      cost =
-          s.kind == Kind::Load && s.guards.empty() && strideOf(s.dim, kernel_.axes[*axis]) == Dim(2)
-              ? cost::kStridedLoad
-              : cost::kGatheredLane * static_cast<double>(lanes);
+    if (s.isAccess() && moves && !isContiguous(s, *axis)) {
+      const int64_t stride =
+          std::abs(strideOf(s.dim, kernel_.axes[*axis]).value_or(0).constant().value_or(0));
+      const bool isShuffled = s.kind == Kind::Load && s.guards.empty() && stride > 1 &&
+                              stride <= cost::kMostShuffledVectors;
+      cost = isShuffled ? cost::kShuffledVector * static_cast<double>(stride)
+                        : cost::kGatheredLane * static_cast<double>(lanes);
+    }
     if (s.kind == Kind::Loop && moves && lanes > 1) {
       total += estimate(s.dim) * costOf(s.blocks[0], axis, lanes, false, nullptr);
       continue;

@@ -8,8 +8,11 @@ namespace ingot::cpu {
 /// In vector instructions, unless they say otherwise.
 namespace cost {
 
-/// Of a math function, of a load of every other element, and of each lane of a gather or scatter.
-inline constexpr double kMathFunction = 15, kStridedLoad = 4, kGatheredLane = 2;
+/// Of a math function, of each vector that a strided load picks from, and of each lane of a gather
+/// or scatter.
+inline constexpr double kMathFunction = 15, kShuffledVector = 2, kGatheredLane = 2;
+/// A load whose lanes span more vectors is a gather.
+inline constexpr int64_t kMostShuffledVectors = 4;
 /// Of folding the lanes of a vector into one.
 inline constexpr double kHorizontalReduction = 16;
 /// Of starting a task. Less work than kTask is not worth handing to another core.

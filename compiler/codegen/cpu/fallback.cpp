@@ -38,7 +38,8 @@ std::string fallbackOf(const codegen::Kernel& kernel, const Schedule& schedule) 
                     : "no vectors: neighbouring elements are far apart or depend on each other";
   }
   const std::optional<codegen::Contraction> contraction = codegen::Contraction::of(kernel);
-  if (contraction && schedule.lanes == 1 && estimate(contraction->rows(kernel)) > 1)
+  if (contraction && schedule.lanes == 1 && !schedule.dotLoop &&
+      estimate(contraction->rows(kernel)) > 1)
     return "no tiles: no operand lies along an axis of the result";
   return {};
 }

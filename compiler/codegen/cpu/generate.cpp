@@ -5,6 +5,7 @@
 #include <llvm/Support/Parallel.h>
 
 #include "compiler/codegen/contraction.h"
+#include "compiler/codegen/cpu/alternatives.h"
 #include "compiler/codegen/cpu/choose_schedule.h"
 #include "compiler/codegen/cpu/fallback.h"
 #include "compiler/codegen/cpu/link.h"
@@ -60,7 +61,8 @@ Launches generateCode(const ir::Program& program, const CpuTarget& target,
   for (const codegen::ListedKernel& listed : list) {
     const codegen::Kernel& kernel = listed.kernel;
     for (auto& [schedule, applies] : codegen::chooseVersions<Schedule>(kernel, choose)) {
-      if (options.reschedule) schedule = Schedule::parse(options.reschedule(schedule.str()));
+      if (options.reschedule)
+        schedule = Schedule::parse(options.reschedule(choiceFor(kernel, schedule, target)));
       const char* kind = !schedule.stages.empty()           ? "staged"
                          : schedule.transposed              ? "transpose"
                          : codegen::Contraction::of(kernel) ? "contract"

@@ -1,5 +1,7 @@
 #include "compiler/codegen/cpu/indexing.h"
 
+#include <llvm/Analysis/VectorUtils.h>
+
 namespace ingot::cpu {
 
 using llvm::BasicBlock;
@@ -8,6 +10,24 @@ using llvm::Value;
 unsigned lanesOf(Value* value) {
   auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(value->getType());
   return vector ? vector->getNumElements() : 0;
+}
+
+Value* truncated(llvm::IRBuilder<>& ir, Value* x, unsigned bits) {
+  // Bounds the work where a value is used twice.
+  int steps = 8;
+  auto narrow = [&](auto& self, Value* wide) -> Value* {
+    if (lanesOf(wide) > 0 && --steps >= 0) {
+      if (Value* scalar = llvm::getSplatValue(wide))
+        return ir.CreateVectorSplat(lanesOf(wide), self(self, scalar));
+      auto* op = llvm::dyn_cast<llvm::BinaryOperator>(wide);
+      if (op && llvm::is_contained({op->Add, op->Sub, op->Mul}, op->getOpcode())) {
+        Value* left = self(self, op->getOperand(0));
+        return ir.CreateBinOp(op->getOpcode(), left, self(self, op->getOperand(1)));
+      }
+    }
+    return ir.CreateTrunc(wide, wide->getType()->getWithNewBitWidth(bits));
+  };
+  return narrow(narrow, x);
 }
 
 void unifyLanes(llvm::IRBuilder<>& ir, llvm::MutableArrayRef<Value*> values) {
@@ -143,6 +163,9 @@ Value* Indexing::holds(ArrayRef<Dim> guards) {
   for (const Dim& guard : sorted) {
     Value* value = emit(guard);
     all = at(depthOf(guard), [&] {
+      if (const Interval range = rangeOf(guard);
+          lanesOf(value) > 0 && range.low >= INT32_MIN && range.high <= INT32_MAX)
+        value = truncated(ir_, value, 32);
       if (!all) return ir_.CreateIsNotNeg(value);
       std::array<Value*, 2> both = {all, ir_.CreateIsNotNeg(value)};
       unifyLanes(ir_, both);

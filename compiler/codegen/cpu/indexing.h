@@ -80,6 +80,8 @@ class Indexing {
 
 /// 0 for a scalar.
 unsigned lanesOf(llvm::Value* value);
+/// The low bits of an integer. Sums and products of vectors are computed anew in that width.
+llvm::Value* truncated(llvm::IRBuilder<>& ir, llvm::Value* x, unsigned bits);
 /// Makes vectors of the scalars among `values` if any of them is one.
 void unifyLanes(llvm::IRBuilder<>& ir, llvm::MutableArrayRef<llvm::Value*> values);
 

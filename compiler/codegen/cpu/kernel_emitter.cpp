@@ -222,12 +222,19 @@ codegen::BoundsReport emitStages(llvm::IRBuilder<>& ir, const codegen::Kernel& k
                             ir.CreateConstGEP1_64(ir.getPtrTy(), function.getArg(0), passed++)));
   Value* bindings = arrayOf(ir, ir.getPtrTy(), addresses);
 
+  BodyEmitter prologue(ir, indexing, kernel, schedule, target, checked, bindings);
   codegen::BoundsReport bounds;
   const std::vector<codegen::Kernel> stages = stagesOf(kernel);
   Values none;
   indexing.loop(begin, end, product(kernel.domain), none, [&](const Dim& task) {
     Indices scalars = kernel.symbols;
-    scalars.append(delinearize(task, kernel.domain));
+    Tile point = {{delinearize(task, kernel.domain), std::vector<Value*>(kernel.types.size()), {}}};
+    scalars.append(point[0].axes);
+    point[0].axes.resize(kernel.axes.size());
+    for (const Statement& s : kernel.body.statements) {
+      if (!s.parallel) prologue.emit(&s, point);
+      if (s.kind == Statement::Kind::Let) scalars.push_back(point[0].axes[s.axis]);
+    }
     const Values values(
         llvm::map_to_vector(scalars, [&](auto& dim) { return indexing.emit(dim); }));
     Value* table = arrayOf(ir, ir.getInt64Ty(), values);

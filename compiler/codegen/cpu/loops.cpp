@@ -1,6 +1,7 @@
 // The loops and branches of BodyEmitter: plain, written out, in blocks, split, and in vectors.
 #include <llvm/Support/SaveAndRestore.h>
 
+#include "compiler/codegen/contraction.h"
 #include "compiler/codegen/cpu/body_emitter.h"
 
 namespace ingot::cpu {
@@ -57,11 +58,33 @@ void BodyEmitter::emitLoop(const Statement& s, Tile& tile) {
   }
   const Dim extent = s.dim.at(tile[0].axes);
   Values carried = startOf(s, tile);
-  if (const auto blocked = schedule_.blockedLoops.find(s.axis);
-      !unrolled && blocked != schedule_.blockedLoops.end())
-    emitBlocks(s, tile, extent, blocked->second, carried);
-  else
-    emitTrips(s, tile, 0, extent, carried);
+  const Values starts = carried;
+  if (s.axis == schedule_.dotLoop)
+    for (Value*& sum : carried)
+      sum = ir_.CreateVectorSplat(isa_.lanes(kernel_.types[s.results[0]]), zerosLike(s, sum)[0]);
+  auto allTrips = [&] {
+    if (const auto blocked = schedule_.blockedLoops.find(s.axis);
+        !unrolled && blocked != schedule_.blockedLoops.end())
+      emitBlocks(s, tile, extent, blocked->second, carried);
+    else
+      emitTrips(s, tile, 0, extent, carried);
+  };
+  if (s.axis == schedule_.skippedLoop) {
+    Value* readsData = ir_.getFalse();
+    for (const Point& point : tile) {
+      Value* inside = indexing_.holds(compose(codegen::guardsAround(s, kernel_), point.axes));
+      readsData =
+          ir_.CreateOr(lanesOf(inside) > 0 ? ir_.CreateOrReduce(inside) : inside, readsData);
+    }
+    indexing_.branch(readsData, carried, allTrips, [] {});
+  } else {
+    allTrips();
+  }
+  if (s.axis == schedule_.dotLoop) {
+    for (Value*& sum : carried)
+      sum = arithmetic_.reduce(Primitive::Add, kernel_.types[s.results[0]], sum);
+    addTo(s, carried, starts);
+  }
   scatter(tile, s.results, carried);
 }
 
@@ -106,6 +129,7 @@ void BodyEmitter::emitTrips(const Statement& s, Tile& tile, const Dim& first, co
                             Values& carried) {
   if (const auto vector = schedule_.vectorLoops.find(s.axis);
       vector != schedule_.vectorLoops.end() && tile[0].lanes.count == 0) {
+    if (lanesOf(carried[0]) > 0) return emitDotSteps(s, tile, first, count, carried);
     const size_t each = s.results.size();
     for (auto [i, point] : llvm::enumerate(tile))
       emitVectorLoop(s, point, first, count, vector->second,
@@ -199,6 +223,25 @@ void BodyEmitter::emitVectorLoop(const Statement& s, const Point& point, const D
     results[j] =
         join(carried[vectors * each + j], arithmetic_.reduce(primitives[j], typeOf(j), total));
   }
+}
+
+void BodyEmitter::emitDotSteps(const Statement& s, const Tile& tile, const Dim& first,
+                               const Dim& count, Values& sums) {
+  const int64_t lanes = lanesOf(sums[0]);
+  const Dim extent = max(count, 0);
+  sweep(extent, 1, lanes, 0, ceilDiv(extent, lanes), sums, [&](ArrayRef<Strip> strips) {
+    const Lanes& own = strips[0].lanes;
+    Tile points = spread(tile, s.axis, Strip{first + strips[0].first, own});
+    Values next = sums;
+    // A term by itself goes to the first lane.
+    if (own.count == 0)
+      for (Value*& sum : next) sum = ir_.CreateExtractElement(sum, uint64_t{0});
+    step(s.blocks[0], points, next);
+    for (auto [sum, value] : llvm::zip(sums, next))
+      sum = own.count == 0 ? ir_.CreateInsertElement(sum, value, uint64_t{0})
+            : own.mask     ? ir_.CreateSelect(own.mask, value, sum)
+                           : value;
+  });
 }
 
 /// The schedule has made the tile a single point.

@@ -1,5 +1,7 @@
 #include "compiler/codegen/cpu/memory_access.h"
 
+#include "compiler/codegen/cpu/cost_model.h"
+
 namespace ingot::cpu {
 namespace {
 
@@ -115,6 +117,37 @@ Value* MemoryAccess::plainLoad(unsigned binding, llvm::Type* type, Value* addres
   return load;
 }
 
+Value* MemoryAccess::loadAndShuffle(unsigned binding, const Dim& position, const Lanes& lanes) {
+  const Dim start = indexing_.outerPart(position, indexing_.depthOf(position));
+  bool isFixedPattern = true;
+  (position - start).forEachLeaf([&](const Dim& leaf) { isFixedPattern &= leaf == lanes.number; });
+  if (!isFixedPattern) return nullptr;
+  const auto offsets = llvm::map_to_vector(llvm::seq<int64_t>(lanes.count), [&](int64_t lane) {
+    return (position - start).evaluate([&](const Atom&) { return lane; });
+  });
+  const auto [low, high] = std::ranges::minmax(offsets);
+  if (high - low >= cost::kMostShuffledVectors * lanes.count) return nullptr;
+
+  // The last vector overlaps the one before, so as to end with the last element.
+  const auto width = std::min<int64_t>(lanes.count, std::bit_floor<uint64_t>(high - low + 1));
+  Value* result = nullptr;
+  for (int64_t next = low; next <= high; next += width) {
+    const int64_t first = std::min(next, high + 1 - width);
+    llvm::SmallVector<int> picks, blend;
+    for (auto [lane, offset] : llvm::enumerate(offsets)) {
+      const bool isHere = offset >= next && offset < first + width;
+      picks.push_back(isHere ? static_cast<int>(offset - first) : llvm::PoisonMaskElem);
+      blend.push_back(static_cast<int>(lane + (isHere ? lanes.count : 0)));
+    }
+    Value* part = ir_.CreateShuffleVector(
+        plainLoad(binding, llvm::FixedVectorType::get(elementOf(binding), width),
+                  guardedAddress(binding, start + first, {}, 0)),
+        picks);
+    result = result ? ir_.CreateShuffleVector(result, part, blend) : part;
+  }
+  return result;
+}
+
 Value* MemoryAccess::load(unsigned binding, const Dim& position, ArrayRef<Dim> allGuards,
                           uint64_t fill, const Lanes& lanes) {
   const ElementType type = bindings_[binding].type;
@@ -144,18 +177,9 @@ Value* MemoryAccess::load(unsigned binding, const Dim& position, ArrayRef<Dim> a
                                       llvm::Constant::getNullValue(vector)),
         type);
   }
-  if (const Dim first = position - 2 * lanes.number; allGuards.empty() && !lanes.mask &&
-                                                     !bindings_[binding].written &&
-                                                     !indexing_.isVector(first)) {
-    // Every other element: two vectors, which overlap so as to end with the last one.
-    auto half = [&](const Dim& from) {
-      return plainLoad(binding, vector, guardedAddress(binding, from, {}, 0));
-    };
-    Value *low = half(first), *high = half(first + (lanes.count - 1));
-    llvm::SmallVector<int> picks;
-    for (int i = 0; i < lanes.count; ++i) picks.push_back(2 * i < lanes.count ? 2 * i : 2 * i + 1);
-    return arithmetic_.fromMemory(ir_.CreateShuffleVector(low, high, picks), type);
-  }
+  if (allGuards.empty() && !lanes.mask && !bindings_[binding].written)
+    if (Value* picked = loadAndShuffle(binding, position, lanes))
+      return arithmetic_.fromMemory(picked, type);
   laneGuards.append(guards);
   Value* mask = indexing_.holds(laneGuards);
   if (lanesOf(mask) == 0) mask = ir_.CreateVectorSplat(lanes.count, mask);

@@ -44,6 +44,8 @@ class MemoryAccess {
                     const Lanes& lanes);
   /// The position of lane 0, when the other lanes follow it.
   std::optional<Dim> startOfRun(const Dim& position, const Lanes& lanes) const;
+  /// For lanes that lie close together in a fixed pattern, such as every third. Null for others.
+  llvm::Value* loadAndShuffle(unsigned binding, const Dim& position, const Lanes& lanes);
   llvm::Value* gatherAddresses(unsigned binding, const Dim& position);
   llvm::Value* guardedAddress(unsigned binding, const Dim& start, ArrayRef<Dim> guards,
                               uint64_t fill);

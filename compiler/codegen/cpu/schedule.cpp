@@ -22,6 +22,8 @@ std::vector<codegen::Field> fieldsOf(Schedule& s) {
           {"unroll", s.unrolledLoops},
           {"block", s.blockedLoops},
           {"hot", s.hotLoop},
+          {"dots", s.dotLoop},
+          {"skip_padding", s.skippedLoop},
           {"split_k", s.splitLoop},
           {"streams", {&s.streams}},
           {"spill", s.spillsAccumulators},

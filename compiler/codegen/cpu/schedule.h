@@ -32,6 +32,11 @@ struct Schedule {
   std::map<unsigned, int64_t> blockedLoops;
   /// The innermost loop of a contraction, of which a large tile does several steps at once.
   std::optional<unsigned> hotLoop;
+  /// The outermost loop of a contraction whose innermost is in vectors. Each point of a tile keeps
+  /// a vector of sums through all of the loops.
+  std::optional<unsigned> dotLoop;
+  /// A loop of a contraction that a tile leaves out where all that it would read is padding.
+  std::optional<unsigned> skippedLoop;
   /// Split-K: a loop that a small tile does in several parts at once, to keep the multipliers busy.
   std::optional<unsigned> splitLoop;
   /// The parts that even a large tile makes of it, to read as many streams from memory.

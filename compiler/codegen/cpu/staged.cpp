@@ -22,6 +22,11 @@ class StageCutter {
     for (auto [axis, size] : llvm::zip(axes_, whole.domain))
       axis = stage_.symbols.emplace_back(Dim::symbol(
           "outer", {0, rangeOf(size - 1).high}, {static_cast<int64_t>(estimate(size) - 1) / 2}));
+    // What a task looks up before its stages is how much of their work it can leave out.
+    for (const Statement& s : whole.body.statements)
+      if (s.kind == Kind::Let)
+        axes_[s.axis] =
+            stage_.symbols.emplace_back(Dim::symbol("outer", {0, rangeOf(s.dim - 1).high}, {0}));
     for (codegen::Binding& binding : stage_.bindings) binding.written = false;
     const Statement* loop = &outermost;
     for (;; loop = loop->blocks[0].statements.data()) {

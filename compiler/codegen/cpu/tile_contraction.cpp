@@ -1,5 +1,7 @@
 #include "compiler/codegen/cpu/tile_contraction.h"
 
+#include <random>
+
 #include "compiler/codegen/cpu/cost_model.h"
 #include "compiler/codegen/cpu/sums.h"
 #include "compiler/ir/rewriting.h"
@@ -23,8 +25,11 @@ constexpr double kFewRowTiles = 8;
 constexpr int64_t kLeastGroup = 24;
 /// Of neighbouring panels, in each step of a tile. More than this overwhelms a core's prefetcher.
 constexpr int64_t kBytesAtOnce = 384;
+constexpr double kPageBytes = 4096;
 /// Independent sums that keep up with memory.
 constexpr int64_t kSumsForMemory = 4;
+/// The share of a tile's innermost loops that read only padding, from which testing for it pays.
+constexpr double kWorthSkipping = 0.03;
 
 class Tiler {
  public:
@@ -62,6 +67,8 @@ class Tiler {
     llvm::erase_if(s_.batchAxes,
                    [&](unsigned axis) { return llvm::is_contained(s_.rowAxes, axis); });
     s_.spillsAccumulators = !s_.rowAxes.empty() && hasLongEpilogue(outer);
+    if (!llvm::is_contained(s_.unrolledLoops, inner.axis) && shareOfPadding() >= kWorthSkipping)
+      s_.skippedLoop = inner.axis;
     if (s_.slidingWindow) return;
 
     // Products of several instructions spill when LLVM sees more of them together.
@@ -102,6 +109,32 @@ class Tiler {
     for (auto [axis, size] : llvm::enumerate(kernel_.domain))
       if (!factor.uses[axis]) reuse *= estimate(size);
     return reuse;
+  }
+
+  /// Of the innermost loops of all tiles, by a sample.
+  double shareOfPadding() const {
+    constexpr int kSamples = 400;
+    const Indices guards = codegen::guardsAround(*loops_.back(), kernel_);
+    if (guards.empty() || !kernel_.symbols.empty() || product(kernel_.domain) == 0) return 0;
+    const Grid grid(kernel_, s_);
+    std::minstd_rand random;
+    std::vector<int64_t> at(kernel_.axes.size());
+    auto holds = [&](const Dim& guard) {
+      return guard.evaluate([&](const Atom& axis) { return at[axis.id]; }) >= 0;
+    };
+    int skipped = 0;
+    for (int sample = 0; sample < kSamples; ++sample) {
+      for (auto [index, axis] : llvm::zip(at, kernel_.axes))
+        index = static_cast<int64_t>(random() % (std::max<int64_t>(rangeOf(axis).high, 0) + 1));
+      const int64_t first = static_cast<int64_t>(random() % grid.rowTiles.value()) * s_.rows;
+      skipped += llvm::none_of(
+          llvm::seq(first, std::min(first + s_.rows, grid.rows.value())), [&](int64_t row) {
+            for (auto [axis, index] : llvm::zip(s_.rowAxes, delinearize(row, grid.rowShape)))
+              at[axis] = index.value();
+            return llvm::all_of(guards, holds);
+          });
+    }
+    return static_cast<double>(skipped) / kSamples;
   }
 
   /// Whether a math function follows `loop`, and nothing but literals comes before it.
@@ -198,6 +231,12 @@ class Tiler {
       s_.tilesPerGroup = 1;
       return;
     }
+    // The groups of a convolution share the cache lines of a row, and their weights are small.
+    if (s_.groupsFirst && bytesOf(weights) * batches <= resident &&
+        bytesOf(activations) / estimate(grid.rows) < kPageBytes && rowTiles >= kFewRowTiles) {
+      s_.tilesPerGroup = 1;
+      return;
+    }
     s_.tilesPerRun = 1;
     const double tileBytes = bytesOf(activations) / std::max(rowTiles, 1.0);
     s_.tilesPerGroup =
@@ -244,6 +283,41 @@ void unrollIfShort(const Statement& loop, Schedule& schedule) {
   if (loop.dim.isConstant() &&
       loop.dim.offset() <= (usesIndex ? kMostUnrolledWithIndex : kMostUnrolled))
     schedule.unrolledLoops.push_back(loop.axis);
+}
+
+void tileDots(const Kernel& kernel, const codegen::Contraction& contraction,
+              const CpuTarget& target, Schedule& schedule) {
+  // Beyond this many, the addresses of rows or columns do not fit the registers.
+  constexpr int64_t kLongestSide = 6;
+  const auto& [a, b] = contraction.factors;
+  unsigned column = kernel.domain.size() - 1;
+  for (unsigned axis = 0; axis < kernel.domain.size(); ++axis)
+    if (a.uses[axis] != b.uses[axis]) column = axis;
+  const Factor& columns = b.uses[column] ? b : a;
+  schedule.columnAxis = column;
+  schedule.dotLoop = contraction.loops.front()->axis;
+  for (unsigned axis = 0; axis < kernel.domain.size(); ++axis)
+    if (axis != column)
+      (columns.uses[axis] ? schedule.batchAxes : schedule.rowAxes).push_back(axis);
+
+  const double rows = estimate(Grid(kernel, schedule).rows),
+               width = estimate(kernel.domain[column]);
+  const int64_t sums = target.isa->tileRows.back() * std::ssize(target.isa->tileRows);
+  double fewestLoads = INFINITY;
+  for (int64_t height = 1; height <= kLongestSide; ++height)
+    for (int64_t vectors = 1; vectors <= kLongestSide; ++vectors) {
+      // One side's fragments stay in registers, in the room that a matmul has for its weights.
+      if (height * vectors + std::min(height, vectors) >
+          sums + std::ssize(target.isa->tileRows) + 1)
+        continue;
+      const double loads = std::ceil(rows / static_cast<double>(height)) * width +
+                           std::ceil(width / static_cast<double>(vectors)) * rows;
+      if (loads < fewestLoads)
+        fewestLoads = loads, schedule.rows = height, schedule.vectors = vectors;
+    }
+  // The smaller operand is the one that is read again.
+  schedule.tilesPerGroup = rows > width ? 1 : 0;
+  if (rows <= width && rows > static_cast<double>(schedule.rows)) schedule.tilesPerRun = 1;
 }
 
 void tileContraction(const Kernel& kernel, const codegen::Contraction& contraction,

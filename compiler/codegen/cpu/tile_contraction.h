@@ -12,6 +12,10 @@ void tileContraction(const codegen::Kernel& kernel, const codegen::Contraction& 
                      const CpuTarget& target, ArrayRef<unsigned> candidates, bool isStage,
                      Schedule& schedule);
 
+/// The same for a contraction whose innermost loop is in vectors. `schedule` has no columns yet.
+void tileDots(const codegen::Kernel& kernel, const codegen::Contraction& contraction,
+              const CpuTarget& target, Schedule& schedule);
+
 void unrollIfShort(const codegen::Statement& loop, Schedule& schedule);
 
 }  // namespace ingot::cpu

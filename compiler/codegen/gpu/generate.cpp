@@ -155,7 +155,7 @@ Launches generateCode(const ir::Program& program, const GpuTarget& target,
             listed.source + ": the device cut a loop short, as lavapipe does after 65535 trips");
       for (auto& version : codegen::chooseVersions<Schedule>(listed.kernel, choose)) {
         if (options.reschedule)
-          version.schedule = Schedule::parse(options.reschedule(version.schedule.str()));
+          version.schedule = Schedule::parse(options.reschedule({"", {version.schedule.str()}}));
         addKernel(listed, version, target, options.checked, observer, variant, launches);
       }
     } catch (const Error& error) {

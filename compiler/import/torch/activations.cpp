@@ -14,7 +14,6 @@ using Inputs = ArrayRef<Scalar>;
 constexpr double kSeluAlpha = 1.6732632423543772848170429916717;
 constexpr double kSeluScale = 1.0507009873554804934193349852946;
 
-Scalar softplus(Scalar x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
 Scalar hardSigmoid(Scalar x) { return clamp(x + 3, 0, 6) / 6; }
 Scalar leaky(Scalar x, Scalar slope) { return select(x > 0, x, x * slope); }
 
@@ -114,7 +113,7 @@ Ops activationOps() {
       {"glu", gatedUnit},
       {"sigmoid special_expit", sigmoid},
       {"silu", [](S x) { return x * sigmoid(x); }},
-      {"mish", [](S x) { return x * tanh(softplus(x)); }},
+      {"mish", [](S x) { return mish(x); }},
       {"hardsigmoid", hardSigmoid},
       {"hardswish", [](S x) { return x * hardSigmoid(x); }},
       {"log_sigmoid", [](S x) { return -softplus(-x); }},

@@ -137,8 +137,8 @@ TEST(Schedules, AreParsedAsTheyArePrinted) {
 TEST(Schedules, ThatAreGivenTakeThePlaceOfTheChosen) {
   const Arrays inputs = {scrambled({20, 9})};
   const FunctionBody body = RESULTS(matmul(x[0], b.constant(scrambled({9, 40}).toHost())));
-  auto withTwoRows = [](const std::string& text) {
-    cpu::Schedule schedule = cpu::Schedule::parse(text);
+  auto withTwoRows = [](const ScheduleChoice& choice) {
+    cpu::Schedule schedule = cpu::Schedule::parse(choice.candidates[0]);
     schedule.rows = 2;
     return schedule.str();
   };

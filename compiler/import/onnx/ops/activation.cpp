@@ -16,9 +16,7 @@ Values plain(Node& node) {
   return activate(node.input(0), kFunction);
 }
 
-Scalar softplus(Scalar x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
 Scalar softsign(Scalar x) { return x / (abs(x) + 1); }
-Scalar mish(Scalar x) { return x * tanh(softplus(x)); }
 Scalar hardSwish(Scalar x) { return x * clamp(x * (1.0 / 6) + 0.5, 0, 1); }
 
 Values relu(Node& node) {
