@@ -125,6 +125,8 @@ Scalar combine(Reduction kind, Scalar a, Scalar b) {
 
 Tensor reduce(Tensor x, Reduction kind, ArrayRef<int64_t> axes, bool keepAxes) {
   if (axes.empty()) return x;
+  if (x.type() == ElementType::F16 || x.type() == ElementType::BF16)
+    return cast(reduce(widen(x), kind, axes, keepAxes), x.type());
   const Tensor result = reduce(x, identityTensor(x.builder(), kind, x.type()), axes,
                                [&](ArrayRef<Scalar> a, ArrayRef<Scalar> b) {
                                  return Scalars{combine(kind, a[0], b[0])};

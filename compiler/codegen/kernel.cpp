@@ -149,10 +149,9 @@ Dim countOperations(const Kernel& kernel) {
 llvm::SmallVector<Primitive, 2> reductionsOf(const Statement& loop) {
   using enum Primitive;
   const Block& body = loop.blocks[0];
-  if (loop.ordered) return {};
   llvm::SmallDenseMap<ValueId, unsigned> readers;
   for (const Statement& s : body.statements) {
-    if (!s.blocks.empty()) return {};
+    if (!s.blocks.empty() || s.kind == Kind::Store) return {};
     for (const ValueId input : s.inputs) ++readers[input];
   }
   for (const ValueId yielded : body.yields) ++readers[yielded];

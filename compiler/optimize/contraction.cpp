@@ -70,7 +70,7 @@ bool isFiniteConstant(mlir::Value tensor) {
 
 /// A convolution reads each element of its input many times, so a copy with the channels last pays.
 void putChannelsLast(Lowering& lowering, Contraction& c) {
-  constexpr double kFewestChannels = 16;
+  constexpr double kFewestChannels = 16, kManyFeatures = 128;
   if (!lowering.isFixed(c.columns()) || lowering.isFixed(c.rows())) return;
   auto isPosition = [&](const Dim& index) {
     return llvm::any_of(axesOf(c.shape()), [&](const Dim& axis) {
@@ -85,8 +85,9 @@ void putChannelsLast(Lowering& lowering, Contraction& c) {
       if (!isPosition(c.rows().indices[*index]) && estimate(c.domain[i]) >= kFewestChannels)
         channels = i;
     }
-  if (hasWindow && channels && !encodingOf(c.rows()))
-    c.rows() = withColumnLast(lowering.builder, c.rows(), c.axis(*channels));
+  if (channels && (hasWindow || c.reuseOf(c.rows()) >= kManyFeatures) &&
+      c.reuseOf(c.columns()) > 1 && !encodingOf(c.rows()))
+    c.rows() = withColumnLast(lowering, c.rows(), c.axis(*channels));
 }
 
 /// The axis that vectors lie along, which the second operand moves with. With none, the operands

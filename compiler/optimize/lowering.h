@@ -25,7 +25,8 @@ class Lowering {
         prepared_.try_emplace({builder.tensorOps().getInsertionBlock(), source, recipe});
     if (isNew) {
       entry->second = make().value();
-      entry->second.getDefiningOp<ir::MapOp>().setRole(ir::MapRole::Operand);
+      auto map = entry->second.getDefiningOp<ir::MapOp>();
+      if (map.getRole() == ir::MapRole::Model) map.setRole(ir::MapRole::Operand);
     }
     return {builder, entry->second};
   }

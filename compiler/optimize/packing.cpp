@@ -131,12 +131,15 @@ bool hasIrregularWindows(const Contraction& c, const Access& access) {
 
 Tensor storedCopy(Tensor x) { return markedCopy(x.builder(), x.shape(), Access::whole(x.value())); }
 
-Access withColumnLast(Builder& builder, Access access, const Dim& column) {
+Access withColumnLast(Lowering& lowering, Access access, const Dim& column) {
+  Builder& builder = lowering.builder;
   const std::optional<size_t> sole = access.soleIndexOf(column);
   if (!sole || estimateStride(access.position(), column) <= 1) return access;
-  const Tensor moved = moveAxis({builder, access.source}, static_cast<int64_t>(*sole), -1);
+  auto copy = [&] {
+    return storedCopy(moveAxis({builder, access.source}, static_cast<int64_t>(*sole), -1));
+  };
   access.source =
-      markedCopy(builder, moved.shape(), {moved.value(), axesOf(moved.shape())}).value();
+      lowering.prepared(access.source, builder.tensorOps().getIndexAttr(*sole), copy).value();
   Dim* index = &access.indices[*sole];
   std::rotate(index, index + 1, access.indices.end());
   return access;

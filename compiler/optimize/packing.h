@@ -32,7 +32,7 @@ bool hasIrregularWindows(const Contraction& c, const Access& access);
 /// A stored copy of a tensor, which no view is folded through.
 Tensor storedCopy(Tensor x);
 /// Reads a copy of the source in which the axis that `column` indexes is last.
-Access withColumnLast(Builder& builder, Access access, const Dim& column);
+Access withColumnLast(Lowering& lowering, Access access, const Dim& column);
 /// Keeps guards out of a short innermost loop, by reading a padded copy of the source.
 Access withoutInnerGuards(Lowering& lowering, const Contraction& c, const Access& access);
 

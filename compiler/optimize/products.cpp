@@ -216,7 +216,7 @@ Tensor sumInTiles(Lowering& lowering, Contraction c) {
   const Dim column = c.axis(c.rank - 1);
   const bool packs = packsColumns(lowering, c), fixed = lowering.isFixed(c.columns());
   if (c.rows().dependsOn(column)) {
-    c.rows() = withColumnLast(builder, c.rows(), column);
+    c.rows() = withColumnLast(lowering, c.rows(), column);
   } else {
     const bool packsWeights = packs && fixed && !c.reduction().empty();
     if (packsWeights) {

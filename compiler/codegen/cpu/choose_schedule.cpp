@@ -22,6 +22,8 @@ constexpr size_t kShortLoop = 16, kTinyLoop = 6;
 constexpr double kClearlyCheaper = 0.8;
 /// Scalar code follows the order of memory even at this cost in instructions.
 constexpr double kOrderIsWorth = 1.1;
+/// The squares side by side that a transpose does before it goes down to the next rows.
+constexpr int64_t kTransposedRun = 16;
 /// With fewer tasks, rows are cut into several.
 constexpr double kManyTasks = 64;
 
@@ -130,6 +132,10 @@ class Scheduler {
       const double work = costs_.ofPoint(s_.columnAxis, s_.lanes) * coverage(columns(), s_.lanes);
       s_.vectors = work <= cost::kSmallBody ? kElementwiseVectors : 1;
       if (work <= cost::kSmallBody) tileTranspose();
+      // A scan or a scatter goes down the rows, and should use whole cache lines of each.
+      if (statements_.size() <= kShortLoop &&
+          llvm::any_of(statements_, [](auto* s) { return s->kind == Kind::Loop && s->ordered; }))
+        s_.vectors = kElementwiseVectors;
       return;
     }
     if (loop->isConditional()) {
@@ -148,6 +154,7 @@ class Scheduler {
       inner = next;
     const size_t size = inner->blocks[0].statements.size();
     if (size > kShortLoop) s_.vectors = 1;
+    if (size <= kTinyLoop && inner->results.size() == 1) s_.vectors = kElementwiseVectors;
     if (size <= kTinyLoop && !reductionsOf(*inner).empty()) unrollIfShort(*inner, s_);
   }
 
@@ -172,6 +179,9 @@ class Scheduler {
       s_.rows = s_.lanes;
       s_.vectors = 1;
       s_.transposed = load->results[0];
+      // A square takes only a part of each cache line, whose rest must be used while it is near.
+      if (estimate(columns()) > static_cast<double>(2 * kTransposedRun * s_.lanes))
+        s_.tilesPerRun = kTransposedRun;
       return;
     }
   }

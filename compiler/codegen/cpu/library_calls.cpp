@@ -25,10 +25,10 @@ llvm::CallInst* callPure(llvm::IRBuilder<>& ir, const std::string& name, llvm::T
 }
 
 void expand(llvm::CallInst* mark) {
-  Value *isRare = mark->getArgOperand(0), *x = mark->getArgOperand(1),
-        *usual = mark->getArgOperand(2);
+  const Values x(llvm::drop_begin(mark->args(), 3));
+  Value *isRare = mark->getArgOperand(0), *usual = mark->getArgOperand(1);
   const auto primitive =
-      static_cast<Primitive>(llvm::cast<llvm::ConstantInt>(mark->getArgOperand(3))->getZExtValue());
+      static_cast<Primitive>(llvm::cast<llvm::ConstantInt>(mark->getArgOperand(2))->getZExtValue());
   llvm::IRBuilder<> ir(mark);
   llvm::BasicBlock* before = mark->getParent();
   llvm::Instruction* rare = llvm::SplitBlockAndInsertIfThen(
@@ -38,7 +38,7 @@ void expand(llvm::CallInst* mark) {
   // The other lanes keep their values, which must not depend on their neighbours.
   Value* mixed = ir.CreateSelect(isRare, callLibrary(ir, primitive, x), usual);
   ir.SetInsertPoint(mark);
-  llvm::PHINode* result = ir.CreatePHI(x->getType(), 2);
+  llvm::PHINode* result = ir.CreatePHI(usual->getType(), 2);
   result->addIncoming(usual, before);
   result->addIncoming(mixed, rare->getParent());
   mark->replaceAllUsesWith(result);
@@ -62,12 +62,13 @@ Value* callLibrary(llvm::IRBuilder<>& ir, Primitive primitive, ArrayRef<Value*> 
   return result;
 }
 
-Value* callLibraryWhere(llvm::IRBuilder<>& ir, Value* isRare, Primitive primitive, Value* x,
-                        Value* usual) {
-  const std::string name =
-      fmt::format("{}{}x{}", kMark.data(), lanesOf(x), x->getType()->getScalarSizeInBits());
-  return callPure(ir, name, x->getType(),
-                  {isRare, x, usual, ir.getInt32(static_cast<uint32_t>(primitive))});
+Value* callLibraryWhere(llvm::IRBuilder<>& ir, Value* isRare, Primitive primitive,
+                        ArrayRef<Value*> x, Value* usual) {
+  const std::string name = fmt::format("{}{}.{}x{}", kMark.data(), x.size(), lanesOf(usual),
+                                       usual->getType()->getScalarSizeInBits());
+  Values operands = {isRare, usual, ir.getInt32(static_cast<uint32_t>(primitive))};
+  llvm::append_range(operands, x);
+  return callPure(ir, name, usual->getType(), operands);
 }
 
 void expandRareCalls(llvm::Module& module) {

@@ -9,8 +9,7 @@ namespace ingot::cpu {
 
 /// Whether a primitive is always done by the library.
 inline bool callsLibrary(Primitive primitive, ElementType type) {
-  return primitive == Primitive::Rem ? isFloat(type)
-                                     : primitive == Primitive::Pow && type == ElementType::F64;
+  return (primitive == Primitive::Rem || primitive == Primitive::Pow) && type == ElementType::F64;
 }
 
 llvm::Value* callLibrary(llvm::IRBuilder<>& ir, Primitive primitive, ArrayRef<llvm::Value*> x);
@@ -18,7 +17,7 @@ llvm::Value* callLibrary(llvm::IRBuilder<>& ir, Primitive primitive, ArrayRef<ll
 /// The library's result in the lanes where `isRare` holds, and otherwise `usual`. It leaves a mark
 /// in place of a branch, so that its block stays whole while the kernel is written.
 llvm::Value* callLibraryWhere(llvm::IRBuilder<>& ir, llvm::Value* isRare, Primitive primitive,
-                              llvm::Value* x, llvm::Value* usual);
+                              ArrayRef<llvm::Value*> x, llvm::Value* usual);
 /// Makes branches of those marks.
 void expandRareCalls(llvm::Module& module);
 

@@ -8,6 +8,7 @@
 #include <llvm/IR/IntrinsicsX86.h>
 
 #include "compiler/codegen/cpu/indexing.h"
+#include "compiler/codegen/cpu/library_calls.h"
 
 namespace ingot::cpu {
 namespace {
@@ -152,6 +153,17 @@ Term pow(Term x, Term y) {
   return select(eq(y, 0) | eq(x, 1), 1, select(isInvalid | isNaN(x) | isNaN(y), NAN, result));
 }
 
+/// Of f32. In f64 a quotient below 2^28 does not round to the next whole number, and its product
+/// with the divisor is exact.
+Term remainder(Term x, Term y) {
+  const Term a = otherWidth(abs(x)), b = otherWidth(abs(y)), quotient = a / b;
+  const Term nearest = Rounded(quotient).whole,
+             whole = select(nearest > quotient, nearest - 1, nearest);
+  const Term isUsual = (abs(x) * 0x1p-28 < abs(y)) & (abs(y) < INFINITY);
+  return x.with(callLibraryWhere(*x.ir, (~isUsual).value, Primitive::Rem, {x.value, y.value},
+                                 withSignOf(x, otherWidth(a - whole * b)).value));
+}
+
 Term cbrt(Term x) {
   const Term a = abs(x), guess = exp(log(a) * (1.0 / 3), x.mantissaBits());
   const Term root = guess - (guess - a / guess / guess) * (1.0 / 3);
@@ -164,19 +176,11 @@ Term oddPolynomial(Term x, const codegen::Curve& curve) {
 }
 
 Term tanh(Term x) {
-  const Term size = abs(x), square = x * x;
-  // |x| < 0.625.
-  const Term near =
-      x.isF32()
-          ? mulAdd(polynomial(square, {-0.333332837, 0.133314848, -0.0537429973, 0.0206490625,
-                                       -0.00571544282}) *
-                       square,
-                   size, size)
-          : oddPolynomial(
-                size, {0, 0.4, 1, [](Real z) { return std::tanh(std::sqrt(z)) / std::sqrt(z); }});
-  const Exponential e(atMost(size + size, 40));
-  const Term far = 1 - 2 / mulAdd(e.fraction(x.mantissaBits()), twoToThe(e.n.bits), 1);
-  return withSignOf(x, select(size < 0.625, near, far));
+  const Exponential e(atMost(abs(x) * 2, 40));
+  const Term scale = twoToThe(e.n.bits);
+  const Term grown =
+      mulAdd(e.r * e.r * scale, e.curve(x.mantissaBits()), mulAdd(e.r, scale, scale - 1));
+  return withSignOf(x, grown / (grown + 2));
 }
 
 Term hyperbolic(Primitive primitive, Term x) {
@@ -318,6 +322,7 @@ Term mathFunction(const CpuTarget& target, Primitive primitive, Term x, Term y) 
     case Asinh: case Acosh: case Atanh: return inverseHyperbolic(primitive, x);
     case Erf: return isAvx512 ? erfByTable(x) : erf(x);
     case Erfc: return x.isF32() ? otherWidth(erfc(otherWidth(x), kWidenedBits)) : erfc(x, x.mantissaBits());
+    case Rem: return remainder(x, y);
     case Cbrt: return cbrt(x);
     default: return pow(x, y);
   }

@@ -7,7 +7,8 @@
 
 namespace ingot::cpu {
 
-/// For a primitive that isTranscendental, but for an f64 Pow. Only Pow and Atan2 read `y`.
+/// For Rem and the primitives that are transcendental, unless `callsLibrary`. Only those of two
+/// operands read `y`.
 Term mathFunction(const CpuTarget& target, Primitive primitive, Term x, Term y);
 
 // ---- trigonometry.cpp

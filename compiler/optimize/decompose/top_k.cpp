@@ -11,6 +11,9 @@ using enum ElementType;
 
 /// Up to this length, comparing all pairs in vectors is quicker than any branching.
 constexpr int64_t kShortLine = 64;
+/// Up to this many of the best entries stay in registers, which a vector of lines shares. A heap
+/// does less for each element of a line that is longer than kLongLine.
+constexpr int64_t kMostInRegisters = 10, kManyLines = 8, kLongLine = 2048;
 /// A heap is used for at most this share of a line.
 constexpr double kHeapShare = 1.0 / 16;
 /// Elements whose least key decides whether the heap looks at any of them.
@@ -79,6 +82,40 @@ class Selector {
                            }),
                   I64);
     });
+  }
+
+  /// Each element passes along a sorted list, with no branch.
+  Tensor byInsertion() {
+    const int64_t slots = count_.value();
+    return builder_.nest(
+        builder_.empty(shape_, I64), with(shape_, axis_, 1),
+        [&](ArrayRef<Tensor> out, ArrayRef<Dim> line) {
+          Scalars empty;
+          for (int64_t slot = 0; slot < slots; ++slot)
+            empty.append({builder_.literalBits(keyType_, highestBits(keyType_)), position(slot)});
+          auto insert = [&](const Dim& i, ArrayRef<Scalar> list, bool isFilling) {
+            const Entry own{key(line, i), position(i)};
+            Entry moving = own;
+            Scalars next;
+            for (int64_t slot = 0; slot < slots; ++slot) {
+              const Entry old{list[2 * slot], list[2 * slot + 1]};
+              const Scalar takes =
+                  isFilling ? (own.key < old.key) | (builder_.index(i) <= slot) : own.key < old.key;
+              next.append(
+                  {minimum(moving.key, old.key), select(takes, moving.position, old.position)});
+              moving = {maximum(moving.key, old.key), select(takes, old.position, own.position)};
+            }
+            return next;
+          };
+          const Scalars full = builder_.loop(
+              slots, empty,
+              [&](const Dim& i, ArrayRef<Scalar> list) { return insert(i, list, true); });
+          const Scalars best = builder_.loop(
+              length_ - slots, full,
+              [&](const Dim& i, ArrayRef<Scalar> list) { return insert(i + slots, list, false); });
+          for (int64_t slot = 0; slot < slots; ++slot)
+            out[0].store(with(line, axis_, slot), cast(best[2 * slot + 1], I64));
+        })[0];
   }
 
   /// An element's rank is the number of those that it follows.
@@ -279,6 +316,13 @@ Tensors decompose(Builder& builder, ir::TopKOp op) {
             count = ir::shapeOf(op)[op.getAxis()];
   if (product(ir::shapeOf(op)) == 0) return {builder.full(ir::shapeOf(op), I64, 0)};
   Selector selector(builder, op);
+  const bool areLinesShort = length.isConstant() && length.offset() <= kLongLine;
+  const bool isAlongMemory =
+      estimateStride(Access::whole(op.getInput()).position(), Dim::axis(op.getAxis(), length)) <= 1;
+  if (count.isConstant() && count.offset() <= kMostInRegisters &&
+      estimate(product(with(ir::shapeOf(op), op.getAxis(), 1))) >= kManyLines &&
+      provablyNonNegative(length - count) && (!isAlongMemory || (areLinesShort && count != 1)))
+    return {selector.byInsertion()};
   if (rangeOf(count).high <= 1) return {selector.first()};
   if (rangeOf(length).high <= kShortLine) return {selector.byCounting()};
   const bool takesFew = length.isConstant()

@@ -121,15 +121,15 @@ std::pair<Tensor, Tensor> corners(Tensor boxes, bool centred) {
   return {map(a, b, minimum), map(a, b, maximum)};
 }
 
-/// In a body: the area that two boxes share, over the area that they cover.
-Scalar overlap(const std::pair<Tensor, Tensor>& boxes, const Dim& image, const Dim& a,
-               const Dim& b) {
-  auto shared = [&](const Dim& first, const Dim& second) {
-    auto side = [&](int64_t axis) {
-      Scalar low = maximum(boxes.first({image, first, axis}), boxes.first({image, second, axis}));
-      Scalar high =
-          minimum(boxes.second({image, first, axis}), boxes.second({image, second, axis}));
-      return maximum(high - low, 0);
+/// In a body: the low corner of a box, and then its high corner.
+using Box = std::array<Scalar, 4>;
+
+/// The area that two boxes share, over the area that they cover.
+Scalar overlap(const Box& a, const Box& b) {
+  auto shared = [](const Box& first, const Box& second) {
+    auto side = [&](size_t axis) {
+      Scalar low = maximum(first[axis], second[axis]);
+      return maximum(minimum(first[2 + axis], second[2 + axis]) - low, 0);
     };
     return side(0) * side(1);
   };
@@ -154,18 +154,24 @@ Values nonMaxSuppression(Node& node) {
   Tensor leastScore = setting(4, F32, -std::numeric_limits<double>::infinity());
   std::pair<Tensor, Tensor> ranked = topK(scores, count, 2, true);
 
-  // Each image and class lists its chosen boxes, and then -1.
+  // Each image and class lists its chosen boxes, and then -1. It keeps their corners side by side.
   auto chooseBoxes = [&](ArrayRef<Tensor> lists, ArrayRef<Dim> at) {
     auto consider = [&](const Dim& rank, ArrayRef<Scalar> listed) {
       auto tryBox = [&]() -> Scalars {
         Scalar box = ranked.second({at[0], at[1], rank});
         Dim candidate = builder.checkedIndex(box, count);
         Dim end = builder.checkedIndex(listed[0], count);
+        Box own;
+        for (int64_t i = 0; i < 4; ++i) {
+          own[i] = (i < 2 ? boxes.first : boxes.second)({at[0], candidate, i % 2});
+          lists[1].store({at[0], at[1], i, end}, own[i]);
+        }
         auto compare = [&](const Dim& slot, ArrayRef<Scalar> hidden) -> Scalars {
-          Dim chosen = builder.checkedIndex(lists[0]({at[0], at[1], slot}), count);
-          return {hidden[0] | (overlap(boxes, at[0], candidate, chosen) > allowedOverlap({}))};
+          Box chosen;
+          for (int64_t i = 0; i < 4; ++i) chosen[i] = lists[1]({at[0], at[1], i, slot});
+          return {hidden[0] | cast(overlap(own, chosen) > allowedOverlap({}), I32)};
         };
-        Scalar hidden = builder.loop(end, {builder.literal(Bool, 0)}, compare)[0];
+        Scalar hidden = builder.loop(end, {builder.literal(I32, 0)}, compare)[0] > 0;
         lists[0].store({at[0], at[1], end}, select(hidden, -1, box));
         return {select(hidden, listed[0], listed[0] + 1)};
       };
@@ -175,8 +181,9 @@ Values nonMaxSuppression(Node& node) {
     };
     builder.loop(count, {builder.index(0)}, consider);
   };
-  Tensor lists = builder.nest({builder.full(scores.shape(), I64, -1)}, scores.shape().take_front(2),
-                              chooseBoxes)[0];
+  Tensor lists = builder.nest({builder.full(scores.shape(), I64, -1),
+                               builder.empty({scores.dim(0), scores.dim(1), 4, count}, F32)},
+                              scores.shape().take_front(2), chooseBoxes)[0];
   Tensor places = nonZero(lists + 1);
   return concat(
       {slice(places, 1, 0, 2), unsqueeze(gatherSlices(lists, places, 0, OutOfRange::Fail), {1})},
