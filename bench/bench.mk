@@ -21,7 +21,8 @@ bench-models: torch-python
 
 bench: build bench-models
 	$(TORCH_PYTHON) bench/models.py --wide
-	$(TORCH_PYTHON) bench/race.py $(or $(BENCH_FLAGS),--publish)
+	$(call wheel,$(TORCH_PYTHON),torch,.)
+	$(call with_wheel,torch) $(TORCH_PYTHON) bench/race.py $(or $(BENCH_FLAGS),--publish)
 
 bench-front-ends: build bench-models
 	$(TORCH_PYTHON) bench/front_ends.py $(BENCH_FLAGS)

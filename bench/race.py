@@ -51,6 +51,12 @@ def bf16(options: argparse.Namespace) -> report.Results:
     return race(["bert"], ["ingot-bf16", "ingot"], options)
 
 
+def pytorch(options: argparse.Namespace) -> report.Results:
+    import torch_backend
+
+    return torch_backend.suite(options)
+
+
 def on_gpu(entrants: Sequence[str], options: argparse.Namespace) -> report.Results:
     """Threads mean nothing there, so it races once. Those of IREE's driver may never go idle."""
     once = argparse.Namespace(**vars(options) | {"threads": [1], "waits": False})
@@ -65,6 +71,7 @@ SUITES: dict[str, Callable[[argparse.Namespace], report.Results]] = {
     "dynamic": partial(race, ["minilm", "distilgpt2"], ["ingot", "ingot-static"]),
     "int8": partial(race, ["resnet50-int8", "minilm-int8"], PAIR),
     "bf16": bf16,
+    "pytorch": pytorch,
     "decoding": decoding.suite,
     "costs": costs.suite,
 }

@@ -167,7 +167,9 @@ Tensor convolveTransposed(Tensor input, Tensor filter, ArrayRef<Window> sliding,
   const size_t spatial = sliding.size();
   checkOperands(input, filter, spatial, groups);
   builder.requireEqual(input.dim(-1), filter.dim(-2), "the channels of the input and the filter");
-  bool phased = groups == 1;
+  // With no stride, the direct form has no zeros to spare, and computes nothing that is cropped.
+  bool phased =
+      groups == 1 && llvm::any_of(sliding, [](const Window& window) { return window.stride != 1; });
   llvm::SmallVector<Window> direct;
   Shape shape(filter.shape());
   for (auto [window, size] : llvm::zip(sliding, shape)) {

@@ -56,6 +56,15 @@ def test_options(digits, tmp_path):
     assert list((tmp_path / "stages").iterdir())
 
 
+def test_a_changed_file_of_schedules_is_not_hidden_by_the_cache(digits, tmp_path):
+    path = tmp_path / "schedules.json"
+    path.write_text('{"schedules": {}}')
+    ingot.compile(digits, schedules=path, typical={"batch": [1, 8]})
+    path.write_text("something else")
+    with pytest.raises(ingot.Error, match="not a file of schedules"):
+        ingot.compile(digits, schedules=path, typical={"batch": [1, 8]})
+
+
 def test_verify_and_profile(digits):
     x = np.ones((3, 7, 5), np.float32)
     for inputs in ((), [x], {"pixels": x}):

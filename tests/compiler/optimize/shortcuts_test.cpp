@@ -1,0 +1,138 @@
+// Work that is left out or done another way for speed, at the edges where that could show.
+#include <numeric>
+
+#include "compiler/builder/contractions.h"
+#include "compiler/builder/elementwise.h"
+#include "compiler/builder/sequences.h"
+#include "compiler/lowering.h"
+#include "runtime/instance.h"
+#include "runtime/system.h"
+#include "tests/compiler/small_programs.h"
+
+namespace ingot {
+namespace {
+
+using enum ElementType;
+using testing::Contains;
+using testing::HasSubstr;
+using testing::Not;
+
+std::vector<std::string> schedulesOf(const Arrays& inputs, const FunctionBody& body) {
+  run(inputs, body);
+  const auto module = runtime::Module::load(
+      runtime::join(compileProgram(buildProgram(inputs, body), {})), "module");
+  std::vector<std::string> schedules;
+  for (const auto& kernel : module->metadata().variants[0]->kernels)
+    schedules.push_back(kernel->schedule);
+  return schedules;
+}
+
+constexpr int64_t kTokens = 300;
+
+/// Adds `low` to the scores of later keys, and of those over 70 before.
+Array windowMask(double low) {
+  Array mask{{kTokens, kTokens}, {}};
+  for (int64_t query = 0; query < kTokens; ++query)
+    for (int64_t key = 0; key < kTokens; ++key)
+      mask.values.push_back(key > query || key < query - 70 ? low : 0);
+  return mask;
+}
+
+Tensors maskedAttention(Builder&, ArrayRef<Tensor> x) {
+  return {matmul(softmax(matmul(x[0], swapAxes(x[1], 0, 1)) * 0.01 + x[3], -1), x[2])};
+}
+
+Arrays attentionInputs(const Array& mask) {
+  return {scrambled({kTokens, 3}), scrambled({kTokens, 3}), scrambled({kTokens, 2}), mask};
+}
+
+TEST(HiddenKeys, AreLeftOutOfAnyMask) {
+  for (const double low : {-1e4, -3e38, double{-INFINITY}})
+    run(attentionInputs(windowMask(low)), maskedAttention);
+}
+
+TEST(HiddenKeys, StillCountInARowThatSeesNoKey) {
+  Array mask = windowMask(-3e38);
+  std::fill_n(mask.values.begin(), kTokens, -3e38);
+  Arrays inputs = attentionInputs(mask);
+  inputs[2] = counting({kTokens, 2});
+  // All of its scores round to one value, so it takes the mean of 0, 2, 4, ...
+  EXPECT_NEAR(run(inputs, maskedAttention)[0].values[0], kTokens - 1, 1e-3);
+}
+
+TEST(HiddenKeys, StillSpreadTheirNaNs) {
+  for (const size_t operand : {1, 2}) {
+    Arrays inputs = attentionInputs(windowMask(-INFINITY));
+    inputs[operand].values.back() = NAN;
+    EXPECT_THAT(run(inputs, maskedAttention)[0].values[1], testing::IsNan());
+  }
+}
+
+TEST(PaddedTaps, AreLeftOutOnlyBesideFiniteWeights) {
+  Array filter = scrambled({3, 3, 16, 16});
+  const Window wide{.dilation = 6, .padding = {6, 6}};
+  const FunctionBody body = RESULTS(convolve(x[0], b.constant(filter.toHost()), {wide, wide}));
+  const Arrays inputs = {scrambled({1, 9, 9, 16})};
+  EXPECT_THAT(schedulesOf(inputs, body), Contains(HasSubstr("skip_padding")));
+  filter.values[0] = INFINITY;
+  EXPECT_THAT(schedulesOf(inputs, body), Not(Contains(HasSubstr("skip_padding"))));
+  EXPECT_THAT(run(inputs, body)[0].values[0], testing::IsNan());
+}
+
+TEST(Dots, AreTiledForFewRowsAndForFewFeatures) {
+  for (const int64_t depth : {64, 75, 2500})
+    EXPECT_THAT(schedulesOf({scrambled({5, depth}), scrambled({23, depth})},
+                            RESULTS(matmul(x[0], swapAxes(x[1], 0, 1)))),
+                Contains(HasSubstr("dots=")));
+  const Window same{.padding = {1, 1}};
+  EXPECT_THAT(schedulesOf({scrambled({1, 7, 6, 36})},
+                          RESULTS(convolve(x[0], b.constant(scrambled({3, 3, 36, 3}).toHost()),
+                                           {same, same}))),
+              Contains(HasSubstr("dots=")));
+}
+
+TEST(TransposedConvolution, ByPhasesAddsEachInputAtItsStride) {
+  // [1, 2] spread by 2, each times [1, 10, 100].
+  const Arrays inputs = {{{1, 2, 1}, {1, 2}}, {{3, 1, 1}, {1, 10, 100}, F32, true}};
+  EXPECT_EQ(run(inputs, RESULTS(convolveTransposed(x[0], x[1], Window{.stride = 2}, 1))),
+            (Arrays{{{1, 5, 1}, {1, 10, 102, 20, 200}}}));
+}
+
+/// Line length and k, for each algorithm: the first, insertion, counting, a heap and a radix sort.
+class TopK : public testing::TestWithParam<std::pair<int64_t, int64_t>> {};
+INSTANTIATE_TEST_SUITE_P(Algorithms, TopK,
+                         testing::Values(std::pair(70, 1), std::pair(70, 4), std::pair(40, 33),
+                                         std::pair(333, 12), std::pair(333, 300)));
+
+TEST_P(TopK, PutsNaNAboveAllAndEqualsInTheirOrder) {
+  constexpr int64_t kLines = 9;
+  const auto [length, k] = GetParam();
+  for (const ElementType type : {F32, F64, U32})
+    for (const bool largest : {false, true}) {
+      const std::vector<double> kinds =
+          type == U32 ? std::vector<double>{0, 7, 4e9, 0xFFFFFFFF, 256, 1, 65536}
+                      : std::vector<double>{NAN, -0.0, 0, INFINITY, -INFINITY, 1e-40, -2};
+      Array lines{{kLines, length}, {}, type};
+      Array expected{{kLines, k}, {}, I64};
+      for (int64_t line = 0; line < kLines; ++line) {
+        // The first lines have one kind of value, or two.
+        for (int64_t i = 0; i < length; ++i)
+          lines.values.push_back(kinds[(i * i + i / 3) % std::min<int64_t>(line + 1, 7)]);
+        const double* values = &lines.values[line * length];
+        std::vector<int64_t> order(length);
+        std::iota(order.begin(), order.end(), 0);
+        auto isBelow = [&](int64_t a, int64_t b) {
+          return values[a] < values[b] || (std::isnan(values[b]) && !std::isnan(values[a]));
+        };
+        llvm::sort(order, [&](int64_t a, int64_t b) {
+          return isBelow(a, b) || isBelow(b, a) ? isBelow(a, b) != largest : a < b;
+        });
+        expected.values.insert(expected.values.end(), order.begin(), order.begin() + k);
+      }
+      EXPECT_EQ(run({lines}, RESULTS(topK(x[0], k, 1, largest).second)), Arrays{expected})
+          << nameOf(type);
+    }
+}
+
+}  // namespace
+}  // namespace ingot
