@@ -24,6 +24,9 @@ struct Costs {
   /// Features of a value, beyond which attention is not fused.
   double mostFusedFeatures = INFINITY;
 
+  /// The most tasks of a radix sort. Each has its own buffers, which serve all of its lines.
+  int64_t sorters = 32;
+
   /// For kernels that take a block of rows through several stages.
   struct Stages {
     /// Bytes of an intermediate tensor. A smaller one stays in the caches as it is. One of dynamic

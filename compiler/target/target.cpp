@@ -43,7 +43,10 @@ Target chooseTarget(const std::string& name, const CpuOptions& options) {
     fail("the target '{}' is not available; the targets are: cpu, {}", name,
          fmt::join(llvm::map_range(gpus, std::mem_fn(&GpuTarget::name)), ", "));
   // Fewer queries fill no tile. Each tile of features computes the scores anew.
-  return {.gpu = *found, .costs = {.queriesToFuse = 8, .mostFusedFeatures = 128}};
+  return {.gpu = *found,
+          .costs = {.queriesToFuse = 8,
+                    .mostFusedFeatures = 128,
+                    .sorters = static_cast<int64_t>(found->busyThreads)}};
 }
 
 }  // namespace ingot

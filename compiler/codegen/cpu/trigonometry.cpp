@@ -73,12 +73,32 @@ Term inverseCircularFunction(Primitive primitive, Term x) {
 Term atan2(Term y, Term x) {
   const Term isSteep = abs(y) > abs(x);
   const Term larger = select(isSteep, abs(y), abs(x)), smaller = select(isSteep, abs(x), abs(y));
-  const Term t = select(eq(smaller, 0), 0, select(eq(smaller, INFINITY), 1, smaller / larger));
-  const Term near = mulAdd(
-      t * t * t,
-      slopeAt(t * t, {0, 1, 1, [](Real z) { return std::atan(std::sqrt(z)) / std::sqrt(z); }}), t);
-  const Term base = select(isSteep, pi / 2, select(signBit(x), x.like(pi), 0));
-  return withSignOf(y, select(isNaN(x), x, base + select(isSteep ^ signBit(x), -near, near)));
+  // Beyond an eighth of pi, the angle is measured from the diagonal. Halving keeps the sum finite.
+  const Term isDiagonal = (smaller > larger * (std::numbers::sqrt2 - 1)) | eq(smaller, INFINITY);
+  const Term scale = select(larger > 1, x.like(0.5), 1);
+  const Term above = select(isDiagonal, (smaller - larger) * scale, smaller);
+  const Term below = select(isDiagonal, mulAdd(smaller, scale, larger * scale), larger);
+  const Term t = select(eq(smaller, 0) | eq(smaller, INFINITY), 0, above / below);
+  // The arctangent of t, less t.
+  Term tail =
+      t * t * t *
+      slopeAt(t * t, {0, 0.1716, 1, [](Real z) { return std::atan(std::sqrt(z)) / std::sqrt(z); }});
+  // Complex functions are made of the f64 one, so it also takes in what the quotient has lost.
+  if (!x.isF32()) {
+    const Term lost = select(isDiagonal, larger * scale - below + smaller * scale, 0);
+    tail = tail + select(abs(t) > 0x1p-30, (mulAdd(-t, below, above) - t * lost) / below, 0);
+  }
+
+  const Term isMirrored = isSteep ^ signBit(x);
+  const Term eighths = select(isDiagonal, select(signBit(x), x.like(3), 1),
+                              select(isSteep, 2, select(signBit(x), x.like(4), 0)));
+  // An eighth of a turn in two parts, of which the first has so few bits that these multiples are
+  // exact.
+  constexpr double kHigh = 0x1.921fp-1, kLow = 0x1.6a8885a308d31p-18;
+  const Term base = eighths * kHigh, step = select(isMirrored, -t, t), sum = base + step;
+  const Term angle =
+      sum + (base - sum + step + mulAdd(eighths, kLow, select(isMirrored, -tail, tail)));
+  return withSignOf(y, select(isNaN(x) | isNaN(y), NAN, angle));
 }
 
 }  // namespace ingot::cpu

@@ -115,9 +115,11 @@ void decompose(ir::Program& program, const Target& target) {
         continue;
       builder.tensorOps().setInsertionPoint(op);
       builder.setLocation(op->getLoc());
+      auto replace = [&](const Tensors& results) { op->replaceAllUsesWith(valuesOf(results)); };
       llvm::TypeSwitch<mlir::Operation*>(op)
-          .Case<ir::AttentionOp, ir::ScanOp, ir::ScatterOp, ir::SortOp, ir::TopKOp, ir::FftOp>(
-              [&](auto known) { op->replaceAllUsesWith(valuesOf(decompose(builder, known))); });
+          .Case([&](ir::TopKOp known) { replace(decompose(builder, known, target.costs)); })
+          .Case<ir::AttentionOp, ir::ScanOp, ir::ScatterOp, ir::SortOp, ir::FftOp>(
+              [&](auto known) { replace(decompose(builder, known)); });
     }
   });
   ir::removeDeadCode(program);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/builder/builder.h"
+#include "compiler/target/costs.h"
 
 namespace ingot {
 
@@ -9,7 +10,7 @@ Tensors decompose(Builder& builder, ir::AttentionOp op);
 Tensors decompose(Builder& builder, ir::ScanOp op);
 Tensors decompose(Builder& builder, ir::ScatterOp op);
 Tensors decompose(Builder& builder, ir::SortOp op);
-Tensors decompose(Builder& builder, ir::TopKOp op);
+Tensors decompose(Builder& builder, ir::TopKOp op, const Costs& costs);
 Tensors decompose(Builder& builder, ir::FftOp op);
 
 /// In a body: the score that comes from a product, or minus infinity for a masked key.

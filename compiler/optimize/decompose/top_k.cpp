@@ -19,8 +19,6 @@ constexpr double kHeapShare = 1.0 / 16;
 /// Elements whose least key decides whether the heap looks at any of them.
 constexpr int64_t kBlock = 32;
 constexpr int64_t kDigitBits = 8, kDigits = 1 << kDigitBits;
-/// The most tasks of a radix sort. Each has its own buffers, which serve all of its lines.
-constexpr int64_t kMostSorters = 32;
 
 Scalar keyOf(Scalar x, bool largest) {
   const bool isWide = bitWidth(x.type()) == 64;
@@ -176,9 +174,9 @@ class Selector {
   }
 
   /// A radix sort from the lowest digit up, between the two sides of a buffer.
-  Tensor byRadix() {
+  Tensor byRadix(int64_t mostSorters) {
     const Shape lineShape = with(shape_, axis_, min(count_, 1));
-    const Dim lines = product(lineShape), sorters = min(lines, kMostSorters);
+    const Dim lines = product(lineShape), sorters = min(lines, mostSorters);
     const Shape sides = {sorters, 2, length_};
     const Tensors room = {builder_.empty(shape_, I64), builder_.empty(sides, keyType_),
                           builder_.empty(sides, positionType_),
@@ -311,7 +309,7 @@ class Selector {
 
 }  // namespace
 
-Tensors decompose(Builder& builder, ir::TopKOp op) {
+Tensors decompose(Builder& builder, ir::TopKOp op, const Costs& costs) {
   const Dim length = ir::shapeOf(op.getInput())[op.getAxis()],
             count = ir::shapeOf(op)[op.getAxis()];
   if (product(ir::shapeOf(op)) == 0) return {builder.full(ir::shapeOf(op), I64, 0)};
@@ -328,7 +326,7 @@ Tensors decompose(Builder& builder, ir::TopKOp op) {
   const bool takesFew = length.isConstant()
                             ? count.isConstant() && estimate(count) <= kHeapShare * estimate(length)
                             : count.isConstant();
-  return {takesFew ? selector.byHeap() : selector.byRadix()};
+  return {takesFew ? selector.byHeap() : selector.byRadix(costs.sorters)};
 }
 
 }  // namespace ingot
