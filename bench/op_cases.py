@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from catalog import Array
 
-F16, F32, F64, I8, U8, I32, I64 = (np.dtype(name) for name in "f2 f4 f8 i1 u1 i4 i8".split())
+F16, F32, F64, I8, U8, I32, I64 = (
+    np.dtype(name) for name in ["f2", "f4", "f8", "i1", "u1", "i4", "i8"]
+)
 BOOL = np.dtype(bool)
 
 
@@ -81,8 +83,9 @@ LINES = (
 
 
 def elementwise() -> Iterator[Case]:
-    anywhere = """Abs Neg Floor Ceil Round Sign Exp Sin Cos Tan Atan Sinh Cosh Tanh Asinh Erf Relu Sigmoid Softplus
-        Softsign Elu Selu Celu LeakyRelu HardSigmoid HardSwish Mish Gelu ThresholdedRelu Shrink IsNaN IsInf"""
+    anywhere = """Abs Neg Floor Ceil Round Sign Exp Sin Cos Tan Atan Sinh Cosh Tanh Asinh Erf Relu
+        Sigmoid Softplus Softsign Elu Selu Celu LeakyRelu HardSigmoid HardSwish Mish Gelu
+        ThresholdedRelu Shrink IsNaN IsInf"""
     ranges = [
         (anywhere, -3.0, 3.0),
         ("Log Sqrt Reciprocal Acosh", 1, 9),
@@ -91,7 +94,7 @@ def elementwise() -> Iterator[Case]:
     for names, low, high in ranges:
         for op in names.split():
             yield from (case(op, Data(shape, type, low, high)) for shape, type in SIZES)
-    for op in "Add Sub Mul Div Pow Max Min PRelu Greater Equal".split():
+    for op in ["Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "PRelu", "Greater", "Equal"]:
         for shape, type in (*SIZES, (SMALL, I32), (SMALL, I64)):
             yield case(op, Data(shape, type, 1, 5), Data(shape, type, 1, 5))
         yield case(op, data(8, 64, 49, 7, low=1, high=5), data(64, 1, 1, low=1, high=5))
@@ -114,10 +117,10 @@ def elementwise() -> Iterator[Case]:
 def along_axes() -> Iterator[Case]:
     for shape, axis in LINES:
         x = Data(shape)
-        for op in "Sum Mean Max Min L1 L2 SumSquare LogSumExp".split():
+        for op in ["Sum", "Mean", "Max", "Min", "L1", "L2", "SumSquare", "LogSumExp"]:
             yield case(f"Reduce{op}", x, [axis])
         yield case("ReduceProd", Data(shape, F32, 0.999, 1.001), [axis])
-        for op in "ArgMax ArgMin Softmax LogSoftmax Hardmax LpNormalization".split():
+        for op in ["ArgMax", "ArgMin", "Softmax", "LogSoftmax", "Hardmax", "LpNormalization"]:
             yield case(op, x, axis=axis)
         yield case("CumSum", x, np.int64(axis))
         for k in (5, shape[axis]):
@@ -172,7 +175,7 @@ def movement() -> Iterator[Case]:
         )
         yield case("Tile", table, [1, 2])
         yield case("Expand", data(rows, 1), [rows, width])
-        yield case("OneHot", indices(rows, below=width), np.int64(width), np.float32([0, 1]))
+        yield case("OneHot", indices(rows, below=width), np.int64(width), np.array([0, 1], F32))
         yield case("Trilu", table)
         yield case("NonZero", data(rows, width, type=BOOL))
     for block in (2, 4):
@@ -181,7 +184,7 @@ def movement() -> Iterator[Case]:
     yield from (case("Unique", indices(200_000, below=n), results=4) for n in (1000, 1 << 30))
     for boxes in (500, 5000):
         corners, scores = data(1, boxes, 4, low=0, high=100), data(1, 4, boxes, low=0, high=1)
-        yield case("NonMaxSuppression", corners, scores, [100], np.float32([0.5]))
+        yield case("NonMaxSuppression", corners, scores, [100], np.array([0.5], F32))
 
 
 def matmuls() -> Iterator[Case]:
@@ -232,7 +235,7 @@ def convolution(op: str, image: tuple[int, ...], features: int, size: int, **opt
     rank, group = len(image) - 1, options.pop("group", 1)
     pads = options.pop("pads", size // 2 * options.get("dilations", 1))
     channels = (features, image[0] // group) if op == "Conv" else (image[0], features // group)
-    spread = {name: [value] * rank for name, value in options.items()}
+    spread: dict[str, Any] = {name: [value] * rank for name, value in options.items()}
     filters = weight(*channels, *[size] * rank)
     return case(op, data(1, *image), filters, pads=[pads] * 2 * rank, group=group, **spread)
 
@@ -271,11 +274,11 @@ def images() -> Iterator[Case]:
         yield from (case(op, x) for op in ("GlobalAveragePool", "GlobalMaxPool"))
         for mode in ("nearest", "linear", "cubic"):
             yield from (
-                case("Resize", x, None, np.float32([1, 1, s, s]), mode=mode) for s in (2, 0.6)
+                case("Resize", x, None, np.array([1, 1, s, s], F32), mode=mode) for s in (2, 0.6)
             )
         yield case("GridSample", x, data(1, *image[2:], 2, low=-1, high=1))
     for side in (7, 14):
-        boxes = np.tile(np.float32([[3, 5, 30, 41], [10, 2, 19, 22]]), (50, 1))
+        boxes = np.tile(np.array([[3, 5, 30, 41], [10, 2, 19, 22]], F32), (50, 1))
         sizes = {"output_height": side, "output_width": side, "sampling_ratio": 2}
         yield case("RoiAlign", data(1, 256, 50, 50), boxes, np.zeros(100, I64), **sizes)
 

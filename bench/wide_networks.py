@@ -122,7 +122,7 @@ def unet() -> Network:
         )
 
     def run(parts: Any, x: Tensor) -> Tensor:
-        skipped = []
+        skipped: list[Tensor] = []
         for down in parts[0]:
             skipped.append(x := down(functional.max_pool2d(x, 2) if skipped else x))
         for up, merge, skip in zip(parts[1], parts[2], skipped[-2::-1], strict=True):
