@@ -58,6 +58,11 @@ def summary(marked: Sequence[tuple[Heat, bool]], floor: float) -> str:
     return report.table(titles, rows)
 
 
+def rounded(milliseconds: float) -> str:
+    """Three digits, with no exponent."""
+    return np.format_float_positional(milliseconds, precision=3, fractional=False, trim="-")
+
+
 def details(marked: Sequence[tuple[Heat, bool]], most: int | None = None) -> str:
     """A row for each model, from the smallest lead up."""
     by_model: dict[str, list[Heat]] = {}
@@ -66,7 +71,7 @@ def details(marked: Sequence[tuple[Heat, bool]], most: int | None = None) -> str
         by_model.setdefault(title + ", held out" * held_out, []).append(heat)
     ordered = sorted(by_model.items(), key=lambda each: min(map(lead, each[1])))[:most]
     rows = [
-        [title, f"{own[0].median('ingot'):.3g}", *(f"{lead(heat):.2f}" for heat in own)]
+        [title, rounded(own[0].median("ingot")), *(f"{lead(heat):.2f}" for heat in own)]
         for title, own in ordered
     ]
     counts = [f"{h.threads} thread{'s' * (h.threads > 1)}" for h in ordered[0][1]]

@@ -128,6 +128,7 @@ def publish(results: Results, suite: str, rounds: int) -> None:
     method = ", ".join([f"{processor()}, {cores} cores, {rounds} rounds", *peers])
     between = re.compile(rf"(?<=<!-- {suite} -->\n).*?(?=<!-- end -->)", re.DOTALL)
     page = PAGE.read_text(encoding="utf-8")
-    PAGE.write_text(between.sub(lambda _: f"{results.markdown}\n*{method}.*\n", page), "utf-8")
+    section = f"{results.markdown}\n*{method}.*\n"
+    PAGE.write_text(between.sub(lambda _: section, page, count=1), "utf-8")
     if f"({suite}.svg)" in page:
         (PAGE.parent / f"{suite}.svg").write_text(results.svg)
