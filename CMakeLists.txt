@@ -17,6 +17,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(INGOT_GENERATED ${PROJECT_BINARY_DIR}/generated)
+# Without contraction, the compiler's own arithmetic gives the same bits on every machine.
+add_compile_options(-ffp-contract=off)
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
                     -Wno-missing-designated-field-initializers -Wno-sign-compare)
 

@@ -58,7 +58,7 @@ demo: build
 changed = $(wildcard $(shell git diff --name-only HEAD -- $(1); git ls-files -o --exclude-standard -- $(1)))
 CHANGED_CPP = $(call changed,'*.c' '*.cpp' '*.h' '*.hpp')
 # Tests that need a GPU or its stand-in, and the suites that take over ten seconds.
-SLOW_TESTS := */vulkan:*/webgpu:*/metal:*/cuda:*Gpu*:*EachDevice:StandIn*:Operations.*:Shrinking.*:LowPrecision.*
+SLOW_TESTS := */vulkan:*/webgpu:*/metal:*/cuda:*/hip:*Gpu*:*EachDevice:StandIn*:Operations.*:Shrinking.*:LowPrecision.*
 
 check: configure python
 	@.ci/install $(LINT_PACKAGES)

@@ -227,7 +227,7 @@ TITLES = {
 
 # For each GPU API, the engines that have it. IREE has no WebGPU driver.
 ON_GPU: dict[str, list[str]] = {}
-for gpu in ("vulkan", "webgpu", "metal", "cuda"):
+for gpu in ("vulkan", "webgpu", "metal", "cuda", "hip"):
     for brand, engine in [("ingot", ingot_on_gpu), ("iree", iree_on_gpu)]:
         if (brand, gpu) != ("iree", "webgpu"):
             ENGINES[f"{brand}-{gpu}"] = partial(engine, device=gpu)

@@ -8,6 +8,7 @@
 #include "compiler/import/import.h"
 #include "compiler/ir/rewriting.h"
 #include "compiler/lowering.h"
+#include "compiler/optimize/matrix_check.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/package/host_program.h"
 #include "compiler/package/parameters.h"
@@ -21,6 +22,8 @@
 
 namespace ingot {
 namespace {
+
+constexpr const char* kSelfCheckPrefix = "check_";
 
 /// A module while its variants are added. They share its constants.
 struct ModuleDraft {
@@ -36,29 +39,25 @@ struct ModuleDraft {
   ConstantPool constants;
 };
 
-/// The stages that follow the optimizer.
-void addVariant(ir::Program& program, const Target& target, const CodegenOptions& options,
-                const Observer& observer, ModuleDraft& draft) {
+MemoryPlan plan(ir::Program& program, const Target& target, bool checked,
+                const Observer& observer) {
   observer.progress("planning");
   fuseKernels(program);
-  if (target.hasScratch() && !options.checked) joinStages(program, target.costs.stages);
+  if (target.hasScratch() && !checked) joinStages(program, target.costs.stages);
   observer.finished("5-fused", program);
-  if (options.checked) trackWrites(program);
+  if (checked) trackWrites(program);
   if (target.gpu) gpu::limitBindings(program, *target.gpu);
-  MemoryPlan plan = planMemory(program);
-  if (target.gpu) gpu::dropArenas(plan);
-  checkPlan(program, plan);
+  MemoryPlan memory = planMemory(program);
+  if (target.gpu) gpu::dropArenas(memory);
+  checkPlan(program, memory);
+  return memory;
+}
 
-  auto& variant = *draft.module.variants.emplace_back(std::make_unique<format::VariantT>());
-  const Launches launches =
-      target.cpu ? cpu::generateCode(program, *target.cpu, options, observer, variant)
-                 : gpu::generateCode(program, target.gpu.value(), options, observer, variant);
-
-  observer.progress("packaging");
-  ConstantPool& constants = draft.constants;
-  variant.initializer = writeHostProgram(program.initializer, {}, plan, launches, constants);
+void package(const ir::Program& program, const MemoryPlan& memory, const Launches& launches,
+             ConstantPool& constants, format::VariantT& variant) {
+  variant.initializer = writeHostProgram(program.initializer, {}, memory, launches, constants);
   for (auto [function, signature] : llvm::zip(program.functions, program.signatures))
-    variant.functions.push_back(writeHostProgram(function, signature, plan, launches, constants));
+    variant.functions.push_back(writeHostProgram(function, signature, memory, launches, constants));
   for (const ir::Global& global : program.globals) {
     format::GlobalT& added = *variant.globals.emplace_back(std::make_unique<format::GlobalT>());
     added.name = global.name;
@@ -66,10 +65,57 @@ void addVariant(ir::Program& program, const Target& target, const CodegenOptions
   }
 }
 
+bool haveSameKernels(const format::VariantT& a, const format::VariantT& b) {
+  auto isOfModel = [](const auto& kernel) { return !kernel->name.starts_with(kSelfCheckPrefix); };
+  auto names = [&](const format::VariantT& variant) {
+    return llvm::map_range(llvm::make_filter_range(variant.kernels, isOfModel),
+                           [](const auto& kernel) -> const std::string& { return kernel->name; });
+  };
+  return llvm::equal(names(a), names(b));
+}
+
+/// One variant for each kind of device that gains from its own.
+void addGpuVariants(const ir::Program& program, const MemoryPlan& memory, const Target& target,
+                    const CodegenOptions& options, const Observer& observer, ModuleDraft& draft) {
+  const GpuTarget& portable = target.gpu.value();
+  gpu::Generator generator(program, portable, options, observer);
+  std::vector<GpuTarget> records = target.betterGpus;
+  records.push_back(portable);
+  std::vector<std::unique_ptr<format::VariantT>> variants;
+  for (const GpuTarget& record : llvm::reverse(records)) {
+    auto variant = std::make_unique<format::VariantT>();
+    const auto [launches, matrixTypes] = generator.addTo(*variant, record);
+    if (llvm::any_of(variants, [&](auto& plainer) { return haveSameKernels(*plainer, *variant); }))
+      continue;
+    package(program, memory, launches, draft.constants, *variant);
+    if (!matrixTypes.empty()) {
+      ir::Program check = matrixCheck(program.context, matrixTypes);
+      const MemoryPlan own = plan(check, target, false, {});
+      const Launches checking = gpu::Generator(check, portable, {}, {}, kSelfCheckPrefix)
+                                    .addTo(*variant, record)
+                                    .launches;
+      variant->self_check = writeHostProgram(check.initializer, {}, own, checking, draft.constants);
+    }
+    variants.push_back(std::move(variant));
+  }
+  std::move(variants.rbegin(), variants.rend(), std::back_inserter(draft.module.variants));
+}
+
+/// The stages that follow the optimizer.
+void addVariants(ir::Program& program, const Target& target, const CodegenOptions& options,
+                 const Observer& observer, ModuleDraft& draft) {
+  const MemoryPlan memory = plan(program, target, options.checked, observer);
+  if (!target.cpu) return addGpuVariants(program, memory, target, options, observer, draft);
+  auto& variant = *draft.module.variants.emplace_back(std::make_unique<format::VariantT>());
+  const Launches launches = cpu::generateCode(program, *target.cpu, options, observer, variant);
+  observer.progress("packaging");
+  package(program, memory, launches, draft.constants, variant);
+}
+
 /// Constants are folded on this machine, whatever the target.
 std::vector<HostTensor> evaluateHere(ir::Program program, std::span<const HostTensor> inputs) {
   ModuleDraft draft(program);
-  addVariant(program, chooseTarget("cpu"), {}, {}, draft);
+  addVariants(program, chooseTarget("cpu"), {}, {}, draft);
   const Bytes file = runtime::join(std::move(draft).write());
   return runtime::Instance(runtime::Module::load(file, "constants")).call(0, inputs);
 }
@@ -80,6 +126,7 @@ void optimize(ir::Program& program, const Target& target, const CompileOptions& 
   decompose(program, target);
   sumAsIntegers(program, target);
   chooseLayouts(program, target, options.precision);
+  splitLongSums(program, target.costs);
   observer.finished("3-laid-out", program);
   if (!options.import.opaqueConstants) foldConstants(program, evaluateHere);
   observer.finished("4-folded", program);
@@ -100,6 +147,9 @@ Targets targetsFor(const CompileOptions& options) {
     for (const auto& [features, cpu] : cpus) {
       Target& target = targets[name == "cpu" && cpus.size() > 1 ? "cpu-" + cpu.name : name];
       target = chooseTarget(name, cpu);
+      if (options.precision == Precision::Model)
+        for (GpuTarget& gpu : target.betterGpus)
+          std::erase_if(gpu.matrixUnits, std::mem_fn(&MatrixUnit::isLossy));
       if (options.adjustTarget) options.adjustTarget(target);
     }
   return targets;
@@ -154,8 +204,8 @@ std::vector<Bytes> compileProgram(ir::Program program, const CompileOptions& opt
     const auto& [name, target] = entry;
     const Observer inFolder = observerFor(options, targets.size() > 1 ? name : "");
     optimize(own, target, options, inFolder);
-    addVariant(own, target, {options.checked, options.sanitize, options.reschedule}, inFolder,
-               draft);
+    addVariants(own, target, {options.checked, options.sanitize, options.reschedule}, inFolder,
+                draft);
   }
   return std::move(draft).write();
 }

@@ -1,20 +1,22 @@
 // The contract between generated GPU code and the drivers that run it.
 //
 // A kernel has these arguments. The numbers are bindings of set or group 0 in SPIR-V and WGSL, and
-// buffer indices in MSL. In CUDA C++ they are the function's parameters, in this order.
+// buffer indices in MSL. In CUDA C++ and HIP they are the function's parameters, in this order.
 //
-//   0      Parameters: a uniform buffer, `constant` bytes in MSL, and a struct by value in CUDA.
+//   0      Parameters: a uniform buffer, or `constant` bytes in MSL. In CUDA and HIP see
+//          kParameterBuffer.
 //   1      The status word: a writable storage buffer. A kernel with no errors does not declare it,
-//          except in CUDA, where the pointer is always passed and may then be null.
+//          except in CUDA and HIP, where the pointer is always passed and may then be null.
 //   2 + i  Binding i: a storage buffer, which is read-only unless the kernel's `writes` has it.
 //
 // A shader may leave an argument unused, so layouts come from the module and not from reflection.
 //
 //   vulkan  SPIR-V 1.3, for Vulkan 1.2. One shader for each kernel.
 //   webgpu  WGSL with no extensions, within the default limits. One shader for each kernel.
-//   metal   MSL 2.3, to be compiled with fast math off. One shader holds all kernels.
+//   metal   MSL 2.3, to be compiled with fast math off. A shader holds many kernels.
 //   cuda    CUDA C++ with no includes, to be compiled by NVRTC with --fmad=false for the device at
-//           hand. One shader holds all kernels, as `extern "C"` functions.
+//           hand. A shader holds many kernels, as `extern "C"` functions.
+//   hip     The same for HIPRTC, with -ffp-contract=off and -fno-strict-aliasing.
 //
 // Workgroup memory is declared in the shader, and holds garbage at the start.
 #pragma once
@@ -22,6 +24,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+
+#include <fmt/format.h>
 
 namespace ingot::format::gpu {
 
@@ -36,9 +40,25 @@ inline constexpr std::string_view kFloat64 = "f64";
 /// Vulkan's shaderSignedZeroInfNanPreserveFloat32, and with kFloat64 that for f64 too.
 inline constexpr std::string_view kFloatControls = "float-controls";
 /// Shuffles within subgroups of kSubgroupSize or more threads, which are consecutive in their
-/// workgroup. Every CUDA device has it. On Metal it is a pipeline's threadExecutionWidth.
+/// workgroup. Every CUDA and HIP device has it. On Metal it is a pipeline's threadExecutionWidth.
 inline constexpr std::string_view kSubgroups = "subgroups";
 inline constexpr uint32_t kSubgroupSize = 32;
+/// For CUDA and HIP: the parameters are passed as a pointer to device memory, and not by value.
+inline constexpr std::string_view kParameterBuffer = "parameter-buffer";
+
+/// The families of GPUs with matrix units: NVIDIA's from Ampere on, Apple's from the A14 and the M1
+/// on, and AMD's gfx94x and gfx95x, gfx11 and gfx12.
+inline constexpr std::string_view kSm80 = "sm_80", kApple7 = "apple7", kCdna3 = "cdna3",
+                                  kRdna3 = "rdna3", kRdna4 = "rdna4";
+
+/// For Vulkan: shuffles within full subgroups of exactly this size.
+inline std::string subgroupsOf(uint32_t size) { return fmt::format("subgroups-of-{}", size); }
+/// For Vulkan: a subgroup's cooperative matrices, with sums in f32 or i32. `factor` is `f16`,
+/// `bf16` or `i8`.
+inline std::string cooperativeMatrices(int64_t rows, int64_t columns, int64_t depth,
+                                       std::string_view factor) {
+  return fmt::format("cooperative-matrices-{}x{}x{}-{}", rows, columns, depth, factor);
+}
 
 // ---- Bindings
 

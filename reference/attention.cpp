@@ -87,6 +87,8 @@ HostTensor evaluate(ir::AttentionOp op, const Environment& environment) {
                        : arithmetic.type.toDouble(scoreOf(arithmetic.dot(depth, factors))[0]);
     }
     arithmetic.softmax(weights, op.getZeroedRows());
+    if (const std::optional<ElementType> narrow = ir::weightTypeOf(op); narrow && environment.noise)
+      for (double& weight : weights) weight = environment.noise->narrowedWeight(weight, *narrow);
     for (int64_t f = 0; f < features; ++f)
       result.set(row * features + f, arithmetic.dot(keys, [&](int64_t n) {
         const bool isLeftOut = leavesOutMasked && isMasked[n];

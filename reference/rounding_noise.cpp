@@ -96,6 +96,14 @@ Cell RoundingNoise::apply(const Operation& operation, Cell a, Cell b, Cell c) {
   return type.fromDouble(flushed(result, type));
 }
 
+double RoundingNoise::narrowedWeight(double weight, ElementType type) {
+  if (!flushes_ || weight == 0 || weight == 1) return weight;
+  // Half of the last place. An f16 weight is scaled up first, and is subnormal from 2^-28 down.
+  const double error =
+      type == ElementType::F16 ? std::max(weight * 0x1p-11, 0x1p-39) : weight * 0x1p-8;
+  return std::max(weight + draw(weight) * error, 0.0);
+}
+
 Cell RoundingNoise::total(const Terms& terms, const Encoding& type) {
   work_ += 1 + terms.count / 16;
   const Format format = Format::of(type);

@@ -54,6 +54,8 @@ class RoundingNoise {
   Cell apply(const Operation& operation, Cell a, Cell b, Cell c);
   /// What a device might give for a sum of f32 or f64.
   Cell total(const Terms& terms, const Encoding& type);
+  /// What a GPU might take for a weight of attention in f16 or bf16.
+  double narrowedWeight(double weight, ElementType type);
   /// A term of such a sum.
   double product(double a, double b, const Encoding& type) const {
     if (flushes_) a = flushed(a, type), b = flushed(b, type);

@@ -3,6 +3,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "compiler/ir/rewriting.h"
 #include "reference/rounding_noise.h"
 #include "reference/tensor_ops.h"
 
@@ -109,8 +110,20 @@ std::vector<HostTensor> evaluate(ir::ScanOp op, const Environment& environment) 
   Cursor cursor(environment.symbols, {});
   const ScalarFunction combine = functionOf(op.getCombiner(), environment, cursor);
   const bool reverse = op.getReverse();
+  const Encoding type(results[0].tensor.type);
+  const bool mayReorder = environment.noise && environment.noise->takesOther() &&
+                          isFloat(results[0].tensor.type) && ir::combinerOf(op) == Primitive::Add;
   for (int64_t line = 0; line < lines.count; ++line) {
     auto at = [&](int64_t i) { return lines.position(line, reverse ? lines.length - 1 - i : i); };
+    if (mayReorder) {
+      Terms terms{.sum = {-0.0}};
+      for (int64_t i = 0; i < lines.length; ++i) {
+        terms +=
+            environment.noise->product(type.toDouble(elementAt(results[0].tensor, at(i))), 1, type);
+        if (i > 0) results[0].set(at(i), environment.noise->total(terms, type));
+      }
+      continue;
+    }
     for (int64_t i = 1; i < lines.length; ++i) {
       llvm::SmallVector<Cell> operands;
       for (const int64_t position : {at(i - 1), at(i)})

@@ -1,5 +1,5 @@
 set(all_gpu_drivers vulkan webgpu metal cuda)
-set(INGOT_GPU_DRIVERS ${all_gpu_drivers} CACHE STRING "The GPU drivers to build, which may be none")
+set(INGOT_GPU_DRIVERS ${all_gpu_drivers} CACHE STRING "The GPU drivers to build, which may be none. HIP comes with CUDA.")
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 string(TOLOWER ${CMAKE_SYSTEM_NAME} system)

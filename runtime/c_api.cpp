@@ -389,6 +389,35 @@ ingot_error* ingot_device_tensor_create(ingot_instance* instance, const ingot_te
   });
 }
 
+ingot_error* ingot_device_tensor_wrap(ingot_instance* instance, const ingot_tensor* source,
+                                      void* stream, void (*release)(void*), void* owner,
+                                      ingot_device_tensor** tensor) {
+  const auto letGo = [release](void* held) {
+    if (release) release(held);
+  };
+  bool isHeld = false;
+  ingot_error* error = create(tensor, "tensor", [&] {
+    isHeld = true;
+    const std::shared_ptr<void> held(owner, letGo);
+    HostTensor borrowed;
+    borrow(*required(source, "source"), {}, borrowed);
+    borrowed.bytes = {held, borrowed.bytes.data(), borrowed.bytes.size()};
+    auto handle = std::make_unique<ingot_device_tensor>();
+    handle->adopt(required(instance, "instance")->wrap(std::move(borrowed), stream));
+    return handle;
+  });
+  if (!isHeld) letGo(owner);
+  return error;
+}
+
+const void* ingot_device_tensor_address(const ingot_device_tensor* tensor) {
+  return tensor ? tensor->owner.address() : nullptr;
+}
+
+ingot_error* ingot_device_tensor_keep_for(const ingot_device_tensor* tensor, void* stream) {
+  return guarded([&] { required(tensor, "tensor")->owner.keepFor(stream); });
+}
+
 ingot_error* ingot_call_on_device(ingot_instance* instance, size_t function,
                                   const ingot_device_tensor* const* inputs, size_t inputCount,
                                   ingot_device_tensor** results, size_t resultCount) {

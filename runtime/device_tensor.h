@@ -21,6 +21,11 @@ class DeviceTensor {
     device_->read({const_cast<std::byte*>(tensor_.bytes.data()), byteSize()}, 0, destination);
   }
 
+  /// In the memory of a CUDA or HIP device. Null on any other.
+  const void* address() const { return device_->hasAddresses() ? tensor_.bytes.data() : nullptr; }
+  /// Its memory is not used again before what is now queued on a stream has run.
+  void keepFor(void* stream) const { device_->follow(stream); }
+
  private:
   friend class Instance;
 

@@ -30,6 +30,7 @@ std::span<const Driver> drivers() {
       {"webgpu", openGpu<INGOT_HAS_WEBGPU, gpu::openWebGpu>},
       {"metal", openGpu<INGOT_HAS_METAL, gpu::openMetal>},
       {"cuda", openGpu<INGOT_HAS_CUDA, gpu::openCuda>},
+      {"hip", openGpu<INGOT_HAS_CUDA, gpu::openHip>},
   });
   return kDrivers;
 }

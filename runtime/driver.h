@@ -99,6 +99,11 @@ class Device {
   virtual void write(Buffer buffer, std::span<const std::byte> source) = 0;
   virtual void read(Buffer buffer, size_t offset, std::span<std::byte> destination) = 0;
 
+  /// Whether the handle of a buffer is its address on a GPU, which other libraries can use.
+  virtual bool hasAddresses() const { return false; }
+  /// For such a device: all later work waits for what is now queued on a stream of its API.
+  virtual void follow(void* stream) {}
+
   /// The variant must outlive the result. Throws UnfitVariant if it cannot run here.
   virtual std::unique_ptr<Code> load(const format::VariantT& variant) = 0;
 

@@ -63,13 +63,28 @@ void Executable::loadVariant() {
     try {
       code_ = device_->load(*variant);
       variant_ = variant.get();
+      if (!variant->self_check) return;
+      Environment environment = newEnvironment();
+      runOnce(*variant->self_check, environment);
       return;
     } catch (const UnfitVariant& error) {
       // The last asks for the least.
       refusal = error.what();
+    } catch (const Error& error) {
+      if (!variant->self_check) throw;
+      refusal = error.what();
+      fmt::print(stderr,
+                 "warning: the matrix units of {} are not used, so '{}' will be slower: {}\n",
+                 device_->description(), module_->name(), refusal);
     }
   }
   throw Error(refusal);
+}
+
+void Executable::runOnce(const format::FunctionT& function, Environment& environment) {
+  Preparation preparation;
+  prepare(function, preparation);
+  Frame(environment).run(function, preparation.fits, {}, {}, {}, Residence::Host, nullptr);
 }
 
 void Executable::initialize() {
@@ -86,11 +101,8 @@ void Executable::initialize() {
   }
   if (!variant_->initializer) return;
 
-  Preparation preparation;
-  prepare(*variant_->initializer, preparation);
   Environment environment = newEnvironment();
-  Frame(environment)
-      .run(*variant_->initializer, preparation.fits, {}, {}, {}, Residence::Host, nullptr);
+  runOnce(*variant_->initializer, environment);
   // Weights that the initializer has repacked are not held twice.
   for (const GlobalValue& global : environment.globals)
     if (global.block && global.block->kind == Block::Kind::Constant)

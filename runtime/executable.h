@@ -15,8 +15,9 @@ namespace ingot::runtime {
 
 class Executable {
  public:
-  /// Loads the first variant that fits the device, and runs its initializer. `parameters` is asked
-  /// now and, where that fails, again by each call that needs the parameter.
+  /// Loads the first variant that fits the device and passes its self-check, and runs its
+  /// initializer. `parameters` is asked now and, where that fails, again by each call that needs
+  /// the parameter.
   Executable(std::shared_ptr<const Module> module, std::shared_ptr<Device> device,
              ParameterLookup parameters = {});
 
@@ -50,6 +51,7 @@ class Executable {
   };
 
   void loadVariant();
+  void runOnce(const format::FunctionT& function, Environment& environment);
   void initialize();
   void keepInitialValues(Environment& initialized);
   void prepare(const format::FunctionT& function, Preparation& preparation);

@@ -1,5 +1,6 @@
 #include "runtime/instance.h"
 
+#include "format/gpu_abi.h"
 #include "format/random_state.h"
 #include "format/signature.h"
 #include "runtime/interrupt.h"
@@ -13,6 +14,14 @@ void awaitTurn(auto& lock) {
   if (Interrupt::isNested()) fail("the model's state is in use by a call that has not returned");
   if (!Interrupt::isArmed()) return lock.lock();
   while (!lock.try_lock_for(Interrupt::kWaitPerPoll)) Interrupt::check();
+}
+
+size_t checkedSize(const HostTensor& tensor) {
+  const size_t size = denseByteSize(tensor.type, tensor.shape);
+  if (tensor.bytes.size() != size)
+    fail("the tensor has {} bytes, but {} takes {}", tensor.bytes.size(),
+         typeText(tensor.type, tensor.shape), size);
+  return size;
 }
 
 }  // namespace
@@ -98,11 +107,21 @@ void Instance::seed(uint64_t seed) {
   if (!found) fail("{}", format::kNothingToSeed);
 }
 
+DeviceTensor Instance::wrap(HostTensor tensor, void* stream) {
+  checkedSize(tensor);
+  if (!environment_.device.hasAddresses())
+    fail("only CUDA and HIP take tensors by their addresses");
+  if (reinterpret_cast<uintptr_t>(tensor.bytes.data()) % format::gpu::paddedLength(1) != 0)
+    fail("a tensor on a GPU must start at a multiple of {} bytes", format::gpu::paddedLength(1));
+  environment_.device.follow(stream);
+  DeviceTensor result;
+  result.device_ = executable_->device();
+  result.tensor_ = std::move(tensor);
+  return result;
+}
+
 DeviceTensor Instance::upload(const HostTensor& tensor) {
-  const size_t size = denseByteSize(tensor.type, tensor.shape);
-  if (tensor.bytes.size() != size)
-    fail("the tensor has {} bytes, but {} takes {}", tensor.bytes.size(),
-         typeText(tensor.type, tensor.shape), size);
+  const size_t size = checkedSize(tensor);
   DeviceTensor result;
   result.device_ = executable_->device();
   result.tensor_ = {tensor.type, tensor.shape};

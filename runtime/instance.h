@@ -51,6 +51,9 @@ class Instance {
   void seed(uint64_t seed);
 
   DeviceTensor upload(const HostTensor& tensor);
+  /// For a tensor whose bytes are in the memory of this GPU, and belong to another library. What is
+  /// queued on `stream` has still to write them.
+  DeviceTensor wrap(HostTensor tensor, void* stream);
   /// As `call`, but no element passes through the host.
   std::vector<DeviceTensor> callOnDevice(size_t function, std::span<const DeviceTensor> inputs);
 

@@ -19,6 +19,8 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::string_view kMagic(format::kMagic.data(), format::kMagic.size());
 constexpr unsigned kMaxDepth = 16;
 constexpr unsigned kMaxTables = 1 << 26;
+/// Of one shader, which is once for each variant of its target at most.
+constexpr size_t kMostRepeats = 32;
 
 /// A .vmfb is a FlatBuffer marked `IREE`, with or without a size prefix, alone or in a zip file.
 bool isIreeModule(std::string_view file) {
@@ -69,8 +71,24 @@ bool registersAreAligned(const format::Module& module) {
     return !tables || std::all_of(tables->begin(), tables->end(), test);
   };
   return all(module.variants(), [&](const format::Variant* variant) {
-    return isAligned(variant->initializer()) && all(variant->functions(), isAligned);
+    return isAligned(variant->initializer()) && isAligned(variant->self_check()) &&
+           all(variant->functions(), isAligned);
   });
+}
+
+void restoreRepeatedShaders(format::ModuleT& module) {
+  std::vector<format::ShaderT*> shaders;
+  for (const auto& variant : module.variants)
+    if (variant->gpu)
+      for (const auto& shader : variant->gpu->shaders) shaders.push_back(shader.get());
+  std::vector<size_t> repeats(shaders.size());
+  for (size_t i = 0; i < shaders.size(); ++i) {
+    if (shaders[i]->repeats == 0) continue;
+    const uint64_t original = uint64_t{i} + shaders[i]->repeats;
+    if (original >= shaders.size() || ++repeats[original] > kMostRepeats)
+      fail("shader {} repeats one that it cannot", i);
+    shaders[i]->code = shaders[original]->code;
+  }
 }
 
 }  // namespace
@@ -93,6 +111,7 @@ std::shared_ptr<const Module> Module::load(Bytes file, std::string name) {
     if (!format::VerifyModuleBuffer(verifier) || !registersAreAligned(*format::GetModule(metadata)))
       fail("its metadata is malformed");
     format::GetModule(metadata)->UnPackTo(&module->metadata_);
+    restoreRepeatedShaders(module->metadata_);
     verifyModule(module->metadata_, header.dataSize);
   } catch (const Error& error) {
     fail("'{}' is damaged: {}; recompile the model", name, error.what());

@@ -12,8 +12,9 @@ constexpr size_t kMaxCommands = 2048;
 constexpr size_t kMaxUnheldBlocks = 64;
 constexpr size_t kMaxUnheldBytes = 64 << 20;
 
-// A GPU cannot be stopped within a list, so a call that may be interrupted queues a limited amount
-// of work at a time. The limit follows the device's speed, to keep a list's time in this range.
+// A GPU cannot be stopped within a list, and some drivers end one that takes two seconds. So a
+// limited amount of work is queued at a time. The limit follows the device's speed, to keep a
+// list's time in this range.
 constexpr double kFirstWorkLimit = 1 << 28;
 constexpr std::chrono::milliseconds kShortList{20}, kLongList{200};
 
@@ -112,7 +113,7 @@ void Recorder::append(Command command) {
     command.work += static_cast<double>(list_.bindings[i].length);
   list_.commands.push_back(command);
   queuedWork_ += command.work;
-  if (queuedWork_ > workLimit_ && !device_.sharesHostMemory() && Interrupt::isArmed())
+  if (queuedWork_ > workLimit_ && !device_.sharesHostMemory())
     flushAndAdjustLimit();
   else if (list_.commands.size() >= kMaxCommands)
     flush();

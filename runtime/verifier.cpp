@@ -177,9 +177,10 @@ void verifyVariant(const ModuleT& module, const VariantT& variant) {
     fail("the functions for {} do not match the signatures", variant.target);
   for (size_t i = 0; i < variant.functions.size(); ++i)
     FunctionVerifier(module, variant, *variant.functions[i]).verify(*module.signatures[i]);
-  if (variant.initializer) FunctionVerifier(module, variant, *variant.initializer).verify({});
+  for (const FunctionT* function : {variant.initializer.get(), variant.self_check.get()})
+    if (function) FunctionVerifier(module, variant, *function).verify({});
 
-  for (const char* target : {"vulkan", "webgpu", "metal", "cuda"})
+  for (const char* target : {"vulkan", "webgpu", "metal", "cuda", "hip"})
     if (variant.target == target) return verifyGpuCode(variant);
   if (variant.target != "cpu") return;
   if (!variant.cpu) fail("the CPU code is missing");

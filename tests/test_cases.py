@@ -5,7 +5,7 @@ import pytest
 REFUSED = [("doubles-stay-doubles", "webgpu"), ("doubles-stay-doubles", "metal")]
 
 
-@pytest.mark.parametrize("device", ["reference", "cpu", "vulkan", "webgpu", "metal", "cuda"])
+@pytest.mark.parametrize("device", ["reference", "cpu", "vulkan", "webgpu", "metal", "cuda", "hip"])
 @pytest.mark.parametrize("group", ["founding", "reported"])
 def test_cases_give_their_expected_results(ingot, shared, group, device):
     models = sorted((shared / "cases" / group).glob("*/model.*"))

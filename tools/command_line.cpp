@@ -159,7 +159,7 @@ int ingotMain(const std::vector<std::string>& arguments) {
       ->required();
   compile.add_option("-o,--output", output, "The module file; - writes to stdout")->required();
   addList(compile, "--target", program.compile.targets,
-          "Any of cpu, vulkan, webgpu, metal and cuda")
+          "Any of cpu, vulkan, webgpu, metal, cuda and hip")
       ->delimiter(',');
   addParameterFlag(compile, program);
 

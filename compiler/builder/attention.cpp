@@ -22,7 +22,7 @@ Tensor shareHeads(Tensor x, Tensor query) {
 
 Tensor attention(const AttentionOperands& operands, ArrayRef<Dim> guards, ir::ZeroedRows zeroed,
                  function_ref<Scalar(Scalar, ArrayRef<Dim>)> score) {
-  const auto& [query, key, value] = operands;
+  const Tensor query = operands.query, key = operands.key, value = operands.value;
   Builder& builder = query.builder();
   Shape scores(query.shape()), shape(query.shape());
   scores.back() = key.dim(-2);
@@ -35,7 +35,9 @@ Tensor attention(const AttentionOperands& operands, ArrayRef<Dim> guards, ir::Ze
   auto op = ir::AttentionOp::create(
       builder.tensorOps(), builder.location(), builder.tensorType(query.type(), shape),
       query.value(), key.value(), value.value(),
-      llvm::filter_to_vector(guards, std::not_fn(provablyNonNegative)), zeroed);
+      llvm::filter_to_vector(guards, std::not_fn(provablyNonNegative)), zeroed,
+      operands.weightType ? mlir::TypeAttr::get(builder.scalarType(*operands.weightType))
+                          : nullptr);
   op.getScore().takeBody(body);
   return {builder, op};
 }
@@ -46,6 +48,7 @@ Tensor attention(Tensor query, Tensor key, Tensor value, const AttentionOptions&
   if (!isFloat(type)) fail("attention takes floats, not {}", nameOf(type));
   if (std::min({query.rank(), key.rank(), value.rank()}) < 2)
     fail("the operands of attention must have at least two axes");
+  const bool isNarrow = isSixteenBitFloat(query.type()) && value.type() == query.type();
   key = shareHeads(cast(key, type), query);
   value = shareHeads(cast(value, type), query);
   const Dim depth = builder.requireEqual(query.dim(-1), key.dim(-1), "the depths of attention");
@@ -84,7 +87,8 @@ Tensor attention(Tensor query, Tensor key, Tensor value, const AttentionOptions&
                                             : x + cast(mask(at), type);
   };
   const AttentionOperands operands{fitted(cast(query, type), query.dim(-2), depth),
-                                   fitted(key, keys, depth), fitted(value, keys, value.dim(-1))};
+                                   fitted(key, keys, depth), fitted(value, keys, value.dim(-1)),
+                                   isNarrow ? std::optional(query.type()) : std::nullopt};
   return cast(attention(operands, guards, ir::ZeroedRows::Masked, score), query.type());
 }
 

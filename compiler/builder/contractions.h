@@ -32,6 +32,7 @@ Tensor convolveTransposed(Tensor input, Tensor filter, ArrayRef<Window> windows,
 
 struct AttentionOperands {
   Tensor query, key, value;
+  std::optional<ElementType> weightType;
 };
 /// See `attention` in ops.td. `score` takes a product and its indices.
 Tensor attention(const AttentionOperands& operands, ArrayRef<Dim> guards, ir::ZeroedRows zeroed,

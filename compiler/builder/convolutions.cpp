@@ -132,6 +132,10 @@ Tensor convolve(Tensor input, Tensor filter, ArrayRef<Window> sliding, int64_t g
   const Dim depth = filter.dim(-2), width = perGroup(builder, filter.dim(-1), groups);
   builder.requireEqual(input.dim(-1), depth * groups, "the channels of the input and the filter");
 
+  // Padding comes after the conversion, so that the optimizer sees where the elements are from.
+  type = type.value_or(input.type());
+  input = cast(input, computeType(*type));
+
   llvm::SmallVector<Padding> padding(spatial + 2);
   Shape shape = {input.dim(0)};
   for (size_t i = 0; i < spatial; ++i) {
@@ -146,7 +150,7 @@ Tensor convolve(Tensor input, Tensor filter, ArrayRef<Window> sliding, int64_t g
   const bool grouped = groups > 1 && width != 1;
   Shape domain = shape;
   shape.push_back(filter.dim(-1));
-  if (product(shape) == 0) return builder.full(shape, type.value_or(input.type()), 0);
+  if (product(shape) == 0) return builder.full(shape, *type, 0);
   domain.append(grouped ? Shape{groups, width} : Shape{filter.dim(-1)});
   const size_t rank = domain.size();
   llvm::append_range(domain, filter.shape().drop_back());

@@ -96,7 +96,10 @@ class Extractor : public Arguments {
           s.smallFactors = step.getSmallFactors();
           s.finiteRhs = step.getFiniteRhs();
         })
-        .Case([&](ir::OnlineSoftmaxOp) { s.kind = Kind::OnlineSoftmax; })
+        .Case([&](ir::OnlineSoftmaxOp step) {
+          s.kind = Kind::OnlineSoftmax;
+          for (const Dim& guard : step.getGuards()) s.guards.push_back(translate(guard));
+        })
         .Case([&](ir::IndexOp index) { s.kind = Kind::Index, s.dim = translate(index.getValue()); })
         .Case([&](ir::LetOp let) {
           s.kind = Kind::Let;

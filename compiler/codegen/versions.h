@@ -11,8 +11,9 @@ struct Tuning {
   Kernel kernel;
   int64_t mostRows;
 };
-/// From the fewest rows up. Empty for a kernel that needs no versions.
-std::vector<Tuning> tuningsOf(const Kernel& kernel, Dim& rows);
+/// From the fewest rows up. Empty for a kernel that needs no versions. With no typical sizes there
+/// is one for each of `usualRows`, of which the first is 1.
+std::vector<Tuning> tuningsOf(const Kernel& kernel, ArrayRef<int64_t> usualRows, Dim& rows);
 
 template <typename Schedule>
 struct Version {
@@ -23,10 +24,10 @@ struct Version {
 
 /// Every schedule is right for every size. `choose` gives one for a kernel.
 template <typename Schedule>
-std::vector<Version<Schedule>> chooseVersions(const Kernel& kernel,
+std::vector<Version<Schedule>> chooseVersions(const Kernel& kernel, ArrayRef<int64_t> usualRows,
                                               function_ref<Schedule(const Kernel&)> choose) {
   Dim rows;
-  const std::vector<Tuning> tunings = tuningsOf(kernel, rows);
+  const std::vector<Tuning> tunings = tuningsOf(kernel, usualRows, rows);
   if (tunings.empty()) return {{choose(kernel), 1}};
   std::vector<Version<Schedule>> versions;
   Dim earlier = 0;

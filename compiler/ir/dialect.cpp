@@ -79,6 +79,11 @@ ArrayRef<Dim> shapeOf(mlir::Value tensor) {
   return mlir::cast<TensorType>(tensor.getType()).getShape();
 }
 
+std::optional<ElementType> weightTypeOf(AttentionOp op) {
+  const std::optional<mlir::Type> type = op.getWeightType();
+  return type ? std::optional(mlir::cast<ScalarType>(*type).getElement()) : std::nullopt;
+}
+
 Shape scoreShapeOf(AttentionOp op) {
   Shape shape(shapeOf(op));
   shape.back() = shapeOf(op.getKey()).drop_back().back();

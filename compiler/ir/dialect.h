@@ -45,6 +45,7 @@ ElementType elementOf(mlir::Value value);
 ArrayRef<Dim> shapeOf(mlir::Value tensor);
 /// [batch..., queries, keys].
 Shape scoreShapeOf(AttentionOp op);
+std::optional<ElementType> weightTypeOf(AttentionOp op);
 /// The operands of the `yield` that ends a region.
 mlir::OperandRange yieldedBy(mlir::Region& region);
 /// As the user knows it: `model.mlir:3:5`, or a node's name.

@@ -215,9 +215,11 @@ def AttentionOp : IngotOp<"attention"> {
 
     A key is masked where one of `guards` is negative. Its score is minus infinity, and its value
     may be left out, where a weight of zero would make a NaN of an infinity.
+
+    `weightType` is set for a model that attends in 16 bits. The weights may be rounded to it.
   }];
   let arguments = (ins Tensor:$query, Tensor:$key, Tensor:$value, Dims:$guards,
-                       ZeroedRows:$zeroedRows);
+                       ZeroedRows:$zeroedRows, OptionalAttr<TypeAttrOf<Scalar>>:$weightType);
   let results = (outs Tensor:$result);
   let regions = (region SizedRegion<1>:$score);
 }
@@ -346,7 +348,8 @@ def AccumulateOp : IngotOp<"accumulate"> {
   let summary = "The step of a contraction: adds to `total` what `product` makes of `lhs` and `rhs`.";
   let description = [{
     `product` is MulAdd, here for integers too, or one of the dot products. If `panelWidth` is not
-    0, the factor that moves along the last axis comes from panels of that many columns.
+    0, the factor that moves along the last axis comes from panels of that many columns. For a GPU
+    both factors may be f16 or bf16 beside an f32, or i8 beside an i32, and are widened first.
 
     `smallFactors` says of a Dot4I8 that one side is at most kSmallFactor in size, so that any two
     products fit an i16. `finiteRhs` says that a step whose `lhs` is zero may be left out.
@@ -357,11 +360,15 @@ def AccumulateOp : IngotOp<"accumulate"> {
 }
 
 def OnlineSoftmaxOp : IngotOp<"online_softmax"> {
-  let summary = "The step of flash attention, which takes in one key's f32 score and value.";
+  let summary = "The step of flash attention, which takes in one key's score and value.";
   let description = [{
     It updates the largest score, the sum of the weights, and the weighted mean of the values, whose
     sum could overflow. The largest weight is 1, but all are 0 while that score is not finite.
+
+    All are f32, but the value may have 16 bits, and then its weight may be rounded to its type. The
+    step may be left out where one of `guards` is negative.
   }];
-  let arguments = (ins Scalar:$score, Scalar:$value, Scalar:$largest, Scalar:$total, Scalar:$mean);
+  let arguments = (ins Scalar:$score, Scalar:$value, Scalar:$largest, Scalar:$total, Scalar:$mean,
+                       Dims:$guards);
   let results = (outs Scalar:$newLargest, Scalar:$newTotal, Scalar:$newMean);
 }

@@ -60,6 +60,7 @@ std::string_view nameOf(Primitive primitive);
 
 /// The types that arithmetic is done in.
 inline bool isWideFloat(ElementType type) { return isFloat(type) && !isNarrowFloat(type); }
+inline bool isSixteenBitFloat(ElementType type) { return isFloat(type) && bitWidth(type) == 16; }
 inline bool isNumber(ElementType type) { return isWideFloat(type) || isInteger(type); }
 bool isWellTyped(Primitive primitive, std::span<const ElementType> operands, ElementType result);
 

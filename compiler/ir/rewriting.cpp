@@ -101,10 +101,23 @@ void forEachDim(mlir::Operation* root, function_ref<void(const Dim&)> visit) {
           llvm::for_each(read.getGuards(), visit);
         })
         .Case([&](StoreOp store) { llvm::for_each(store.getIndices(), visit); })
+        .Case([&](OnlineSoftmaxOp step) { llvm::for_each(step.getGuards(), visit); })
         .Case([&](NestOp nest) { llvm::for_each(nest.getDomain(), visit); })
         .Case([&](IndexOp index) { visit(index.getValue()); })
         .Case<LetOp, LoopOp>([&](auto binder) { visit(binder.getVariable().asAtom()->extent()); });
   });
+}
+
+void changeIndices(mlir::Operation* op, function_ref<Dim(const Dim&)> change) {
+  llvm::TypeSwitch<mlir::Operation*>(op).Case<LoadOp, OnlineSoftmaxOp>([&](auto guarded) {
+    if (guarded.getGuards().empty()) return;
+    guarded.setGuards(llvm::filter_to_vector(llvm::map_to_vector(guarded.getGuards(), change),
+                                             std::not_fn(provablyNonNegative)));
+  });
+  llvm::TypeSwitch<mlir::Operation*>(op)
+      .Case<LoadOp, StoreOp>(
+          [&](auto access) { access.setIndices(llvm::map_to_vector(access.getIndices(), change)); })
+      .Case([&](IndexOp index) { index.setValue(change(index.getValue())); });
 }
 
 llvm::SmallVector<mlir::Value, 2> inlineBody(mlir::OpBuilder& builder, mlir::Region& body,
@@ -117,28 +130,37 @@ llvm::SmallVector<mlir::Value, 2> inlineBody(mlir::OpBuilder& builder, mlir::Reg
     }));
   };
   auto rewrite = [&](mlir::Operation* op) {
-    llvm::TypeSwitch<mlir::Operation*>(op)
-        .Case([&](LoadOp load) {
-          load.setIndices(llvm::map_to_vector(load.getIndices(), translate));
-          if (load.getGuards().empty()) return;
-          load.setGuards(llvm::filter_to_vector(llvm::map_to_vector(load.getGuards(), translate),
-                                                std::not_fn(provablyNonNegative)));
-        })
-        .Case([&](StoreOp store) {
-          store.setIndices(llvm::map_to_vector(store.getIndices(), translate));
-        })
-        .Case([&](IndexOp index) { index.setValue(translate(index.getValue())); })
-        .Case<LetOp, LoopOp>([&](auto binder) {
-          const Dim old = binder.getVariable();
-          binder.setVariable(Dim::variable(translate(old.asAtom()->extent())));
-          variables[old.asAtom()->id] = binder.getVariable();
-        });
+    changeIndices(op, translate);
+    llvm::TypeSwitch<mlir::Operation*>(op).Case<LetOp, LoopOp>([&](auto binder) {
+      const Dim old = binder.getVariable();
+      binder.setVariable(Dim::variable(translate(old.asAtom()->extent())));
+      variables[old.asAtom()->id] = binder.getVariable();
+    });
   };
   for (mlir::Operation& op : body.front().without_terminator())
     if (op.getNumResults() == 0 || !copies.contains(op.getResult(0)))
       builder.clone(op, copies)->walk<kPreOrder>(rewrite);
   return llvm::map_to_vector<2>(yieldedBy(body),
                                 [&](mlir::Value value) { return copies.lookup(value); });
+}
+
+std::optional<Primitive> foldedBy(mlir::Value result, mlir::Value total) {
+  using enum Primitive;
+  if (!total.hasOneUse() || !result.hasOneUse() || *total.user_begin() != result.getDefiningOp())
+    return std::nullopt;
+  if (auto step = result.getDefiningOp<AccumulateOp>())
+    return step.getTotal() == total ? std::optional(Add) : std::nullopt;
+  auto step = result.getDefiningOp<ApplyOp>();
+  if (!step || !llvm::is_contained({Add, Min, Max, And, Or, Xor}, step.getPrimitive()))
+    return std::nullopt;
+  return step.getPrimitive();
+}
+
+std::optional<Primitive> combinerOf(ScanOp op) {
+  mlir::Region& combiner = op.getCombiner();
+  const mlir::Value result = yieldedBy(combiner)[0];
+  if (op.getNumResults() != 1 || !foldedBy(result, combiner.getArgument(1))) return std::nullopt;
+  return foldedBy(result, combiner.getArgument(0));
 }
 
 void removeDeadCode(Program& program) {

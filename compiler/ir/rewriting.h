@@ -23,6 +23,15 @@ bool hasMathFunction(mlir::Operation* op);
 /// Visits the indices, guards and loop extents of a view or of a body, and the results' sizes.
 void forEachDim(mlir::Operation* op, function_ref<void(const Dim&)> visit);
 
+/// Rewrites the indices and guards of one scalar op.
+void changeIndices(mlir::Operation* op, function_ref<Dim(const Dim&)> change);
+/// If `result` is `total` with one more term, and the order of terms is free: the primitive that
+/// joins two totals.
+std::optional<Primitive> foldedBy(mlir::Value result, mlir::Value total);
+
+/// The same for a scan of one tensor, whose combiner does nothing else.
+std::optional<Primitive> combinerOf(ScanOp op);
+
 /// Copies a region of a tensor op to where `builder` is, with `axes` in place of its axes and
 /// with variables of its own. Values that `copies` has already are not copied. Returns what the
 /// body yields.

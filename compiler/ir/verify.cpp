@@ -462,7 +462,11 @@ class Verifier {
     const ElementTypes inputs = elementsOf(op->getOperands());
     const ElementType type = elementOf(op);
     const bool isPlain = op.getProduct() == MulAdd;
-    expect(isPlain ? isNumber(type) && llvm::count(inputs, type) == 3
+    const bool widens = type == ElementType::F32
+                            ? isSixteenBitFloat(inputs[0])
+                            : type == ElementType::I32 && inputs[0] == ElementType::I8;
+    expect(isPlain ? isNumber(type) && inputs[2] == type && inputs[0] == inputs[1] &&
+                         (inputs[0] == type || widens)
                    : productsIn(op.getProduct()) > 0 && isWellTyped(op.getProduct(), inputs, type),
            "its operands do not suit its product");
     expect(!op.getSmallFactors() || op.getProduct() == Dot4I8, "only bytes can be small factors");
@@ -473,7 +477,9 @@ class Verifier {
     expect(loop && llvm::equal(op->getOperands().drop_front(2), loop.getBody().getArguments()) &&
                llvm::equal(op->getResults(), yieldedBy(loop.getBody())),
            "it must be the whole step of a loop");
-    expect(llvm::count(elementsOf(op->getOperands()), ElementType::F32) == 5, "it takes f32");
+    expect(llvm::count(elementsOf(op->getOperands()), ElementType::F32) ==
+               (isSixteenBitFloat(elementOf(op.getValue())) ? 4 : 5),
+           "it takes f32");
   }
 
   const Program& program_;

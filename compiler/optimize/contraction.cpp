@@ -6,6 +6,7 @@
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/encoding.h"
 #include "compiler/optimize/products.h"
+#include "compiler/optimize/stored_operands.h"
 
 namespace ingot {
 namespace {
@@ -212,6 +213,10 @@ std::pair<Axes, bool> arrange(Lowering& lowering, Contraction& c) {
 Tensor lowerContraction(Lowering& lowering, Contraction c) {
   if (lowering.target.cpu) putChannelsLast(lowering, c);
   const auto [back, hasColumns] = arrange(lowering, c);
+  const bool isFolded = lowering.isFixed(c.rows()) && lowering.isFixed(c.columns());
+  if (lowering.target.gpu)
+    return transpose(isFolded ? sumPlainly(lowering.builder, c) : sumFromStoredTypes(lowering, c),
+                     back);
   c.hasFiniteWeights = !c.rows().guards.empty() && c.columns().guards.empty() &&
                        isFiniteConstant(c.columns().source);
   if (!hasColumns && scoreOfDots(lowering, c) > 0 &&

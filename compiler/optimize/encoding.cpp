@@ -52,18 +52,31 @@ std::optional<Encoding> encodingOf(const Access& operand) {
   return result;
 }
 
+std::optional<Encoding> encodingBeforeRounding(const Access& operand) {
+  auto op = soleOpOf<ir::ApplyOp>(operand);
+  if (!op || op.getPrimitive() != Primitive::Convert || !operand.guards.empty())
+    return std::nullopt;
+  const std::optional<Access> wide = loadedBy(op.getInputs()[0], operand);
+  return wide ? encodingOf(*wide) : std::nullopt;
+}
+
+Scalar dequantized(Scalar code, Scalar zero, Scalar scale, ElementType type) {
+  if (zero) {
+    const ElementType exact = isInteger(code.type()) && isInteger(zero.type()) ? I32 : type;
+    code = cast(code, exact) - cast(zero, exact);
+  }
+  return scale ? cast(code, type) * cast(scale, type) : cast(code, type);
+}
+
 void expand(Builder& builder, ir::DequantizeOp op) {
   builder.scalarOps().setInsertionPoint(op);
   builder.setLocation(op.getLoc());
-  const ElementType type = ir::elementOf(op);
-  Scalar x(builder, op.getCode());
-  if (const Scalar zero(builder, op.getZero()); !zero.literal()) {
-    const ElementType exact = isInteger(x.type()) && isInteger(zero.type()) ? I32 : type;
-    x = cast(x, exact) - cast(zero, exact);
-  }
-  x = cast(x, type);
-  if (const Scalar scale(builder, op.getScale()); !scale.literal()) x = x * cast(scale, type);
-  op.replaceAllUsesWith(x.value());
+  auto loaded = [&](mlir::Value value) {
+    return value.getDefiningOp<ir::LiteralOp>() ? Scalar() : Scalar(builder, value);
+  };
+  op.replaceAllUsesWith(dequantized({builder, op.getCode()}, loaded(op.getZero()),
+                                    loaded(op.getScale()), ir::elementOf(op))
+                            .value());
   op.erase();
 }
 

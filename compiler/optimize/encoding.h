@@ -21,6 +21,11 @@ struct Encoding {
 /// For an operand whose elements come from a `dequantize` op.
 std::optional<Encoding> encodingOf(const Access& operand);
 
+/// For one whose elements are those of a `dequantize` op, rounded to 16 bits.
+std::optional<Encoding> encodingBeforeRounding(const Access& operand);
+
+/// In a body: (code - zero) * scale. The last two may be null.
+Scalar dequantized(Scalar code, Scalar zero, Scalar scale, ElementType type);
 /// Writes a `dequantize` op as plain arithmetic.
 void expand(Builder& builder, ir::DequantizeOp op);
 

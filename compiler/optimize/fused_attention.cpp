@@ -4,15 +4,19 @@
 #include "compiler/builder/reductions.h"
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/decompose/decompose.h"
+#include "compiler/optimize/encoding.h"
 #include "compiler/optimize/key_ranges.h"
 #include "compiler/optimize/products.h"
 #include "compiler/optimize/stage.h"
+#include "compiler/optimize/stored_operands.h"
 
 namespace ingot {
 namespace {
 
 /// In elements. Rows of scores start on cache lines.
 constexpr int64_t kRowAlignment = 16;
+/// The queries for which flash attention finds the hidden keys together. No tile has fewer.
+constexpr int64_t kFlashBlock = 16;
 
 class FusedAttention {
  public:
@@ -31,11 +35,11 @@ class FusedAttention {
                         matrix(op.getKey(), scores_, rank - 1, rank)};
     values_ = {join({shape_, keys_}), rank};
     values_.rows() = values_.columns() = matrix(op.getValue(), values_, rank, rank - 1);
-    keyPanel_ = pack(scores_);
-    valuePanel_ = pack(values_);
   }
 
   Tensor inBlocks() {
+    keyPanel_ = pack(scores_);
+    valuePanel_ = pack(values_);
     const int64_t height =
         blockHeight(queries_, ir::estimateCount(batch_), lowering_.target.costs.stages);
     const Shape domain = join({batch_, ceilDiv(queries_, height)});
@@ -50,15 +54,28 @@ class FusedAttention {
   }
 
   Tensor online() {
+    const StoredOperands products(lowering_, scores_, false);
+    const Access values = beforeWidening(values_.columns());
+    const ElementType stored = ir::elementOf(values.source);
+    hiddenKeys_ = findHiddenKeys(lowering_, op_,
+                                 {beforeWidening(scores_.rows()).source,
+                                  beforeWidening(scores_.columns()).source, values.source},
+                                 kFlashBlock, min(product(shape_), 1));
     return builder_.generate(shape_, [&](ArrayRef<Dim> at) {
       const Scalar zero = builder_.literal(type_, 0);
+      const Indices block = join({at.drop_back(2), floorDiv(at[batch_.size()], kFlashBlock)});
+      const Dim begin = hiddenAt(0, block), end = keys_ - hiddenAt(1, block);
       auto step = [&](const Dim& key, ArrayRef<Scalar> sofar) {
-        const Scalar score = scoreAt(join({at.drop_back(), key}));
-        const Scalar value = values_.columns().at(join({at, key})).load(builder_);
+        const Indices pair = join({at.drop_back(), key});
+        const Scalar score = maskedScore(op_, pair, products.sumAt(pair));
+        const Scalar value = cast(values.at(join({at, key})).load(builder_),
+                                  stored == ir::weightTypeOf(op_) ? stored : type_);
+        const Indices guards = join({compose(op_.getGuards(), pair), {key - begin, end - 1 - key}});
         const mlir::Type type = zero.value().getType();
-        auto op = ir::OnlineSoftmaxOp::create(builder_.scalarOps(), builder_.location(), type, type,
-                                              type, score.value(), value.value(), sofar[0].value(),
-                                              sofar[1].value(), sofar[2].value());
+        auto op = ir::OnlineSoftmaxOp::create(
+            builder_.scalarOps(), builder_.location(), type, type, type, score.value(),
+            value.value(), sofar[0].value(), sofar[1].value(), sofar[2].value(),
+            llvm::filter_to_vector(guards, std::not_fn(provablyNonNegative)));
         return llvm::map_to_vector<2>(op.getResults(),
                                       [&](mlir::Value x) { return Scalar(builder_, x); });
       };
@@ -178,7 +195,7 @@ class FusedAttention {
   const Dim queries_, keys_;
   /// The two matmuls. The first operand of the second is never read.
   Contraction scores_, values_;
-  int64_t keyPanel_, valuePanel_;
+  int64_t keyPanel_ = 0, valuePanel_ = 0;
   std::optional<std::array<Access, 2>> hiddenKeys_;
 };
 

@@ -54,9 +54,9 @@ class IntegerSum {
                : Interval();
   }
 
-  /// With `unsignedRows`, signed integers are first raised by 128.
-  Tensor rewrite(bool unsignedRows) {
-    const int64_t raised = unsignedRows && a_.range.low < 0 ? -INT8_MIN : 0;
+  /// The rows' codes are moved by 128 if they do not fit `rowType`.
+  Tensor rewrite(ElementType rowType) {
+    const int64_t raised = fits(a_.range, rowType) ? 0 : rowType == U8 ? -INT8_MIN : INT8_MIN;
     Access rows = a_.codes;
     const Tensor codes(builder_, rows.source);
     rows.source =
@@ -121,7 +121,7 @@ class IntegerSum {
 }  // namespace
 
 void sumAsIntegers(ir::Program& program, const Target& target) {
-  if (!target.cpu || target.cpu->dots.empty()) return;
+  if (target.cpu && target.cpu->dots.empty()) return;
   Lowering lowering(program, target);
   ir::forEachHostBlock(program, [&](mlir::Block& block) {
     for (ir::ContractOp op : llvm::to_vector(block.getOps<ir::ContractOp>())) {
@@ -132,11 +132,12 @@ void sumAsIntegers(ir::Program& program, const Target& target) {
       const auto weights = rows ? encodingOf(c.columns()) : std::nullopt;
       if (!rows || !weights) continue;
       IntegerSum sum(lowering, c, *rows, *weights);
-      const bool inBytes = takesDot4(target, sum.rangeOfWeights());
+      const bool inBytes =
+          target.gpu ? fits(sum.rangeOfWeights(), I8) : takesDot4(target, sum.rangeOfWeights());
       // An i16 holds a difference as well as it holds a code.
       const bool inHalves = ir::elementOf(op) == F32 && target.hasDot(Primitive::Dot2I16);
       if ((inBytes || inHalves) && sum.applies())
-        op.replaceAllUsesWith(sum.rewrite(inBytes).value());
+        op.replaceAllUsesWith(sum.rewrite(!inBytes ? I16 : target.gpu ? I8 : U8).value());
     }
   });
   ir::removeDeadCode(program);

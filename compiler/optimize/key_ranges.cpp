@@ -60,16 +60,21 @@ Tensor stored(Tensor x) {
 }
 
 /// An i32 that is 1 if some element is not moderate. It reads nothing if `isUsed` is 0.
-Tensor hasExtremes(Tensor x, const Dim& isUsed) {
-  constexpr int64_t kParts = 8;
+Tensor hasExtremes(Tensor x, const Dim& isUsed, const Costs& costs) {
+  // A target that splits long sums by itself gets one.
+  const int64_t count = costs.busyTasks > 0 ? 1 : 8;
   Builder& builder = x.builder();
+  const ElementType wide = x.type() == F64 ? F64 : F32;
   const Tensor flat = reshape(x, {x.count()});
-  const Dim length = ceilDiv(x.count(), kParts);
-  const Tensor parts = stored(builder.generate({kParts * isUsed}, [&](ArrayRef<Dim> at) {
-    const Dim count = max(min(x.count() - at[0] * length, length), 0);
-    return builder.loop(count, builder.literal(I32, 0), [&](const Dim& i, ArrayRef<Scalar> found) {
-      return Scalars{found[0] | cast(~(abs(flat({at[0] * length + i})) < kLargestElement), I32)};
-    })[0];
+  const Dim length = ceilDiv(x.count(), count);
+  const Tensor parts = stored(builder.generate({count}, [&](ArrayRef<Dim> at) {
+    const Dim own = max(min(x.count() - at[0] * length, length), 0);
+    return builder.loop(
+        own * isUsed, builder.literal(I32, 0), [&](const Dim& i, ArrayRef<Scalar> found) {
+          return Scalars{
+              found[0] |
+              cast(~(abs(cast(flat({at[0] * length + i}), wide)) < kLargestElement), I32)};
+        })[0];
   }));
   return reduce(parts, Max, 0);
 }
@@ -116,7 +121,7 @@ std::optional<std::array<Access, 2>> findHiddenKeys(Lowering& lowering, ir::Atte
   Tensors extremes;
   for (const mlir::Value operand :
        llvm::SmallSetVector<mlir::Value, 3>(operands.begin(), operands.end()))
-    extremes.push_back(hasExtremes({builder, operand}, isSearched));
+    extremes.push_back(hasExtremes({builder, operand}, isSearched, lowering.target.costs));
   const bool variesByQuery = movesAlong(op, axes[axes.size() - 2]);
   const size_t last = rows.size() - 1;
   const Shape blocks = variesByQuery ? with(rows, last, ceilDiv(queries, height)) : rows;

@@ -194,9 +194,7 @@ class BlockSum : TiledSum {
 
 Tensor sumOverNarrowWeights(const TiledSum& sum) {
   const Access& weights = sum.c.operands[1];
-  if (ir::elementOf(weights.source) != F32 || !sum.lowering.target.widensWeights() ||
-      !weights.guards.empty())
-    return {};
+  if (ir::elementOf(weights.source) != F32 || !weights.guards.empty()) return {};
   const std::optional<Encoding> found = encodingOf(weights);
   if (!found || (!found->hasIntegers() && sum.lowering.roundsToBf16())) return {};
   return BlockSum(sum, *found).run();

@@ -26,6 +26,10 @@ void sumAsIntegers(ir::Program& program, const Target& target);
 /// packed operands, and orders each tensor's axes as suits its producer. Channels-last follows.
 void chooseLayouts(ir::Program& program, const Target& target, Precision precision);
 
+/// Splits each long sum that has too few results to fill the device: one map sums the parts, and
+/// another adds them up. For a contraction that is split-K.
+void splitLongSums(ir::Program& program, const Costs& costs);
+
 /// Runs the one function of a program.
 using Evaluator = function_ref<std::vector<HostTensor>(ir::Program, std::span<const HostTensor>)>;
 /// Computes now what depends on constants alone, and moves to the initializer what depends on

@@ -14,19 +14,6 @@ constexpr int64_t kMostBlocks = 8;
 /// In terms. A block starts on a cache line of the rows.
 constexpr int64_t kBlockAlignment = 16;
 
-/// An i32 of `count` fields, with the first in its low bits.
-Scalar word(int64_t count, function_ref<Scalar(int64_t)> field) {
-  const int64_t bits = bitWidth(I32) / count;
-  Scalar whole;
-  for (int64_t i = 0; i < count; ++i) {
-    Scalar part = field(i);
-    if (isFloat(part.type())) part = bitcast(part, U16);
-    part = cast(cast(part, integerType(bits, false)), I32);
-    whole = whole ? whole | (part << (i * bits)) : part;
-  }
-  return whole;
-}
-
 struct Dot {
   Primitive primitive;
   /// Of the rows, and of the weights.
@@ -128,6 +115,18 @@ Tensor sumByDots(TiledSum sum) {
 }
 
 }  // namespace
+
+Scalar word(int64_t count, function_ref<Scalar(int64_t)> field) {
+  const int64_t bits = bitWidth(I32) / count;
+  Scalar whole;
+  for (int64_t i = 0; i < count; ++i) {
+    Scalar part = field(i);
+    if (isFloat(part.type())) part = bitcast(part, U16);
+    part = cast(cast(part, integerType(bits, false)), I32);
+    whole = whole ? whole | (part << (i * bits)) : part;
+  }
+  return whole;
+}
 
 Scalar accumulate(Primitive product, Scalar lhs, Scalar rhs, Scalar total, int64_t panelWidth,
                   bool smallFactors) {

@@ -5,6 +5,8 @@
 
 namespace ingot {
 
+/// In a body: an i32 of `count` fields, with the first in its low bits.
+Scalar word(int64_t count, function_ref<Scalar(int64_t)> field);
 /// In a body. See `accumulate` in ops.td.
 Scalar accumulate(Primitive product, Scalar lhs, Scalar rhs, Scalar total, int64_t panelWidth,
                   bool smallFactors = false);

@@ -41,7 +41,7 @@ void replaceByVersions(Lowering& lowering, mlir::Value result, ArrayRef<int64_t>
 }
 
 void makeVersions(Lowering& lowering, ir::ContractOp op) {
-  if (isStatic(ir::shapeOf(op))) return;
+  if (isStatic(ir::shapeOf(op)) || lowering.target.gpu) return;
   Contraction c = Contraction::of(op, lowering.constness);
   const auto [back, hasColumns] = arrange(lowering, c);
   if (!hasColumns || lowering.isFixed(c.columns()) || !packsColumns(lowering, c)) return;
@@ -67,7 +67,8 @@ void makeVersions(Lowering& lowering, ir::AttentionOp op) {
                       const Indices axes = axesOf(with(ir::scoreShapeOf(op), rows, shape[rows]));
                       return attention({builder.view(query, queries, axesOf(queries)),
                                         {builder, op.getKey()},
-                                        {builder, op.getValue()}},
+                                        {builder, op.getValue()},
+                                        ir::weightTypeOf(op)},
                                        compose(op.getGuards(), axes), op.getZeroedRows(),
                                        [&](Scalar product, ArrayRef<Dim> at) {
                                          return builder.inlineRegion(op.getScore(), at, product)[0];

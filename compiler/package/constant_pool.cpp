@@ -7,6 +7,22 @@
 #include "format/file_header.h"
 
 namespace ingot {
+namespace {
+
+void leaveOutRepeatedShaders(format::ModuleT& module) {
+  llvm::DenseMap<ArrayRef<uint8_t>, uint32_t> places;
+  uint32_t fromEnd = 0;
+  for (const auto& variant : llvm::reverse(module.variants)) {
+    if (!variant->gpu) continue;
+    for (const auto& shader : llvm::reverse(variant->gpu->shaders))
+      if (const auto [later, isNew] = places.try_emplace(shader->code, ++fromEnd); !isNew) {
+        shader->repeats = fromEnd - later->second;
+        shader->code.clear();
+      }
+  }
+}
+
+}  // namespace
 
 std::optional<uint32_t> ConstantPool::numberOf(mlir::Value tensor) {
   if (const auto found = numbers_.find(tensor); found != numbers_.end()) return found->second;
@@ -38,6 +54,7 @@ uint32_t ConstantPool::add(ir::ParameterOp parameter) {
 
 std::vector<Bytes> ConstantPool::writeModule(format::ModuleT module) && {
   module.constants = std::move(constants_);
+  leaveOutRepeatedShaders(module);
   flatbuffers::FlatBufferBuilder metadata;
   metadata.Finish(format::Module::Pack(metadata, &module));
   format::FileHeader header;

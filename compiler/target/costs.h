@@ -24,6 +24,18 @@ struct Costs {
   /// Features of a value, beyond which attention is not fused.
   double mostFusedFeatures = INFINITY;
 
+  /// Threads that keep the device busy. A sort, a scan or a scatter with fewer independent lines
+  /// shares each line among threads. Zero for never.
+  double busyThreads = 0;
+  /// Tasks that keep the device busy. A long sum with fewer is split among several. Zero for never.
+  double busyTasks = 0;
+  /// The fewest terms of a tile's part of a sum.
+  double shortestPart = 256;
+  /// Updates of a scatter. Fewer in a row take less time than sorting them.
+  double updatesToSort = 512;
+  /// Elements. A scan of up to this many is not worth three kernels.
+  int64_t longestSerialScan = 128;
+
   /// The most tasks of a radix sort. Each has its own buffers, which serve all of its lines.
   int64_t sorters = 32;
 

@@ -3,14 +3,31 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
+
+#include "format/element_type.h"
 
 namespace ingot {
 
-enum class ShaderLanguage : uint8_t { Spirv, Wgsl, Msl, Cuda };
+enum class ShaderLanguage : uint8_t { Spirv, Wgsl, Msl, Cuda, Hip };
+
+/// An instruction by which a subgroup adds the product of two small matrices to sums of f32 or i32.
+struct MatrixUnit {
+  ElementType factor;
+  int64_t rows, columns, depth;
+  /// What a device needs for it: see format/gpu_abi.h.
+  std::string feature;
+  /// Whether the second factor may be stored with its columns side by side, and not its terms.
+  bool readsAcross = false;
+  /// Whether it drops digits of the factors, as TF32 does.
+  bool isLossy = false;
+};
 
 struct GpuTarget {
-  std::string_view name;
+  /// That of `--target`, and for all but the portable record the kind of device.
+  std::string_view name, family;
   ShaderLanguage language;
   std::string_view fileExtension;
   /// Storage buffers of one kernel, the status word included.
@@ -19,17 +36,23 @@ struct GpuTarget {
   int64_t workgroupBytes;
   /// Threads of a workgroup. More would leave a tile's threads too few registers.
   int64_t maxThreads = 256;
-  /// Threads that keep a device of some tens of cores busy.
+  /// Threads that keep the device busy: some hundreds for each core.
   double busyThreads = 16384;
-  /// Columns of a panel of packed weights, and those of the narrowest tile.
+  /// Columns of a panel of depthwise weights, and those of the narrowest tile.
   int64_t panelColumns = 64, fewestColumns = 16;
+  /// Threads that can exchange values by shuffles, and that share a matrix unit. Zero for none.
+  int64_t subgroupSize = 0;
+  std::vector<MatrixUnit> matrixUnits;
+  /// Whether the kernels that use matrix units can copy to workgroup memory asynchronously.
+  bool copiesAsynchronously = false;
 
   bool hasFloat64 = false;
-  /// See format/gpu_abi.h.
-  bool hasSubgroups = false;
+  /// Whether it converts f16 by itself, with subnormals, and stores 8 and 16 bits.
+  bool hasNarrowTypes = false;
   /// Whether its compilers compare NaNs and keep sums in order, as IEEE 754 says.
   bool followsIeee = true;
-  /// Whether its compilers fold `x * 0` and `x - x` as if x were finite.
+  /// Whether its compilers fold `x * 0` and `x - x` as if x were finite, and its square roots and
+  /// roundings need not keep infinities, NaNs and the sign of zero.
   bool assumesFinite = false;
   /// Whether it may run on Mesa's lavapipe, which ends all loops once a thread has made 65535
   /// trips.
@@ -38,6 +61,7 @@ struct GpuTarget {
   bool hasShaderPerKernel = false;
 };
 
+/// Those of one name stand together, from the best to the portable one.
 std::span<const GpuTarget> gpuTargets();
 
 }  // namespace ingot

@@ -4,25 +4,6 @@
 
 namespace ingot {
 
-std::span<const GpuTarget> gpuTargets() {
-  using enum ShaderLanguage;
-  // clang-format off
-  static constexpr auto kAll = std::to_array<GpuTarget>({
-      {.name = "vulkan", .language = Spirv, .fileExtension = "spv",
-       .maxBuffers = 16, .workgroupBytes = 16 << 10, .hasFloat64 = true,
-       .assumesFinite = true, .mayCutLoops = true, .hasShaderPerKernel = true},
-      {.name = "webgpu", .language = Wgsl, .fileExtension = "wgsl",
-       .maxBuffers = 8, .workgroupBytes = 16 << 10, .followsIeee = false,
-       .assumesFinite = true, .mayCutLoops = true, .hasShaderPerKernel = true},
-      {.name = "metal", .language = Msl, .fileExtension = "metal",
-       .maxBuffers = 30, .workgroupBytes = 32 << 10, .hasSubgroups = true},
-      {.name = "cuda", .language = Cuda, .fileExtension = "cu",
-       .maxBuffers = 200, .workgroupBytes = 48 << 10, .hasFloat64 = true, .hasSubgroups = true},
-  });
-  // clang-format on
-  return kAll;
-}
-
 int64_t Target::columnMultiple(ElementType type) const {
   return cpu ? cpu->isa->lanes(type) : gpu.value().fewestColumns;
 }
@@ -37,16 +18,24 @@ Target chooseTarget(const std::string& name, const CpuOptions& options) {
     // Half of the cache is left for the rows. A gain of under a tenth is within the model's error.
     return {.cpu = cpu, .costs = {.panelBytes = cpu.residentBytes / 2, .winogradShare = 0.9}};
   }
-  const std::span<const GpuTarget> gpus = gpuTargets();
-  const auto found = std::ranges::find(gpus, name, &GpuTarget::name);
-  if (found == gpus.end())
+  Target target;
+  std::vector<std::string_view> names;
+  for (const GpuTarget& gpu : gpuTargets()) {
+    if (gpu.family.empty()) names.push_back(gpu.name);
+    if (gpu.name == name && gpu.family.empty()) target.gpu = gpu;
+    if (gpu.name == name && !gpu.family.empty()) target.betterGpus.push_back(gpu);
+  }
+  if (!target.gpu)
     fail("the target '{}' is not available; the targets are: cpu, {}", name,
-         fmt::join(llvm::map_range(gpus, std::mem_fn(&GpuTarget::name)), ", "));
-  // Fewer queries fill no tile. Each tile of features computes the scores anew.
-  return {.gpu = *found,
-          .costs = {.queriesToFuse = 8,
-                    .mostFusedFeatures = 128,
-                    .sorters = static_cast<int64_t>(found->busyThreads)}};
+         fmt::join(names, ", "));
+  const double threads = target.gpu->busyThreads;
+  // Fewer queries fill no tile, and no tile has more features.
+  target.costs = {.queriesToFuse = 8,
+                  .mostFusedFeatures = 256,
+                  .busyThreads = threads,
+                  .busyTasks = threads / static_cast<double>(target.gpu->maxThreads),
+                  .sorters = static_cast<int64_t>(threads)};
+  return target;
 }
 
 }  // namespace ingot

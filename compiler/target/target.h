@@ -13,6 +13,9 @@ struct Target {
   /// One of these two is set.
   std::optional<CpuTarget> cpu;
   std::optional<GpuTarget> gpu;
+  /// The GPUs of that API which can do more than the portable `gpu`, the best first. They differ in
+  /// their kernels alone, and share the weights.
+  std::vector<GpuTarget> betterGpus;
   Costs costs;
 
   /// A contraction's tile has a multiple of this many columns, and at most `panelColumns`.
@@ -20,8 +23,6 @@ struct Target {
   int64_t panelColumns(ElementType type) const;
   /// Whether it has an instruction for one of the dot products.
   bool hasDot(Primitive dot) const { return cpu && std::ranges::count(cpu->dots, dot) > 0; }
-  /// Whether quantized and 16-bit weights can stay so, and be widened in registers.
-  bool widensWeights() const { return cpu.has_value(); }
   /// Whether a kernel can have `scratch` tensors.
   bool hasScratch() const { return cpu.has_value(); }
 };

@@ -142,8 +142,8 @@ void ingot_parameters_free(ingot_parameters* parameters);
 
 // ---- Devices
 
-/// "cpu", "vulkan", "webgpu", "metal" and "cuda", and NULL for any later index. Each means the best
-/// device of its kind. A number picks another, as in "cuda:1".
+/// "cpu", "vulkan", "webgpu", "metal", "cuda" and "hip", and NULL for any later index. Each means
+/// the best device of its kind. A number picks another, as in "cuda:1".
 const char* ingot_device_name(size_t index);
 /// Says why the device cannot be used on this machine, if it cannot.
 ingot_error* ingot_device_check(const char* device);
@@ -220,6 +220,19 @@ const ingot_tensor* ingot_device_tensor_layout(const ingot_device_tensor* tensor
 ingot_error* ingot_device_tensor_read(const ingot_device_tensor* tensor, void* destination,
                                       size_t size);
 void ingot_device_tensor_free(ingot_device_tensor* tensor);
+
+// On CUDA and HIP, other libraries can share a tensor's memory. A stream is one of theirs.
+
+/// For `source.data` on the instance's GPU, in memory that starts and ends at multiples of 16
+/// bytes. Calls wait for what is queued on `stream` now. `release`, which may be NULL, is called
+/// with `owner` once the memory is no longer needed, also after a failure.
+ingot_error* ingot_device_tensor_wrap(ingot_instance* instance, const ingot_tensor* source,
+                                      void* stream, void (*release)(void* owner), void* owner,
+                                      ingot_device_tensor** tensor);
+/// Of its first element. NULL on other devices.
+const void* ingot_device_tensor_address(const ingot_device_tensor* tensor);
+/// Call it before freeing a tensor that work on `stream` may still use.
+ingot_error* ingot_device_tensor_keep_for(const ingot_device_tensor* tensor, void* stream);
 
 #ifdef __cplusplus
 }

@@ -36,6 +36,10 @@ _CODES = {(_IN_NUMPY | _IN_ML_DTYPES)[name]: code for code, name in enumerate(_n
 _NARROW_INTEGERS = ("int4", "uint4", "int2", "uint2")
 # The least number that rounds beyond float4_e2m1fn's largest, 6. That type has no infinity.
 _FLOAT4_OVERFLOW = 7
+_DLPACK_HOST = (1, 0)
+_DLPACK_GPUS = {"cuda": 2, "hip": 10}
+# In bytes.
+_GPU_ALIGNMENT = 16
 
 
 @functools.cache
@@ -52,23 +56,50 @@ def is_in_numpy(dtype: np.dtype[Any]) -> bool:
     return dtype.name in _IN_NUMPY.values()
 
 
-def _capsule_of(tensor: Any) -> Any:
+def dlpack_device(device: str) -> tuple[int, int]:
+    """The host's, for a device whose memory other libraries cannot use."""
+    driver, _, index = device.partition(":")
+    return (_DLPACK_GPUS[driver], int(index or 0)) if driver in _DLPACK_GPUS else _DLPACK_HOST
+
+
+def is_on_gpu(value: Any) -> bool:
+    """For another library's tensor."""
+    return (
+        not isinstance(value, np.ndarray)
+        and hasattr(value, "__dlpack_device__")
+        and value.__dlpack_device__()[0] in _DLPACK_GPUS.values()
+    )
+
+
+def gpu_capsule(tensor: Any, device: str) -> Any:
+    """The default stream is made to wait for the tensor."""
+    kind, index = tensor.__dlpack_device__()
+    if (kind, index) != dlpack_device(device):
+        driver = next(name for name, each in _DLPACK_GPUS.items() if each == kind)
+        raise TypeError(f"it is on {driver}:{index}, and the model on {device}")
+    if hasattr(tensor, "data_ptr"):
+        tensor = tensor.contiguous()
+        tensor = tensor.clone() if tensor.data_ptr() % _GPU_ALIGNMENT else tensor
+    return _capsule_of(tensor, stream=1 if kind == _DLPACK_GPUS["cuda"] else 0)
+
+
+def _capsule_of(tensor: Any, **options: Any) -> Any:
+    # PyTorch refuses to share a tensor that autograd follows, or that it has yet to conjugate.
+    for step in ("detach", "resolve_conj", "resolve_neg"):
+        if hasattr(tensor, step):
+            tensor = getattr(tensor, step)()
     # The extension could ask for it, but a daemon thread that an exiting interpreter ends inside
     # `__dlpack__` would then abort the process.
     try:
         try:
-            return tensor.__dlpack__(max_version=(1, 0))
+            return tensor.__dlpack__(max_version=(1, 0), **options)
         except TypeError:
-            return tensor.__dlpack__()
+            return tensor.__dlpack__(**options)
     except (BufferError, RuntimeError) as error:
         raise TypeError(f"it cannot be shared through DLPack: {error}") from None
 
 
 def _from_dlpack(tensor: Any) -> Array:
-    # PyTorch refuses to share a tensor that autograd follows, or that it has yet to conjugate.
-    for step in ("detach", "resolve_conj", "resolve_neg"):
-        if hasattr(tensor, step):
-            tensor = getattr(tensor, step)()
     view, code = _native.view_of_dlpack(_capsule_of(tensor))
     return view.view(dtype_of(code))
 
@@ -155,8 +186,9 @@ def from_stored(stored: Array, dtype: np.dtype[Any]) -> Array:
 class DeviceTensor:
     """A tensor that stays on a model's device. `numpy.asarray` copies it to the host."""
 
-    def __init__(self, handle: _native.DeviceTensor) -> None:
+    def __init__(self, handle: _native.DeviceTensor, device: str) -> None:
         self._handle = handle
+        self._device = dlpack_device(device)
         code, shape = handle.layout()
         self.shape: tuple[int, ...] = shape
         self.dtype: np.dtype[Any] = dtype_of(code)
@@ -172,12 +204,19 @@ class DeviceTensor:
         return np.asarray(self.numpy(), dtype)
 
     def __dlpack__(self, **options: Any) -> Any:
+        # A library that uses the GPU names its stream. Others, such as NumPy, get a copy.
+        default = self._device if "stream" in options else _DLPACK_HOST
+        wanted = tuple(options.get("dl_device") or default)
+        if wanted != _DLPACK_HOST:
+            if wanted != self._device or options.get("copy"):
+                raise BufferError("a DeviceTensor is shared where it is, or copied to the host")
+            return self._handle.share(*self._device, max(options.get("stream") or 0, 0))
         if options.get("copy") is False:
             raise BufferError("a DeviceTensor has to be copied to the host")
         return self.numpy().__dlpack__(**options)
 
-    def __dlpack_device__(self) -> Any:
-        return np.empty(0).__dlpack_device__()
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._device
 
     def __repr__(self) -> str:
         return f"ingot.DeviceTensor(shape={self.shape}, dtype={self.dtype})"

@@ -84,6 +84,10 @@ class _Instance:
         return (self.native or self.open()).upload(*stored)
 
 
+def _is_on_device(value: Any) -> bool:
+    return isinstance(value, DeviceTensor) or _arrays.is_on_gpu(value)
+
+
 class Results(tuple[Any, ...]):
     """The results of a call: a tuple that also takes a result's name as an index."""
 
@@ -173,7 +177,7 @@ class Function:
             results = None
         if results is None:
             args = self._bind(args, {})
-            if any(isinstance(value, DeviceTensor) for value in args):
+            if any(map(_is_on_device, args)):
                 return self._call_on_device(native, args)
             results = native.call(self._index, args, self._stored, scopes.get())
         for index in self._retyped:
@@ -181,12 +185,19 @@ class Function:
         return results
 
     def _call_on_device(self, native: _native.Instance, values: tuple[Any, ...]) -> list[Any]:
-        handles = [
-            x._handle if isinstance(x, DeviceTensor) else native.upload(*self._stored(index, x))
-            for index, x in enumerate(values)
-        ]
+        handles = [self._on_device(native, index, x) for index, x in enumerate(values)]
         results = native.call_on_device(self._index, handles, scopes.get())
-        return [DeviceTensor(each) for each in results]
+        return [DeviceTensor(each, self._instance.placement.device) for each in results]
+
+    def _on_device(self, native: _native.Instance, index: int, value: Any) -> _native.DeviceTensor:
+        if isinstance(value, DeviceTensor):
+            return value._handle
+        if not _arrays.is_on_gpu(value):
+            return native.upload(*self._stored(index, value))
+        try:
+            return native.wrap(_arrays.gpu_capsule(value, self._instance.placement.device))
+        except TypeError as error:
+            raise self._unusable(index, error) from None
 
     def _unusable(self, index: int, error: Exception) -> Error:
         name = self.inputs[index].name
@@ -205,7 +216,7 @@ class Function:
             raise self._unusable(index, error) from None
 
     def _stored_if_plain(self, index: int, value: Any) -> tuple[Array, int]:
-        if isinstance(value, DeviceTensor) or is_nested(value):
+        if _is_on_device(value) or is_nested(value):
             raise _NotOnTheHost
         return self._stored(index, value)
 
@@ -272,7 +283,9 @@ class Model:
 
     def to_device(self, array: Any) -> DeviceTensor:
         """Copies an array to the model's device, for any number of calls."""
-        return DeviceTensor(self._instance.upload(_arrays.as_stored(_arrays.as_array(array))))
+        return DeviceTensor(
+            self._instance.upload(_arrays.as_stored(_arrays.as_array(array))), self.device
+        )
 
     def save(self, path: PathLike) -> None:
         """Writes the module file, for `ingot.load`, the command line and the C API."""

@@ -6,8 +6,6 @@
 #include <memory>
 #include <string_view>
 
-#include <nanobind/ndarray.h>
-
 namespace ingot::python {
 namespace {
 
@@ -113,6 +111,30 @@ nb::tuple viewOfDlpack(nb::handle tensor) {
                                       reinterpret_cast<const size_t*>(source.shape_ptr()), owner,
                                       source.stride_ptr(), numpyTypeOf(*type));
   return nb::make_tuple(view.cast(nb::rv_policy::reference), *type);
+}
+
+GpuArray::GpuArray(nb::handle capsule) {
+  nb::ndarray<nb::ro, nb::c_contig> rowMajor;
+  if (!nb::try_cast(capsule, rowMajor, false))
+    throw nb::type_error("it is on a GPU, and is not row-major");
+  array = nb::ndarray<nb::ro>(rowMajor);
+  const std::optional<ingot_type> type =
+      typeOf(static_cast<dtype_code>(array.dtype().code), array.dtype().bits);
+  if (!type || array.dtype().lanes != 1) throw nb::type_error("its element type is not supported");
+  tensor = {*type, static_cast<uint32_t>(array.ndim()), array.shape_ptr(), array.data(),
+            array.nbytes()};
+}
+
+nb::object capsuleOf(const ingot_tensor& tensor, int deviceType, int deviceIndex,
+                     nb::handle owner) {
+  const auto* row = std::ranges::find(kDlpackTypes, tensor.type, &DlpackType::type);
+  if (row == kDlpackTypes.end()) throw nb::buffer_error("DLPack has no such element type");
+  const nb::dlpack::dtype type = {static_cast<uint8_t>(row->code),
+                                  static_cast<uint8_t>(8 * ingot_type_size(tensor.type)), 1};
+  return nb::ndarray<>(const_cast<void*>(tensor.data), tensor.rank,
+                       reinterpret_cast<const size_t*>(tensor.shape), owner, nullptr, type,
+                       deviceType, deviceIndex)
+      .cast(nb::rv_policy::reference);
 }
 
 }  // namespace ingot::python

@@ -6,6 +6,7 @@
 
 #include <ingot/ingot.h>
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 
 namespace ingot::python {
 
@@ -39,5 +40,16 @@ nb::object arrayOf(const ingot_tensor& tensor, nb::handle owner);
 
 /// A read-only NumPy view of a DLPack tensor in host memory, in the same way, and its ingot_type.
 nb::tuple viewOfDlpack(nb::handle tensor);
+
+/// A row-major DLPack tensor on a GPU.
+struct GpuArray {
+  explicit GpuArray(nb::handle capsule);
+
+  nb::ndarray<nb::ro> array;
+  ingot_tensor tensor;
+};
+
+/// A DLPack capsule of a tensor on the GPU that DLPack names by those two numbers.
+nb::object capsuleOf(const ingot_tensor& tensor, int deviceType, int deviceIndex, nb::handle owner);
 
 }  // namespace ingot::python

@@ -78,6 +78,24 @@ struct DeviceTensor {
     check(ingot_device_tensor_read(handle.get(), buffer.data(), buffer.size()));
   }
 
+  /// The consumer uses it on `stream` until it lets go.
+  nb::object share(int deviceType, int deviceIndex, uintptr_t stream) {
+    struct Loan {
+      nb::object tensor;
+      uintptr_t stream;
+    };
+    const nb::capsule owner(new Loan{nb::find(*this), stream}, [](void* held) noexcept {
+      const std::unique_ptr<Loan> loan(static_cast<Loan*>(held));
+      // A device that is lost reuses nothing.
+      ingot_error_free(
+          ingot_device_tensor_keep_for(nb::inst_ptr<DeviceTensor>(loan->tensor)->handle.get(),
+                                       reinterpret_cast<void*>(loan->stream)));
+    });
+    ingot_tensor tensor = *ingot_device_tensor_layout(handle.get());
+    tensor.data = ingot_device_tensor_address(handle.get());
+    return capsuleOf(tensor, deviceType, deviceIndex, owner);
+  }
+
   Handle<ingot_device_tensor, ingot_device_tensor_free> handle;
 };
 
@@ -138,6 +156,17 @@ class LoadedModule {
     DeviceTensor tensor;
     tensor.handle.reset(
         detail::create<ingot_device_tensor>(ingot_device_tensor_create, instance_.get(), &source));
+    return tensor;
+  }
+
+  /// The producer has made the default stream wait for it.
+  DeviceTensor wrap(nb::handle capsule) {
+    auto source = std::make_unique<GpuArray>(capsule);
+    const ingot_tensor layout = source->tensor;
+    DeviceTensor tensor;
+    tensor.handle.reset(detail::create<ingot_device_tensor>(
+        ingot_device_tensor_wrap, instance_.get(), &layout, nullptr,
+        +[](void* held) { delete static_cast<GpuArray*>(held); }, source.release()));
     return tensor;
   }
 
@@ -261,12 +290,14 @@ void define(nb::module_& scope) {
 
   nb::class_<DeviceTensor>(scope, "DeviceTensor")
       .def("layout", &DeviceTensor::layout)
-      .def("read", &DeviceTensor::read);
+      .def("read", &DeviceTensor::read)
+      .def("share", &DeviceTensor::share);
 
   nb::class_<LoadedModule>(scope, "Instance")
       .def(nb::init<const Module&, const std::string&, uint32_t,
                     const LoadedModule::ParameterFiles&, bool>())
       .def("call", &LoadedModule::call)
+      .def("wrap", &LoadedModule::wrap)
       .def("fork", &LoadedModule::fork)
       .def("seed", &LoadedModule::seed)
       .def("upload", &LoadedModule::upload)

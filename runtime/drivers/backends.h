@@ -9,5 +9,6 @@ std::unique_ptr<Backend> openVulkan(unsigned index);
 std::unique_ptr<Backend> openWebGpu(unsigned index);
 std::unique_ptr<Backend> openMetal(unsigned index);
 std::unique_ptr<Backend> openCuda(unsigned index);
+std::unique_ptr<Backend> openHip(unsigned index);
 
 }  // namespace ingot::runtime::gpu

@@ -1,6 +1,7 @@
 // macOS 11 and later.
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <thread>
 
 #include <libkern/OSCacheControl.h>
@@ -9,6 +10,7 @@
 #include <sys/sysctl.h>
 
 #include "format/error.h"
+#include "runtime/fork.h"
 #include "runtime/system/host.h"
 
 namespace ingot::runtime {
@@ -20,6 +22,43 @@ uint64_t setting(const char* name) {
   size_t size = sizeof(value);
   return sysctlbyname(name, &value, &size, nullptr, 0) == 0 ? value : 0;
 }
+
+/// A hardened application may map only one region with MAP_JIT, so all modules share it.
+class CodeRegion {
+ public:
+  CodeRegion() {
+    void* address = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE | PROT_EXEC,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_JIT, -1, 0);
+    if (address == MAP_FAILED)
+      fail("this system does not let the module's code be made executable: {}", lastError());
+    start_ = static_cast<std::byte*>(address);
+  }
+
+  std::shared_ptr<std::byte> take(size_t size) {
+    size += -size % kAlignment;
+    const std::scoped_lock lock(mutex_);
+    size_t offset = 0;
+    for (const auto [begin, length] : taken_) {
+      if (begin - offset >= size) break;
+      offset = begin + length;
+    }
+    if (size > kBytes - offset) fail("the loaded modules have more than {} bytes of code", kBytes);
+    taken_[offset] = size;
+    return {start_ + offset, [this, offset](std::byte*) {
+              const std::scoped_lock again(mutex_);
+              taken_.erase(offset);
+            }};
+  }
+
+ private:
+  /// Only pages that are written take memory.
+  static constexpr size_t kBytes = size_t{1} << 30, kAlignment = 16 << 10;
+
+  std::byte* start_;
+  ForkSafeMutex mutex_;
+  /// From offset to length.
+  std::map<size_t, size_t> taken_;
+};
 
 }  // namespace
 
@@ -34,15 +73,13 @@ size_t absentBytes(void*, size_t) { return 0; }
 /// An application with the hardened runtime needs the entitlement com.apple.security.cs.allow-jit.
 Bytes mapExecutable(std::span<const uint8_t> code) {
   if (code.empty()) return {};
-  void* address = mmap(nullptr, code.size(), PROT_READ | PROT_WRITE | PROT_EXEC,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_JIT, -1, 0);
-  if (address == MAP_FAILED)
-    fail("this system does not let the module's code be made executable: {}", lastError());
+  [[clang::no_destroy]] static CodeRegion region;
+  const std::shared_ptr<std::byte> pages = region.take(code.size());
   pthread_jit_write_protect_np(0);
-  std::memcpy(address, code.data(), code.size());
+  std::memcpy(pages.get(), code.data(), code.size());
   pthread_jit_write_protect_np(1);
-  sys_icache_invalidate(address, code.size());
-  return ownMapping(address, code.size());
+  sys_icache_invalidate(pages.get(), code.size());
+  return {pages, pages.get(), code.size()};
 }
 
 /// The efficiency cores would hold up each barrier.

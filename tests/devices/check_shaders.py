@@ -1,11 +1,12 @@
 """Has other compilers check the shaders that INGOT_SAVE_SHADERS has put in a folder.
 
 SPIR-V goes to spirv-val, and WGSL to headless Chromium, which is stricter than wgpu. CUDA C++ goes
-to NVRTC for each architecture, and a kernel with workgroup memory must not spill registers.
+to NVRTC and HIP to HIPRTC, and there a kernel with workgroup memory must not spill registers.
 """
 
 import argparse
 import ctypes
+import functools
 import json
 import os
 import re
@@ -21,6 +22,10 @@ import chromium
 
 HERE = Path(__file__).resolve().parent
 ARCHITECTURES = ["sm_80", "sm_90"]
+# For a shader with these instructions. The others take turns.
+AMD_ARCHITECTURES = {"_w32_gfx12(": "gfx1201", "_w32(": "gfx1100", "_mfma_": "gfx942"}
+# HIPRTC takes a second to start, so it gets this many bytes of shaders at once.
+BATCH_BYTES = 1 << 20
 BROWSER_SECONDS = 1800
 
 # With the default limits and no features, as any browser has them.
@@ -47,6 +52,11 @@ console.log(`VERDICT ${encodeURIComponent(JSON.stringify(faults))} END`);
 </script>"""
 
 
+@functools.cache
+def installed():
+    return Path(subprocess.check_output([HERE / "install", "--where"], text=True).strip())
+
+
 def each_in_parallel(check, files):
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return [fault for faults in pool.map(check, files) for fault in faults]
@@ -54,7 +64,7 @@ def each_in_parallel(check, files):
 
 def check_spirv(files):
     def check(file):
-        command = ["spirv-val", "--target-env", "vulkan1.2", file]
+        command = [installed() / "bin/spirv-val", "--target-env", "vulkan1.2", file]
         process = subprocess.run(command, capture_output=True, text=True, check=False)
         return [f"{file}: {process.stderr}"] if process.returncode else []
 
@@ -89,23 +99,25 @@ def check_wgsl(files):
 
 
 def load_nvrtc():
-    folder = subprocess.check_output([HERE / "install", "--where"], text=True).strip()
-    libraries = Path(folder, "wheels/nvidia/cu13/lib")
+    libraries = installed() / "wheels/nvidia/cu13/lib"
     ctypes.CDLL(libraries / "libnvrtc-builtins.so.13.0")
     return ctypes.CDLL(libraries / "libnvrtc.so.13")
 
 
-def compile_cuda(nvrtc, source, architecture):
+def compile_with(library, prefix, source, words):
     """Whether it compiles, and the log."""
+
+    def call(name, *arguments):
+        return getattr(library, prefix + name)(*arguments)
+
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
-    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, b"kernels.cu", 0, None, None)
-    words = [f"-arch={architecture}", "--fmad=false", "--std=c++17", "--no-cache", "-Xptxas=-v"]
+    call("CreateProgram", ctypes.byref(program), source, b"kernels.cu", 0, None, None)
     options = (ctypes.c_char_p * len(words))(*(word.encode() for word in words))
-    status = nvrtc.nvrtcCompileProgram(program, len(words), options)
-    nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
-    log = ctypes.create_string_buffer(size.value)
-    nvrtc.nvrtcGetProgramLog(program, log)
-    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+    status = call("CompileProgram", program, len(words), options)
+    call("GetProgramLogSize", program, ctypes.byref(size))
+    log = ctypes.create_string_buffer(size.value + 1)
+    call("GetProgramLog", program, log)
+    call("DestroyProgram", ctypes.byref(program))
     return status == 0, log.value.decode()
 
 
@@ -114,7 +126,8 @@ def check_cuda(files):
 
     def check(job):
         file, architecture = job
-        compiled, log = compile_cuda(nvrtc, file.read_bytes(), architecture)
+        words = [f"-arch={architecture}", "--fmad=false", "--std=c++17", "--no-cache", "-Xptxas=-v"]
+        compiled, log = compile_with(nvrtc, "nvrtc", file.read_bytes(), words)
         if not compiled:
             return [f"{file} for {architecture}: {log}"]
         reports = log.split("Compiling entry function ")[1:]
@@ -129,7 +142,37 @@ def check_cuda(files):
     return each_in_parallel(check, [(file, each) for file in files for each in ARCHITECTURES])
 
 
-CHECKS = {"vulkan": check_spirv, "webgpu": check_wgsl, "cuda": check_cuda}
+def check_hip(files):
+    hiprtc = ctypes.CDLL(installed() / "lib/libhiprtc.so.6")
+    batches = {architecture: [""] for architecture in AMD_ARCHITECTURES.values()}
+    for number, file in enumerate(files):
+        text = file.read_text(encoding="utf-8").replace('extern "C" ', "")
+        needed = (each for instruction, each in AMD_ARCHITECTURES.items() if instruction in text)
+        own = batches[next(needed, list(batches)[number % len(batches)])]
+        own[-1] += f'\nnamespace shader{number} {{\n#line 1 "{file.name}"\n{text}\n}}'
+        own += [""] * (len(own[-1]) > BATCH_BYTES)
+
+    def check(job):
+        architecture, source = job
+        words = [f"--offload-arch={architecture}", "-O3", "-ffp-contract=off"]
+        words += ["-fno-strict-aliasing", "-Rpass-analysis=kernel-resource-usage"]
+        compiled, log = compile_with(hiprtc, "hiprtc", source.encode(), words)
+        if not compiled:
+            return [f"for {architecture}: {line}" for line in log.splitlines() if "error:" in line]
+        reports = re.findall(r"(\S+): remark: Function Name(.*?)LDS Size \S+ (\d+)", log, re.DOTALL)
+        if len(reports) != source.count("__global__"):
+            return [f"HIPRTC did not report on each kernel for {architecture}"]
+        return [
+            f"{place} for {architecture}: {spill[0]}"
+            for place, report, shared in reports
+            if shared != "0" and (spill := re.search(r"ScratchSize \S+ [1-9]\d*", report))
+        ]
+
+    jobs = [(each, source) for each, sources in batches.items() for source in sources if source]
+    return each_in_parallel(check, jobs)
+
+
+CHECKS = {"vulkan": check_spirv, "webgpu": check_wgsl, "cuda": check_cuda, "hip": check_hip}
 
 
 def main():

@@ -2,7 +2,7 @@
 #   make check-shaders          has other compilers check the shaders that the tests have loaded
 #   make test-gpu DEVICE=cuda   the device tests and the benchmark, on this machine's own GPU
 
-DEVICE_PACKAGES := libvulkan1 mesa-vulkan-drivers vulkan-validationlayers spirv-tools chromium
+DEVICE_PACKAGES := chromium
 SHADERS := $(CURDIR)/build/shaders
 
 .PHONY: devices check-shaders test-gpu
@@ -25,7 +25,7 @@ check-shaders: devices
 test-gpu: export INGOT_REAL_GPU = 1
 test-gpu: export INGOT_TEST_DEVICES = $(DEVICE)
 test-gpu:
-	$(if $(filter vulkan webgpu metal cuda,$(DEVICE)),,$(error set DEVICE to vulkan, webgpu, metal or cuda))
+	$(if $(filter vulkan webgpu metal cuda hip,$(DEVICE)),,$(error set DEVICE to vulkan, webgpu, metal, cuda or hip))
 	$(MAKE) build-all devices
 	tests/devices/emulate build/bin/ingot devices | grep "^$(DEVICE) " | tee /dev/stderr | grep -qw available
 	tests/devices/emulate ctest --test-dir build -R "/$(DEVICE)" -E StandIns --output-on-failure --no-tests=error

@@ -39,6 +39,19 @@ def test_nvrtc_reports_errors_and_spills(tmp_path):
     assert ["spill stores" in fault for fault in faults] == [True, True, False, False]
 
 
+def test_hiprtc_reports_errors_and_spills(tmp_path):
+    spilling = """extern "C" __global__ void __launch_bounds__(1024) crowded(volatile float* x) {
+      __shared__ float shared[32];
+      float held[300];
+      _Pragma("unroll") for (int i = 0; i < 300; ++i) held[i] = x[threadIdx.x + i];
+      shared[threadIdx.x] = held[0];
+      __syncthreads();
+      _Pragma("unroll") for (int i = 0; i < 300; ++i) x[threadIdx.x + i] = held[i] * shared[1];
+    }"""
+    faults = "\n".join(check_shaders.check_hip(saved(tmp_path, spilling=spilling, broken="no HIP")))
+    assert "spilling:1:1 for gfx1201: ScratchSize" in faults and "broken:1:1: error" in faults
+
+
 def test_spirv_val_refuses_a_shader_that_is_cut_short(build, tmp_path):
     (tmp_path / "short").write_bytes((build / "tests/runtime/add.spv").read_bytes()[:-4])
     assert len(check_shaders.check_spirv([tmp_path / "short"])) == 1

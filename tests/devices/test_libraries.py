@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from check_shaders import installed
 
 ROOT = Path(__file__).parents[2]
-GPUS = ["vulkan", "webgpu", "metal", "cuda"]
+GPUS = ["vulkan", "webgpu", "metal", "cuda", "hip"]
 ADD = ROOT / "tests/tools/add.mlir"
 
 
@@ -48,6 +49,38 @@ def test_the_driver_takes_the_real_nvrtc_from_its_wheel(ingot):
     assert re.search(r"calling init: \S+/wheels/\S+/libnvrtc-builtins", process.stderr)
 
 
+def test_nvrtc_is_found_where_pip_puts_it(ingot, tmp_path):
+    packages = tmp_path / "lib/python3.12/site-packages"
+    packages.mkdir(parents=True)
+    (packages / "nvidia").symlink_to(installed() / "wheels/nvidia")
+    environment = {"INGOT_NVRTC_LIBRARY": "", "VIRTUAL_ENV": str(tmp_path), "LD_DEBUG": "files"}
+    loader = ["/lib64/ld-linux-x86-64.so.2", "--inhibit-cache", ingot.program, "devices"]
+    process = subprocess.run(
+        loader,
+        env=os.environ | environment | {"LD_LIBRARY_PATH": ""},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert f"calling init: {packages}/nvidia/cu13/lib/libnvrtc.so.13" in process.stderr
+
+
+def test_rocms_own_library_has_every_function(ingot):
+    found = states(ingot, INGOT_HIP_LIBRARY=str(installed() / "lib/libamdhip64.so.6"))
+    assert found["hip"] == ["unavailable", "HIP finds no GPU that Ingot can use"]
+    assert (
+        states(ingot, INGOT_HIPRTC_LIBRARY=str(installed() / "lib/libhiprtc.so.6"))["hip"][0]
+        == "available"
+    )
+
+
+def test_wgpu_with_the_stable_header_runs_a_model(ingot):
+    library = installed() / "wheels/wgpu/resources/libwgpu_native-release.so"
+    environment = os.environ | {"INGOT_WEBGPU_LIBRARY": str(library)}
+    model = ROOT / "examples/digits.onnx"
+    assert "webgpu agrees" in ingot("verify", model, "--device=webgpu", env=environment)
+
+
 def test_a_machine_without_a_vulkan_driver_is_told_so(ingot):
     found = states(ingot, VK_ICD_FILENAMES="/no/such.json", INGOT_VULKAN_VALIDATION="0")
     assert found["vulkan"] == ["unavailable", "Vulkan has no driver; install one for your GPU"]
@@ -66,7 +99,8 @@ template <typename T> constexpr size_t kind() {
     if constexpr (std::is_scalar_v<To>) return 1000 + kind<To>();
     return 8;
   } else if constexpr (std::is_void_v<T>) return 0;
-  else return sizeof(T);
+  // A large struct is passed in memory, and may have room to spare.
+  else return sizeof(T) > 64 ? 64 : sizeof(T);
 }
 template <typename R, typename... A, typename S, typename... B>
 constexpr bool sameCall(R (*)(A...), S (*)(B...)) {
@@ -75,9 +109,8 @@ constexpr bool sameCall(R (*)(A...), S (*)(B...)) {
 """
 
 
-def assert_compiles(lines):
-    folder = subprocess.check_output([ROOT / "tests/devices/install", "--where"], text=True).strip()
-    includes = [ROOT, f"{folder}/include", f"{folder}/wheels/nvidia/cu13/include"]
+def assert_compiles(lines, headers="include"):
+    includes = [ROOT, installed() / headers, installed() / "wheels/nvidia/cu13/include"]
     command = ["clang++-22", "-std=c++20", "-fsyntax-only", "-xc++", "-"]
     command += [f"-I{each}" for each in includes]
     source = SAME_CALL + "\n".join(lines)
@@ -96,6 +129,7 @@ def test_the_cuda_declarations_agree_with_nvidias_headers():
         "kAttributeComputeCapabilityMinor": "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR",
         "kFunctionMaxThreadsPerBlock": "CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK",
         "kStreamNonBlocking": "CU_STREAM_NON_BLOCKING",
+        "kEventDisableTiming": "CU_EVENT_DISABLE_TIMING",
         "kCaptureModeThreadLocal": "CU_STREAM_CAPTURE_MODE_THREAD_LOCAL",
     }
     assert re.findall(r"constexpr \w+ (\w+)", text) == list(constants)
@@ -106,27 +140,62 @@ def test_the_cuda_declarations_agree_with_nvidias_headers():
             *(f"static_assert({ours} == {theirs});" for ours, theirs in constants.items()),
             # cuda.h renames a function that has a newer version than the one declared.
             "#define TEXT(name) #name",
-            "#define CHECK(name, ...) static_assert(std::string_view(#name) == TEXT(name) &&"
+            "#define CHECK(name, hip, ...) static_assert(std::string_view(#name) == TEXT(name) &&"
             " sameCall((Result (*)(__VA_ARGS__))0, name));",
-            "INGOT_CUDA_FUNCTIONS(CHECK) INGOT_NVRTC_FUNCTIONS(CHECK)",
+            "INGOT_SHARED_FUNCTIONS(CHECK) INGOT_CUDA_FUNCTIONS(CHECK)",
+            "INGOT_SHARED_COMPILER_FUNCTIONS(CHECK) INGOT_NVRTC_FUNCTIONS(CHECK)",
         ]
     )
 
 
-def test_the_webgpu_declarations_agree_with_wgpus_headers():
-    text = (ROOT / "runtime/drivers/webgpu/api.h").read_text()
-    structs = dict(re.findall(r"^struct (\w+) \{(.*?)^(?:\};|$)", text, re.MULTILINE | re.DOTALL))
-    shared = structs.pop("CallbackInfo")
-    structs |= dict.fromkeys(re.findall(r"using (\w+) = CallbackInfo", text), shared)
-    checks = [f"{name} == WGPU{name}" for name in re.findall(r"constexpr \w+ ([A-Z]\w+)", text)]
+def layout_checks(structs, theirs, sizes="=="):
+    """That each of our structs has the fields of the one that `theirs` names in their places."""
+    checks = []
     for name, body in structs.items():
-        checks.append(f"sizeof({name}) == sizeof(WGPU{name})")
+        other = theirs(name)
+        checks.append(f"sizeof({name}) {sizes} sizeof({other})")
         fields = re.findall(r"(\w+)(?: = \w+)?[;,]", re.sub(r"\(\*(\w+)\)\([^;]*", r"\1", body))
         checks += [
-            f"offsetof({name}, {field}) == offsetof(WGPU{name}, {field}) && "
-            f"sizeof({name}::{field}) == sizeof(WGPU{name}::{field})"
+            f"offsetof({name}, {field}) == offsetof({other}, {field}) && "
+            f"sizeof({name}::{field}) == sizeof({other}::{field})"
             for field in fields
         ]
+    return checks
+
+
+def declarations(text):
+    """The names of the constants, and the bodies of the structs."""
+    structs = re.findall(r"^struct (\w+) \{(.*?)^(?:\};|$)", text, re.MULTILINE | re.DOTALL)
+    return re.findall(r"constexpr \w+ ([A-Z]\w+)", text), dict(structs)
+
+
+@pytest.mark.parametrize("headers", ["include", "wheels/wgpu/resources"])
+def test_the_webgpu_declarations_agree_with_wgpus_headers(headers):
+    text, _, later = (
+        (ROOT / "runtime/drivers/webgpu/api.h").read_text().partition("namespace stable {")
+    )
+    constants, structs = declarations(text)
+    shared = structs.pop("CallbackInfo")
+    structs |= dict.fromkeys(re.findall(r"using (\w+) = CallbackInfo", text), shared)
+    if headers != "include":
+        new_constants, new_structs = declarations(later)
+        constants = ["stable::" * (name in new_constants) + name for name in constants]
+        structs = {
+            "stable::" * (name in new_structs) + name: body
+            for name, body in (structs | new_structs).items()
+        }
+
+    def theirs(name):
+        renamed = {"ProgrammableStageDescriptor": "ComputeState"} if headers != "include" else {}
+        return "WGPU" + renamed.get(name, name.removeprefix("stable::"))
+
+    checks = [f"{name} == {theirs(name)}" for name in constants] + layout_checks(
+        structs, theirs, ">="
+    )
+    # These are passed in arrays.
+    checks += [
+        f"sizeof({name}) == sizeof({theirs(name)})" for name in structs if name.endswith("Entry")
+    ]
     assert len(checks) > 100
     assert_compiles(
         [
@@ -136,5 +205,24 @@ def test_the_webgpu_declarations_agree_with_wgpus_headers():
             "#define CHECK(name, ...)"
             " static_assert(sameCall((std::add_pointer_t<__VA_ARGS__>)0, wgpu##name));",
             "INGOT_WEBGPU_FUNCTIONS(CHECK)",
+        ],
+        headers,
+    )
+
+
+def test_the_vulkan_extensions_agree_with_current_headers():
+    constants, structs = declarations((ROOT / "runtime/drivers/vulkan/extensions.h").read_text())
+
+    def suffix(name):
+        return "EXT" if "LAYER" in name.upper() else "KHR"
+
+    checks = [f"{name} == VK_{name}_{suffix(name)}" for name in constants]
+    checks += layout_checks(structs, lambda name: f"Vk{name}{suffix(name)}")
+    assert len(checks) > 40
+    assert_compiles(
+        [
+            '#include <vulkan/vulkan_core.h>\n#include "runtime/drivers/vulkan/extensions.h"',
+            "using namespace ingot::runtime::gpu::vulkan;",
+            *(f"static_assert({check});" for check in checks),
         ]
     )

@@ -18,7 +18,7 @@ INPUTS = {
 }
 
 
-@pytest.mark.parametrize("device", ["vulkan", "webgpu", "metal", "cuda"])
+@pytest.mark.parametrize("device", ["vulkan", "webgpu", "metal", "cuda", "hip"])
 @pytest.mark.parametrize("file", INPUTS)
 def test_matches_the_cpu(ingot, file, device):
     ingot("compile", catalog.FOLDER / file, f"--target=cpu,{device}", "-o", "m.ingot")

@@ -26,8 +26,8 @@ wheels: build python
 	$(call wheel,$(PYTHON),runtime,./python/runtime,$(REUSE))
 	$(call wheel,$(PYTHON),compiler,.,$(REUSE))
 
-package-tests: wheels
-	$(call with_wheel,compiler) $(PYTHON) -m pytest -q tests/python
+package-tests: wheels devices
+	$(call with_wheel,compiler) tests/devices/emulate $(PYTHON) -m pytest -q tests/python
 
 test-torch-package: build torch-python
 	$(call wheel,$(TORCH_PYTHON),torch,.)

@@ -3,9 +3,9 @@
 import array
 import asyncio
 import copy
+import ctypes
 import gc
 import multiprocessing
-import os
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +17,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from programs import ADD, COUNTER, SCALE, convert, parse_onnx
 
+# tests/devices/emulate provides them.
+DEVICES = ["cpu", "vulkan", "cuda", "hip"]
 A = np.arange(6, dtype=np.float32).reshape(2, 3)
 B = A + 10
 
@@ -266,7 +268,7 @@ def test_a_forked_process_uses_and_frees_a_model():
     assert process.exitcode == 0
 
 
-@pytest.mark.parametrize("device", os.environ.get("INGOT_DEVICES", "cpu").split(","))
+@pytest.mark.parametrize("device", DEVICES)
 def test_results_stay_on_the_device_when_an_input_is_there(device):
     model = ingot.compile(ADD, target=device)
     assert device in ingot.devices()
@@ -276,6 +278,34 @@ def test_results_stay_on_the_device_when_an_input_is_there(device):
     assert_array_equal(np.asarray(model(total, total)["sum"]), 2 * (A + B))
     assert_array_equal(np.from_dlpack(total), A + B)
     assert_array_equal(model(A, B)[0], A + B)
+
+
+class Foreign:
+    """Another library's tensor on the same GPU, which only speaks DLPack."""
+
+    def __init__(self, tensor):
+        self.__dlpack__, self.__dlpack_device__ = tensor.__dlpack__, tensor.__dlpack_device__
+
+
+def address_in(capsule):
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )(capsule, b"dltensor")
+    return ctypes.c_void_p.from_address(pointer).value
+
+
+@pytest.mark.parametrize("device", [each for each in DEVICES if each in ("cuda", "hip")])
+def test_dlpack_shares_a_gpus_memory(device):
+    model = ingot.compile(ADD, target=device)
+    total, _ = model(model.to_device(A), B)
+    assert total.__dlpack_device__() == ({"cuda": 2, "hip": 10}[device], 0)
+    first, second = total.__dlpack__(stream=None), total.__dlpack__(stream=None)
+    assert address_in(first) == address_in(second)
+    foreign = Foreign(total)
+    del total, first, second
+    assert_array_equal(np.asarray(model(foreign, foreign)["sum"]), 2 * (A + B))
+    with pytest.raises(ingot.Error, match=f"it is on {device}:0, and the model on cpu"):
+        ingot.compile(ADD)(foreign, B)
 
 
 @pytest.mark.parametrize("protocol", [2, 5])

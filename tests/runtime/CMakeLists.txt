@@ -20,6 +20,9 @@ add_custom_target(test_shaders DEPENDS ${shaders})
 add_dependencies(module_writer test_shaders)
 
 add_test_program(runtime_tests ${tests})
+# For the GPU kit, which brings its libraries along.
+set_target_properties(runtime_tests PROPERTIES BUILD_RPATH $ORIGIN/../lib)
+target_link_options(runtime_tests PRIVATE LINKER:--disable-new-dtags)
 add_test_program(allocation_tests allocation_test.cpp)
 add_executable(runtime_overhead EXCLUDE_FROM_ALL overhead.cpp)
 foreach(program runtime_tests allocation_tests runtime_overhead)

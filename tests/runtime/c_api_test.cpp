@@ -85,7 +85,7 @@ TEST(CApi, LetsHandlesBeFreedInAnyOrder) {
 TEST(CApi, ListsAndChecksDevices) {
   EXPECT_STREQ(ingot_device_name(0), "cpu");
   EXPECT_STREQ(ingot_device_name(4), "cuda");
-  EXPECT_EQ(ingot_device_name(5), nullptr);
+  EXPECT_EQ(ingot_device_name(6), nullptr);
   EXPECT_EQ(ingot_device_check(nullptr), nullptr);
   EXPECT_ERROR(ingot::detail::check(ingot_device_check("cpu:1")), "no CPU device 1");
   EXPECT_NE(ingot::Instance(load(), {.threads = 3}).device().find("3 threads"), std::string::npos);

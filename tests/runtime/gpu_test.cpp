@@ -1,6 +1,7 @@
 // What every GPU driver must do besides: move and record no more than it has to, and refuse what
 // the device cannot take.
 #include <map>
+#include <numeric>
 
 #include "runtime/drivers/backends.h"
 #include "runtime/drivers/gpu/gpu_device.h"
@@ -68,8 +69,11 @@ class Watched : public Backend {
 class EveryGpu : public testing::TestWithParam<std::string> {
  protected:
   EveryGpu() {
-    const std::map<std::string, OpenBackend> backends = {
-        {"vulkan", openVulkan}, {"webgpu", openWebGpu}, {"metal", openMetal}, {"cuda", openCuda}};
+    const std::map<std::string, OpenBackend> backends = {{"vulkan", openVulkan},
+                                                         {"webgpu", openWebGpu},
+                                                         {"metal", openMetal},
+                                                         {"cuda", openCuda},
+                                                         {"hip", openHip}};
     auto watched = std::make_unique<Watched>(backends.at(GetParam())(0));
     backend = watched.get();
     device = deviceOn(std::move(watched));
@@ -126,6 +130,47 @@ TEST_P(EveryGpu, RecordsNothingForShapesThatItHasSeen) {
       EXPECT_EQ(call(instance, 3, Numbers(length, round)), Numbers(length, 31 * round));
   }
   EXPECT_EQ(backend->recordings, 0);
+}
+
+TEST_P(EveryGpu, OneRecordingServesSizesThatGrow) {
+  const std::unique_ptr<Code> code = device->load(module.variant());
+  const Buffer x = device->allocate(8000), y = device->allocate(8000);
+  Numbers numbers(1000);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  device->write(x, std::as_bytes(std::span(numbers)));
+  for (int64_t length = 100; length < 200; ++length) {
+    const size_t bytes = 8 * length;
+    device->run({code.get(),
+                 {{.kernel = Reversing, .tasks = length}},
+                 {{x.handle, 0, bytes}, {y.handle, 0, bytes, format::Access::Write}},
+                 {length}});
+    Numbers reversed(length);
+    device->read(y, 0, std::as_writable_bytes(std::span(reversed)));
+    EXPECT_EQ(reversed, Numbers(numbers.rend() - length, numbers.rend()));
+  }
+  EXPECT_EQ(backend->recordings, 2);
+  device->free(x);
+  device->free(y);
+}
+
+TEST_P(EveryGpu, WatchesLoopsOnlyWhereTheyMayBeCut) {
+  for (const auto& kernel : module.variant().kernels)
+    kernel->only_watches_loops = !kernel->errors.empty();
+  FunctionWriter main = module.function("main");
+  const Vector x = main.input("x");
+  for (const Vector& result :
+       {main.map(Gathering, {x, x}, x.length), main.map(Gathering, {x, x}, x.length)})
+    main.result(result);
+  for (const bool mayCutLoops : {true, false}) {
+    backend->properties_.mayCutLoops = mayCutLoops;
+    Instance instance = start();
+    call(instance, 3, {1, 0});
+    call(instance, 3, {1, 0});
+    backend->moved = 0;
+    EXPECT_EQ(call(instance, 3, {1, 0}), Numbers({0, 1}));
+    EXPECT_EQ(backend->steps, mayCutLoops ? "d|d" : "dd");
+    EXPECT_EQ(backend->moved, 3 * 16 + (mayCutLoops ? 4 : 0));
+  }
 }
 
 TEST_P(EveryGpu, ForgetsARecordingWhenOneOfItsBuffersIsFreed) {
@@ -188,7 +233,9 @@ TEST_P(EveryGpu, TakesTheFirstVariantThatItCanRun) {
 
 TEST_P(EveryGpu, ReportsCodeThatDoesNotCompileAndGoesOn) {
   module.variant().gpu->shaders[0]->code[0] = '@';
-  EXPECT_ERROR(start(), GetParam() == "cuda" ? "NVRTC" : "refused the module's code");
+  EXPECT_ERROR(start(), GetParam() == "cuda"  ? "NVRTC"
+                        : GetParam() == "hip" ? "HIP"
+                                              : "refused the module's code");
   module = sampleModule(GetParam());
   Instance instance = start();
   EXPECT_EQ(call(instance, Chain, {1, 2, 5}), Numbers({11, 6, 7}));
@@ -236,7 +283,7 @@ TEST_P(Emulator, NoticesAMissingBarrier) {
   Instance instance = start();
   backend->dropsBarriers = true;
   if (GetParam() == "vulkan")
-    EXPECT_ERROR(call(instance, Chain, {1, 2, 5}), "SYNC-HAZARD-READ-AFTER-WRITE");
+    EXPECT_ERROR(call(instance, Chain, {1, 2, 5}), "READ_AFTER_WRITE");
   else
     EXPECT_NE(call(instance, Chain, {1, 2, 5}), Numbers({11, 6, 7}));
 }

@@ -66,9 +66,9 @@ Bytes shaderOf(const std::string& target, const std::string& kernel) {
   const char* build = std::getenv("INGOT_BUILD");
   if (target == "vulkan")
     return mapFile(fmt::format("{}/tests/runtime/{}.spv", build ? build : "build", kernel));
-  return mapFile(fmt::format("tests/runtime/kernels/kernels.{}", target == "webgpu" ? "wgsl"
-                                                                 : target == "cuda" ? "cu"
-                                                                                    : target));
+  return mapFile(fmt::format("tests/runtime/kernels/kernels.{}", target == "webgpu"  ? "wgsl"
+                                                                 : target != "metal" ? "cu"
+                                                                                     : target));
 }
 
 }  // namespace

@@ -1,4 +1,7 @@
 // Faults that only a stand-in can cause on demand, and the strictness of the stand-ins themselves.
+#include <future>
+#include <thread>
+
 #include <dlfcn.h>
 
 #include "runtime/drivers/cuda/api.h"
@@ -63,7 +66,8 @@ TEST_P(Fault, OfALostDeviceFailsEveryCallUntilItIsOpenedAnew) {
     std::array<std::byte, 8> bytes;
     EXPECT_ERROR(kept[0].read(bytes), "the device was lost");
     // CUDA's context stays broken while anything holds it.
-    if (GetParam() != "cuda") EXPECT_NE(&start().device(), &instance.device());
+    if (GetParam() != "cuda" && GetParam() != "hip")
+      EXPECT_NE(&start().device(), &instance.device());
   }
   Instance instance = start();
   EXPECT_EQ(chain(instance, {1, 2, 5}), Numbers({11, 6, 7}));
@@ -103,13 +107,42 @@ TEST(StandIns, CudaCompilesForGpusThatNvrtcDoesNotKnow) {
   unsetenv("INGOT_STAND_IN_CAPABILITY");
 }
 
+TEST(StandIns, CudaRefusesAnNvrtcThatIsNewerThanTheDriver) {
+  setenv("INGOT_STAND_IN_DRIVER", "12080", 1);
+  EXPECT_ERROR(openDevice("cuda", 0),
+               "too new for a driver of CUDA 12; run `pip install nvidia-cuda-nvrtc-cu12`");
+  unsetenv("INGOT_STAND_IN_DRIVER");
+}
+
+TEST(StandIns, CudaTransfersWhileAnotherThreadWaitsForItsKernels) {
+  Instance instance = start("cuda", sampleModule("cuda"));
+  stand_in::Controls& controls = controlsOf("cuda");
+  controls.stalled = true;
+  auto call = std::async(std::launch::async, [&] { return chain(instance, {1, 2, 5}); });
+  while (controls.waiting == 0) std::this_thread::yield();
+  Numbers copy(2);
+  instance.upload(tensorOf({8, 9})).read(std::as_writable_bytes(std::span(copy)));
+  EXPECT_EQ(copy, Numbers({8, 9}));
+  controls.stalled = false;
+  EXPECT_EQ(call.get(), Numbers({11, 6, 7}));
+}
+
+TEST(StandIns, MetalKeepsTheBuffersOfADiscreteGpuPrivate) {
+  setenv("INGOT_STAND_IN_DISCRETE", "1", 1);
+  Instance instance = start("metal", sampleModule("metal"));
+  unsetenv("INGOT_STAND_IN_DISCRETE");
+  EXPECT_EQ(chain(instance, {1, 2, 5}), Numbers({11, 6, 7}));
+}
+
 TEST(StandIns, CudaFinishesNothingBeforeTheWait) {
   using namespace cuda;
   const Library library("INGOT_CUDA_LIBRARY", {}, "run the tests with tests/devices/emulate");
+  INGOT_SHARED_FUNCTIONS(INGOT_CUDA_POINTER)
+  INGOT_SHARED_FUNCTIONS(INGOT_CUDA_BIND)
   INGOT_CUDA_FUNCTIONS(INGOT_CUDA_POINTER)
   INGOT_CUDA_FUNCTIONS(INGOT_CUDA_BIND)
   Handle context = nullptr;
-  Handle stream = nullptr;
+  Handle stream = nullptr, event = nullptr;
   Address memory = 0;
   void* pinned = nullptr;
   cuInit(0);
@@ -118,15 +151,18 @@ TEST(StandIns, CudaFinishesNothingBeforeTheWait) {
   cuCtxPushCurrent_v2(context);
   cuStreamCreate(&stream, kStreamNonBlocking);
   cuMemAlloc_v2(&memory, 4);
-  cuMemAllocHost_v2(&pinned, 8);
+  cuMemHostAlloc(&pinned, 8, 0);
+  cuEventCreate(&event, kEventDisableTiming);
   int* host = static_cast<int*>(pinned);
   host[0] = host[1] = 1;
   cuMemcpyHtoDAsync_v2(memory, &host[0], 4, stream);
   host[0] = 2;
   cuMemcpyDtoHAsync_v2(&host[1], memory, 4, stream);
   EXPECT_EQ(host[1], -1);
-  EXPECT_DEATH((cuMemFree_v2(memory), cuStreamSynchronize(stream)), "outlive the work");
-  cuStreamSynchronize(stream);
+  cuEventRecord(event, stream);
+  EXPECT_DEATH((cuMemFree_v2(memory), cuEventSynchronize(event)), "outlive the work");
+  cuEventSynchronize(event);
+  cuEventDestroy_v2(event);
   EXPECT_EQ(host[1], 2);
   cuMemFreeHost(pinned);
   cuMemFree_v2(memory);

@@ -75,7 +75,7 @@ def test_tuning_flags_get_one_note(compat):
     [
         ("--iree-frobnicate", "--iree-frobnicate"),
         ("--output-format=vm-c", "vm-c"),
-        ("--iree-hal-target-backends=rocm", "'rocm' is not available"),
+        ("--iree-hal-target-backends=amd-aie", "'amd-aie' is not available"),
     ],
 )
 def test_other_flags_are_errors(compat, flag, message):

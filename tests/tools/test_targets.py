@@ -8,7 +8,7 @@ import pytest
 ADD = Path(__file__).with_name("add.mlir")
 CHECKS = Path(__file__).parents[1] / "import/mlir/checked/flow.mlir"
 INPUTS = ["--input=2x3xf32=1", "--input=2x3xf32=2"]
-GPUS = ["vulkan", "webgpu", "metal", "cuda"]
+GPUS = ["vulkan", "webgpu", "metal", "cuda", "hip"]
 
 
 def test_one_module_holds_several_targets_and_their_weights_once(ingot, tmp_path):
@@ -17,9 +17,16 @@ def test_one_module_holds_several_targets_and_their_weights_once(ingot, tmp_path
     for targets in (["vulkan"], GPUS):
         ingot("compile", model, f"--target={','.join(targets)}", "-o", "m.ingot", "--dump-to=dump")
         reports.append(json.loads(ingot("inspect", "m.ingot", "--json")))
-    assert [each["target"] for each in reports[1]["targets"]] == GPUS
+    assert list(dict.fromkeys(each["target"] for each in reports[1]["targets"])) == GPUS
     assert reports[0]["weights"] == reports[1]["weights"]
-    for pattern in ("*.spv", "vulkan/*.spv", "webgpu/*.wgsl", "metal/*.metal", "cuda/*.cu"):
+    for pattern in (
+        "*.spv",
+        "vulkan/*.spv",
+        "webgpu/*.wgsl",
+        "metal/*.metal",
+        "cuda/*.cu",
+        "hip/*.hip",
+    ):
         assert list((tmp_path / "dump").glob(pattern))
     assert "--target=cpu" in ingot.error("run", "m.ingot", "--device=cpu")
 

@@ -21,7 +21,7 @@ std::string targetFor(const std::string& text) {
       {"llvm-cpu", "cpu"},        {"vmvx", "cpu"},           {"vmvx-inline", "cpu"},
       {"dylib", "cpu"},           {"dylib-llvm-aot", "cpu"}, {"local", "cpu"},
       {"local-task", "cpu"},      {"local-sync", "cpu"},     {"vulkan-spirv", "vulkan"},
-      {"webgpu-spirv", "webgpu"}, {"metal-spirv", "metal"}};
+      {"webgpu-spirv", "webgpu"}, {"metal-spirv", "metal"},  {"rocm", "hip"}};
   const std::string name = text.substr(0, text.find_first_of(":["));
   const auto found = kNames.find(name);
   return found == kNames.end() ? name : found->second;

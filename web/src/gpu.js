@@ -174,10 +174,9 @@ export class Gpu {
     return this.#keep(kernel);
   }
 
-  #record(address, size) {
+  #record(size) {
     const usage = GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST;
     const parameters = this.#device.createBuffer({ size, usage });
-    this.#device.queue.writeBuffer(parameters, 0, this.#heap.bytes(address, size));
     return this.#keep({ parameters, steps: [], destroy: () => parameters.destroy() });
   }
 
@@ -196,10 +195,12 @@ export class Gpu {
     steps.push({ pipeline, group: this.#device.createBindGroup({ layout, entries }), width, height });
   }
 
-  #submit(recording) {
+  #submit(recording, address, size) {
+    const { parameters, steps } = this.#objects.get(recording);
+    if (size > 0) this.#device.queue.writeBuffer(parameters, 0, this.#heap.bytes(address, size));
     const encoder = this.#device.createCommandEncoder();
     let pass = null;
-    for (const { copy, pipeline, group, width, height } of this.#objects.get(recording).steps) {
+    for (const { copy, pipeline, group, width, height } of steps) {
       if (copy) {
         const [from, to] = copy;
         pass = pass?.end();

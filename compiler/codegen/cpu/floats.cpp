@@ -89,6 +89,14 @@ Term polynomial(Term x, ArrayRef<double> coefficients) {
   return sum;
 }
 
+Term slopeAt(Term z, codegen::Curve curve, int bits) {
+  return polynomial(z, polynomialFor(curve, bits).slope);
+}
+
+Term valueAt(Term z, codegen::Curve curve, int bits) {
+  return mulAdd(slopeAt(z, curve, bits), z, polynomialFor(curve, bits).start);
+}
+
 Rounded::Rounded(Term x, double factor) {
   // Beside this number, a float's last place is 1.
   const double rounder = std::ldexp(1.5, x.mantissaBits());

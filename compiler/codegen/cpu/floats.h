@@ -4,7 +4,7 @@
 #include <llvm/IR/IRBuilder.h>
 
 #include "compiler/builder/scalar.h"
-#include "compiler/codegen/polynomial_fit.h"
+#include "compiler/codegen/polynomials.h"
 
 namespace ingot::cpu {
 
@@ -58,6 +58,9 @@ Term operator>>(Term x, int amount);
 
 /// The coefficients go from the lowest power up.
 Term polynomial(Term x, ArrayRef<double> coefficients);
+/// curve(z), and (curve(z) - curve(0)) / z, to so many bits.
+Term valueAt(Term z, codegen::Curve curve, int bits);
+Term slopeAt(Term z, codegen::Curve curve, int bits);
 
 /// The whole number nearest to a small `x * factor`.
 struct Rounded {

@@ -16,6 +16,9 @@
 namespace ingot::cpu {
 namespace {
 
+/// A dynamic number of rows gets versions for these. The last does as well for any larger number.
+constexpr auto kUsualRows = std::to_array<int64_t>({1, 8, 64});
+
 /// One version of a kernel.
 struct Unit {
   const codegen::ListedKernel& listed;
@@ -60,7 +63,8 @@ Launches generateCode(const ir::Program& program, const CpuTarget& target,
   auto choose = [&](const codegen::Kernel& kernel) { return chooseSchedule(kernel, target); };
   for (const codegen::ListedKernel& listed : list) {
     const codegen::Kernel& kernel = listed.kernel;
-    for (auto& [schedule, applies] : codegen::chooseVersions<Schedule>(kernel, choose)) {
+    for (auto& [schedule, applies] :
+         codegen::chooseVersions<Schedule>(kernel, kUsualRows, choose)) {
       if (options.reschedule)
         schedule = Schedule::parse(options.reschedule(choiceFor(kernel, schedule, target)));
       const char* kind = !schedule.stages.empty()           ? "staged"

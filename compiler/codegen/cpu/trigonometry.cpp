@@ -7,18 +7,14 @@
 namespace ingot::cpu {
 namespace {
 
-using codegen::fitSlope;
+using codegen::Curve;
 using std::numbers::pi;
-using Real = long double;
 
 /// In radians. The C library reduces larger angles.
 constexpr double kLargestAngle = 0x1p18;
 /// pi / 2 in parts, of which all but the last have 33 bits, so that their multiples are exact.
 constexpr std::array kRightAngle = {0x1.921fb544p0, 0x1.0b4611a6p-34, 0x1.3198a2ep-69,
                                     0x1.b839a252049c1p-104};
-/// The square of the largest reduced angle. In f32 the count of right angles may round the wrong
-/// way.
-constexpr double kReducedEnd = 0.67;
 
 /// What is left of an angle after some right angles. An f32 needs f64 for that.
 Term lessRightAngles(Term angle, Term count) {
@@ -31,21 +27,13 @@ Term lessRightAngles(Term angle, Term count) {
   return angle;
 }
 
-Term slopeAt(Term z, const codegen::Curve& curve) {
-  return polynomial(z, fitSlope(curve, z.mantissaBits()));
-}
-
 }  // namespace
 
 Term circularFunction(Primitive primitive, Term x) {
   const Rounded quadrant(abs(x), 2 / pi);
   const Term r = lessRightAngles(abs(x), quadrant.whole), z = r * r;
-  const Term sine = mulAdd(
-      z * r,
-      slopeAt(z, {0, kReducedEnd, 1, [](Real s) { return std::sin(std::sqrt(s)) / std::sqrt(s); }}),
-      r);
-  const Term cosine =
-      mulAdd(z, slopeAt(z, {0, kReducedEnd, 1, [](Real s) { return std::cos(std::sqrt(s)); }}), 1);
+  const Term sine = mulAdd(z * r, slopeAt(z, Curve::Sin, x.mantissaBits()), r);
+  const Term cosine = mulAdd(z, slopeAt(z, Curve::Cos, x.mantissaBits()), 1);
 
   const Term turn = primitive == Primitive::Cos ? quadrant.bits + 1 : quadrant.bits;
   const int top = x.isF32() ? 31 : 63;
@@ -61,9 +49,7 @@ Term inverseCircularFunction(Primitive primitive, Term x) {
   // Beyond 1/2, asin(a) = pi / 2 - 2 asin(sqrt((1 - a) / 2)).
   const Term a = abs(x), isFar = a > 0.5, z = select(isFar, mulAdd(a, -0.5, 0.5), a * a);
   const Term s = select(isFar, sqrt(z), a);
-  const Term angle = mulAdd(
-      z * s,
-      slopeAt(z, {0, 0.25, 1, [](Real t) { return std::asin(std::sqrt(t)) / std::sqrt(t); }}), s);
+  const Term angle = mulAdd(z * s, slopeAt(z, Curve::Asin, x.mantissaBits()), s);
   if (primitive == Primitive::Asin)
     return withSignOf(x, select(isFar, mulAdd(angle, -2, pi / 2), angle));
   const Term withSign = withSignOf(x, angle);
@@ -80,9 +66,7 @@ Term atan2(Term y, Term x) {
   const Term below = select(isDiagonal, mulAdd(smaller, scale, larger * scale), larger);
   const Term t = select(eq(smaller, 0) | eq(smaller, INFINITY), 0, above / below);
   // The arctangent of t, less t.
-  Term tail =
-      t * t * t *
-      slopeAt(t * t, {0, 0.1716, 1, [](Real z) { return std::atan(std::sqrt(z)) / std::sqrt(z); }});
+  Term tail = t * t * t * slopeAt(t * t, Curve::AtanNearZero, x.mantissaBits());
   // Complex functions are made of the f64 one, so it also takes in what the quotient has lost.
   if (!x.isF32()) {
     const Term lost = select(isDiagonal, larger * scale - below + smaller * scale, 0);

@@ -1,6 +1,6 @@
 // Exponentials, logarithms, and the functions that are made of them. A list of coefficients is a
-// minimax fit of the relative error in f32, over the range stated beside it. Other polynomials are
-// fitted when they are first needed.
+// minimax fit of the relative error in f32, over the range stated beside it. Other polynomials
+// come from polynomials.h.
 #include "compiler/codegen/cpu/vector_math.h"
 
 #include <numbers>
@@ -13,9 +13,8 @@
 namespace ingot::cpu {
 namespace {
 
-using codegen::fitSlope;
+using codegen::Curve;
 using std::numbers::ln2;
-using Real = long double;
 namespace Intrinsic = llvm::Intrinsic;
 
 /// The precision of an f32 function that is computed in f64. A power multiplies the error of its
@@ -46,10 +45,7 @@ struct Exponential {
   }
 
   /// (e^r - 1 - r) / r^2.
-  Term curve(int bits) const {
-    return polynomial(r,
-                      fitSlope({-0.35, 0.36, 1, [](Real z) { return std::expm1(z) / z; }}, bits));
-  }
+  Term curve(int bits) const { return slopeAt(r, Curve::Expm1, bits); }
   Term fraction(int bits) const {
     if (r.isF32())
       return polynomial(r,
@@ -102,11 +98,8 @@ struct Logarithm {
                      small);
     } else {
       // The logarithm of 1 + f is 2 atanh(s).
-      constexpr codegen::Curve kAtanh = {
-          0, 0.0295, 2, [](Real z) { return 2 * std::atanh(std::sqrt(z)) / std::sqrt(z); }};
       const Term s = f / (f + 2), half = f * f * 0.5;
-      small =
-          mulAdd(s, mulAdd(s * s, polynomial(s * s, fitSlope(kAtanh, bits)), half), small) - half;
+      small = mulAdd(s, mulAdd(s * s, slopeAt(s * s, Curve::Atanh, bits), half), small) - half;
     }
     return mulAdd(n, Ln2(f).high, f + small);
   }
@@ -170,11 +163,6 @@ Term cbrt(Term x) {
   return select((a > 0) & (a < INFINITY), withSignOf(x, root), x);
 }
 
-/// x + x^3 * the slope of `curve` at x^2.
-Term oddPolynomial(Term x, const codegen::Curve& curve) {
-  return mulAdd(polynomial(x * x, fitSlope(curve, x.mantissaBits())) * (x * x), x, x);
-}
-
 Term tanh(Term x) {
   const Exponential e(atMost(abs(x) * 2, 40));
   const Term scale = twoToThe(e.n.bits);
@@ -188,8 +176,7 @@ Term hyperbolic(Primitive primitive, Term x) {
   const Exponential e = Exponential::ofAny(a);
   const Term half = e.scaled(e.fraction(x.mantissaBits()), -1);
   if (primitive == Primitive::Cosh) return half + 0.25 / half;
-  const Term near =
-      oddPolynomial(a, {0, 1, 1, [](Real z) { return std::sinh(std::sqrt(z)) / std::sqrt(z); }});
+  const Term near = mulAdd(slopeAt(a * a, Curve::Sinh, a.mantissaBits()) * (a * a), a, a);
   return withSignOf(x, select(a < 1, near, half - 0.25 / half));
 }
 
@@ -204,24 +191,13 @@ Term inverseHyperbolic(Primitive primitive, Term x) {
 }
 
 /// Of an f64 between -1 and 1.
-Term erfNearZero(Term x, int bits) {
-  constexpr codegen::Curve kErf = {0, 1, 2 * std::numbers::inv_sqrtpi,
-                                   [](Real z) { return std::erf(std::sqrt(z)) / std::sqrt(z); }};
-  return x * mulAdd(polynomial(x * x, fitSlope(kErf, bits)), x * x, kErf.start);
-}
+Term erfNearZero(Term x, int bits) { return x * valueAt(x * x, Curve::Erf, bits); }
 
 /// Of an f64 that is not negative: e^(-a^2) times a curve that is nearly flat in q.
 Term erfcTail(Term a, int bits) {
-  constexpr double kCentre = 3, kEnd = 27.5;
-  constexpr auto kFlat = [](Real q) {
-    const Real x = kCentre * (1 + q) / (1 - q);
-    return std::erfc(x) * std::exp(x * x) * (1 + 2 * x);
-  };
-  a = atMost(a, kEnd);
-  const auto start = static_cast<double>(kFlat(0));
-  const Term q = (a - kCentre) / (a + kCentre);
-  const Term factor =
-      mulAdd(polynomial(q, fitSlope({-1, 0.81, start, kFlat}, bits)), q, start) / mulAdd(a, 2, 1);
+  a = atMost(a, codegen::kErfcEnd);
+  const Term q = (a - codegen::kErfcCentre) / (a + codegen::kErfcCentre);
+  const Term factor = valueAt(q, Curve::Erfc, bits) / mulAdd(a, 2, 1);
   // The square of the leading half of its digits is exact.
   const Term high = fromBits(bitsOf(a) & -(int64_t{1} << 27));
   Exponential e(-(high * high));

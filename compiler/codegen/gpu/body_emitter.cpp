@@ -48,6 +48,14 @@ Point BodyEmitter::origin() const {
   return {Indices(kernel.axes.size()), std::vector<Value>(kernel.types.size()), code.truth(true)};
 }
 
+llvm::SmallVector<Element, kVec4> BodyEmitter::elementsOf(const Statement& s,
+                                                          ArrayRef<Point> points) {
+  return llvm::map_to_vector<kVec4>(points, [&](const Point& point) {
+    return Element{recombine(s.dim.at(point.axes)),
+                   join({compose(s.guards, point.axes), point.guards})};
+  });
+}
+
 Values BodyEmitter::gather(ArrayRef<Point> points, ArrayRef<ValueId> ids) {
   Values values;
   for (const Point& point : points)
@@ -83,9 +91,11 @@ void BodyEmitter::emitSimple(const Statement& s, Points points) {
       emitLet(s, point);
       continue;
     }
-    const Values inputs = gather(point, s.inputs);
-    Element element{recombine(s.dim.at(point.axes)), compose(s.guards, point.axes)};
-    element.guards.append(point.guards);
+    Values inputs = gather(point, s.inputs);
+    if (s.kind == Kind::Accumulate || s.kind == Kind::OnlineSoftmax)
+      for (auto [input, id] : llvm::zip(inputs, s.inputs))
+        if (isNarrowFloat(kernel.types[id])) input = widenFloat(input, kernel.types[id]);
+    const Element element = elementsOf(s, point)[0];
     if (s.kind == Kind::Store) {
       stored.push_back({element.position, element.guards, inputs[0], point.owned});
       continue;

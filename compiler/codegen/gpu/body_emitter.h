@@ -33,6 +33,9 @@ class BodyEmitter {
   void step(const ReductionNest& nest, const Dim& position, Points points, Values& carried);
 
   static void moveTo(const ReductionNest& nest, const Dim& position, Point& point);
+  /// What a load or a store touches at each point.
+  static llvm::SmallVector<Element, kVec4> elementsOf(const codegen::Statement& s,
+                                                      ArrayRef<Point> points);
   static Values gather(ArrayRef<Point> points, ArrayRef<codegen::ValueId> ids);
   static void scatter(Points points, ArrayRef<codegen::ValueId> ids, ArrayRef<Value> values);
 

@@ -2,7 +2,6 @@
 
 #include "compiler/codegen/gpu/emitters.h"
 #include "compiler/codegen/gpu/languages.h"
-#include "compiler/codegen/kernel_list.h"
 #include "compiler/codegen/versions.h"
 #include "format/gpu_abi.h"
 #include "format/signature.h"
@@ -15,12 +14,9 @@ namespace abi = format::gpu;
 /// Threads on a core, which leaves each all 255 registers. NVIDIA's compiler would take 128, and
 /// spill.
 constexpr int64_t kResidentInAttention = 256;
-
-struct Emitted {
-  Shader shader;
-  Shape scalars;
-  codegen::BoundsReport bounds;
-};
+/// A dynamic number of rows gets versions for these: a GEMV, a tile's worth, a few tiles, and
+/// enough for the largest ones.
+constexpr auto kUsualRows = std::to_array<int64_t>({1, 16, 128, 2048});
 
 /// A kernel whose loops the device may cut short ends with one more, and fails if that is cut
 /// short.
@@ -37,16 +33,63 @@ void failIfLoopsAreCut(BodyEmitter& body) {
   body.memory.failIf(ne(made[0], trips), body.kernel.errors.size());
 }
 
-Emitted emitKernel(const codegen::Kernel& kernel, const std::optional<TiledForm>& form,
-                   const Schedule& schedule, const GpuTarget& target, bool checked,
-                   const std::string& name) {
+void require(format::GpuImageT& image, std::string_view feature) {
+  if (!llvm::is_contained(image.features, feature)) image.features.emplace_back(feature);
+}
+
+/// All that a kernel's code depends on, but for the language.
+std::string keyOf(size_t listed, const Schedule& schedule, const std::optional<TiledForm>& form,
+                  const GpuTarget& target) {
+  const MatrixUnit* unit =
+      schedule.tile.matrixUnits ? matrixUnitFor(form.value(), target) : nullptr;
+  const bool mayShuffle =
+      unit || schedule.reducers > 1 || (schedule.tile && form.value().attention);
+  return fmt::format("{} {} {} {}", listed, schedule.str(), unit ? unit->feature : "",
+                     mayShuffle ? target.subgroupSize : 0);
+}
+
+}  // namespace
+
+struct Generator::Emitted {
+  std::string name, code;
+  /// Without its body.
+  Shader shader;
+  Shape scalars;
+  codegen::BoundsReport bounds;
+};
+
+Generator::Generator(const ir::Program& program, const GpuTarget& portable, CodegenOptions options,
+                     Observer observer, std::string prefix)
+    : kernels_(codegen::listKernels(program)),
+      options_(std::move(options)),
+      observer_(std::move(observer)),
+      prefix_(std::move(prefix)) {
+  for (codegen::ListedKernel& listed : kernels_)
+    if (watchesLoops(listed.kernel, portable))
+      listed.kernel.errors.push_back(
+          listed.source + ": the device cut a loop short, as lavapipe does after 65535 trips");
+}
+
+Generator::~Generator() = default;
+
+const Generator::Emitted& Generator::emit(size_t listed, const Schedule& schedule,
+                                          const std::optional<TiledForm>& form,
+                                          const GpuTarget& target) {
+  std::unique_ptr<Emitted>& emitted = emitted_[keyOf(listed, schedule, form, target)];
+  if (emitted) return *emitted;
+  const codegen::Kernel& kernel = kernels_[listed].kernel;
   for (const codegen::Binding& binding : kernel.bindings)
     if (const int64_t count = rangeOf(binding.count).low;
         std::cmp_greater(count, abi::kMaxBindingBytes / byteSize(binding.type)))
       fail("a tensor of {} bytes is beyond a GPU's limit of {}", count * byteSize(binding.type),
            abi::kMaxBindingBytes);
+  const char* tiled = form && form->attention ? "attention" : "contract";
+  const std::string name =
+      prefix_ + nameOf(kernel, emitted_.size() - 1, schedule.tile ? tiled : "");
+  observer_.dump(name + ".txt", [&] { return schedule.str() + '\n' + kernel.str(); });
+
   ShaderBuilder code(target, name, schedule.threads);
-  BodyEmitter body(code, kernel, checked);
+  BodyEmitter body(code, kernel, options_.checked);
   auto input = [&](Op op, uint32_t number = 0) { return code.compute(op, Type::Word, {}, number); };
   const Value task =
       input(Op::GroupY) * input(Op::Parameter, abi::kGridWidthWord) + input(Op::GroupX);
@@ -62,59 +105,80 @@ Emitted emitKernel(const codegen::Kernel& kernel, const std::optional<TiledForm>
   Shader shader = std::move(code).finish(abi::parameterBytes(scalars.size()) / sizeof(uint32_t));
   if (schedule.tile && form.value().attention)
     shader.residentGroups = kResidentInAttention / schedule.threads;
-  return {std::move(shader), scalars, body.memory.bounds()};
+
+  const bool isSpirv = target.language == ShaderLanguage::Spirv;
+  const std::string text = isSpirv ? writeSpirv(shader) : '\n' + print(shader, target.language);
+  observer_.dump(fmt::format("{}.{}", name, target.fileExtension),
+                 [&] { return preambleOf(target, shader.matrixUnit) + text; });
+  shader.body.clear();
+  emitted = std::make_unique<Emitted>(name, text, std::move(shader), scalars, body.memory.bounds());
+  return *emitted;
 }
 
-void noteNeeds(const Shader& shader, format::KernelT& kernel, format::GpuImageT& image) {
+/// Kernels that use no matrix unit are kept apart, so that variants can share their shader.
+void Generator::addCode(const Emitted& emitted, const GpuTarget& target, format::KernelT& kernel,
+                        format::GpuImageT& image) {
+  const Shader& shader = emitted.shader;
+  const std::optional<MatrixUnit>& unit = shader.matrixUnit;
+  const auto [entry, isNew] = shaderOf_.try_emplace(
+      unit ? std::optional(unit->factor) : std::nullopt, image.shaders.size());
+  if (isNew || target.hasShaderPerKernel) {
+    entry->second = image.shaders.size();
+    llvm::append_range(image.shaders.emplace_back(std::make_unique<format::ShaderT>())->code,
+                       preambleOf(target, unit));
+  }
+  kernel.entry = entry->second;
+  llvm::append_range(image.shaders[kernel.entry]->code, emitted.code);
+
   kernel.workgroup_size = shader.threads;
   for (const Memory& memory : shader.memories)
     kernel.workgroup_bytes += memory.words * sizeof(uint32_t);
-  for (auto [feature, needed] : {std::pair(abi::kFloat64, shader.usesFloat64),
-                                 std::pair(abi::kSubgroups, shader.usesSubgroups)})
-    if (needed && !llvm::is_contained(image.features, feature))
-      image.features.emplace_back(feature);
-}
-
-/// Returns the number of the shader that holds it.
-size_t addCode(const std::string& code, const GpuTarget& target, format::GpuImageT& image) {
-  const ShaderLanguage language = target.language;
-  if (image.shaders.empty() || target.hasShaderPerKernel) {
-    format::ShaderT& added = *image.shaders.emplace_back(std::make_unique<format::ShaderT>());
-    if (language != ShaderLanguage::Spirv) llvm::append_range(added.code, preambleOf(language));
-  }
-  llvm::append_range(image.shaders.back()->code, code);
-  return image.shaders.size() - 1;
-}
-
-/// Adds one version of a kernel to `variant`.
-void addKernel(const codegen::ListedKernel& listed, const codegen::Version<Schedule>& version,
-               const GpuTarget& target, bool checked, const Observer& observer,
-               format::VariantT& variant, Launches& launches) {
-  const codegen::Kernel& kernel = listed.kernel;
-  const Schedule& schedule = version.schedule;
-  const std::optional<TiledForm> form = TiledForm::of(kernel);
-  const size_t number = variant.kernels.size();
-  const char* tiled = form && form->attention ? "attention" : "contract";
-  const std::string name = nameOf(kernel, number, schedule.tile ? tiled : "");
-  observer.dump(name + ".txt", [&] { return schedule.str() + '\n' + kernel.str(); });
-  const auto [shader, scalars, bounds] = emitKernel(kernel, form, schedule, target, checked, name);
   const bool isSpirv = target.language == ShaderLanguage::Spirv;
-  const std::string code = isSpirv ? writeSpirv(shader) : '\n' + print(shader, target.language);
-  observer.dump(fmt::format("{}.{}", name, target.fileExtension),
-                [&] { return isSpirv ? code : std::string(preambleOf(target.language)) + code; });
-
-  listed.launch(number, version.applies, scalars, countTasks(kernel, form, schedule), 0, launches);
-  format::KernelT& described = listed.describeIn(variant, name, bounds, checked);
-  described.schedule = schedule.str();
-  described.fallback = fallbackOf(kernel, schedule);
-  described.scalars = scalars.size();
-  described.entry = addCode(code, target, *variant.gpu);
-  for (const codegen::Binding& binding : kernel.bindings)
-    described.writes.push_back(binding.written);
-  noteNeeds(shader, described, *variant.gpu);
+  if (isSpirv) kernel.subgroup_size = shader.subgroupSize;
+  if (shader.usesFloat64) require(image, abi::kFloat64);
+  if (shader.subgroupSize > 0)
+    require(image, isSpirv ? abi::subgroupsOf(shader.subgroupSize) : std::string(abi::kSubgroups));
+  if (unit) require(image, unit->feature);
 }
 
-}  // namespace
+Generator::Code Generator::addTo(format::VariantT& variant, const GpuTarget& target) {
+  variant.target = target.name;
+  if (!variant.gpu) variant.gpu = std::make_unique<format::GpuImageT>();
+  if (target.language == ShaderLanguage::Spirv) require(*variant.gpu, abi::kFloatControls);
+  if (target.language >= ShaderLanguage::Cuda) require(*variant.gpu, abi::kParameterBuffer);
+  shaderOf_.clear();
+
+  Code code;
+  auto choose = [&](const codegen::Kernel& kernel) { return chooseSchedule(kernel, target); };
+  for (auto [number, listed] : llvm::enumerate(kernels_)) try {
+      observer_.progress("compiling kernels", number, kernels_.size());
+      const codegen::Kernel& kernel = listed.kernel;
+      const std::optional<TiledForm> form = TiledForm::of(kernel);
+      for (auto& [schedule, applies] :
+           codegen::chooseVersions<Schedule>(kernel, kUsualRows, choose)) {
+        if (options_.reschedule)
+          schedule =
+              Schedule::parse(options_.reschedule({"", alternativesTo(schedule, kernel, target)}));
+        const Emitted& emitted = emit(number, schedule, form, target);
+        listed.launch(variant.kernels.size(), applies, emitted.scalars,
+                      countTasks(kernel, form, schedule), 0, code.launches);
+        format::KernelT& described =
+            listed.describeIn(variant, emitted.name, emitted.bounds, options_.checked);
+        described.schedule = schedule.str();
+        described.fallback = fallbackOf(kernel, schedule);
+        described.scalars = emitted.scalars.size();
+        described.only_watches_loops = watchesLoops(kernel, target) && described.errors.size() == 1;
+        for (const codegen::Binding& binding : kernel.bindings)
+          described.writes.push_back(binding.written);
+        addCode(emitted, target, described, *variant.gpu);
+      }
+    } catch (const Error& error) {
+      fail("{}: {}", listed.source, error.what());
+    }
+  for (const auto& [type, shader] : shaderOf_)
+    if (type) code.matrixTypes.push_back(*type);
+  return code;
+}
 
 void dropArenas(MemoryPlan& plan) {
   plan.cellOf.clear();
@@ -135,33 +199,6 @@ void checkTypes(const ir::Program& program, const GpuTarget& target) {
     for (size_t i = 0; i < declaredResults(signature); ++i)
       check(signature.results[i]->type, fmt::format("result {} of @{}", i, signature.name));
   }
-}
-
-Launches generateCode(const ir::Program& program, const GpuTarget& target,
-                      const CodegenOptions& options, const Observer& observer,
-                      format::VariantT& variant) {
-  variant.target = target.name;
-  variant.gpu = std::make_unique<format::GpuImageT>();
-  if (target.language == ShaderLanguage::Spirv)
-    variant.gpu->features.emplace_back(abi::kFloatControls);
-
-  Launches launches;
-  std::vector<codegen::ListedKernel> list = codegen::listKernels(program);
-  auto choose = [&](const codegen::Kernel& kernel) { return chooseSchedule(kernel, target); };
-  for (auto [number, listed] : llvm::enumerate(list)) try {
-      observer.progress("compiling kernels", number, list.size());
-      if (watchesLoops(listed.kernel, target))
-        listed.kernel.errors.push_back(
-            listed.source + ": the device cut a loop short, as lavapipe does after 65535 trips");
-      for (auto& version : codegen::chooseVersions<Schedule>(listed.kernel, choose)) {
-        if (options.reschedule)
-          version.schedule = Schedule::parse(options.reschedule({"", {version.schedule.str()}}));
-        addKernel(listed, version, target, options.checked, observer, variant, launches);
-      }
-    } catch (const Error& error) {
-      fail("{}: {}", listed.source, error.what());
-    }
-  return launches;
 }
 
 }  // namespace ingot::gpu

@@ -11,8 +11,13 @@ namespace ingot::gpu {
 /// A SPIR-V module, as bytes.
 std::string writeSpirv(const Shader& shader);
 
-/// The text of one kernel in WGSL, MSL or CUDA C++, and what must stand once before any of them.
+/// The text of one kernel in WGSL, MSL, CUDA C++ or HIP.
 std::string print(const Shader& shader, ShaderLanguage language);
-std::string_view preambleOf(ShaderLanguage language);
+/// What must stand once before the kernels that use this matrix unit, or none. Empty for SPIR-V.
+std::string preambleOf(const GpuTarget& target, const std::optional<MatrixUnit>& unit);
+
+/// The part of that for the unit, and the namespace that it is in (matrix_functions.cpp).
+std::string matrixFunctionsOf(const GpuTarget& target, const MatrixUnit& unit);
+std::string namespaceOf(const MatrixUnit& unit);
 
 }  // namespace ingot::gpu

@@ -9,7 +9,8 @@
 namespace ingot::gpu {
 namespace {
 
-using Real = long double;
+using codegen::kErfcCentre;
+using codegen::kErfcEnd;
 using std::numbers::ln2, std::numbers::sqrt2;
 
 Value sqrt(Value x) { return apply(Op::Sqrt, x); }
@@ -47,8 +48,7 @@ struct Exponential {
     const Value n = apply(Op::RoundEven, (correction ? x + correction : x) * std::numbers::log2e);
     Value r = settled(mulAdd(n, -Ln2(x).high, x));
     r = mulAdd(n, -Ln2(x).low, correction ? r + correction : r);
-    excess = mulAdd(
-        r * r, approximateSlope(r, -0.35, 0.36, 1, [](Real z) { return std::expm1(z) / z; }), r);
+    excess = mulAdd(r * r, approximateSlope(r, Curve::Expm1), r);
     power = x.isPair() ? toInteger(n, 32, true)
                        : x.code->compute(Op::ConvertSigned, Type::Word, select(isNaN(x), 0, n));
   }
@@ -82,11 +82,7 @@ struct Logarithm {
   }
 
   /// With s = f / (2 + f), log(1 + f) is 2s + s * tail(s).
-  static Value tail(Value s) {
-    return s * s * approximateSlope(s * s, 0, 0.0295, 2, [](Real z) {
-             return 2 * std::atanh(std::sqrt(z)) / std::sqrt(z);
-           });
-  }
+  static Value tail(Value s) { return s * s * approximateSlope(s * s, Curve::Atanh); }
 
   Value value(Value correction = {}) const {
     const Value s = f / (f + 2), half = f * f * 0.5;
@@ -140,22 +136,12 @@ Value pow(Value x, Value y) {
 }
 
 /// erfc(a) * e^(a^2), for a between 0 and kErfcEnd.
-constexpr double kErfcEnd = 27.5;
 Value scaledErfc(Value a) {
-  constexpr Real kCentre = 3;
-  constexpr Smooth kCurve = [](Real q) {
-    const Real x = kCentre * (1 + q) / (1 - q);
-    return std::erfc(x) * std::exp(x * x) * (1 + 2 * x);
-  };
-  const Value q = (a - static_cast<double>(kCentre)) / (a + static_cast<double>(kCentre));
-  return approximate(q, -1, 0.81, static_cast<double>(kCurve(0)), kCurve) / mulAdd(a, 2, 1);
+  return approximate((a - kErfcCentre) / (a + kErfcCentre), Curve::Erfc) / mulAdd(a, 2, 1);
 }
 
 /// For `a` between -1 and 1.
-Value erfNearZero(Value a) {
-  return a * approximate(a * a, 0, 1, 2 * std::numbers::inv_sqrtpi,
-                         [](Real z) { return std::erf(std::sqrt(z)) / std::sqrt(z); });
-}
+Value erfNearZero(Value a) { return a * approximate(a * a, Curve::Erf); }
 
 Value erfc(Value x) {
   const Value a = atMost(abs(x), kErfcEnd), high = leadingHalf(a);

@@ -19,9 +19,9 @@ bool startsVec4s(const codegen::Kernel& kernel, const Dim& position) {
   return mod(position.at(axes), kVec4) == 0;
 }
 
-bool isAlignedVec4(ArrayRef<Element> elements) {
+bool isAlignedRun(ArrayRef<Element> elements, int64_t count) {
   const Element& first = elements[0];
-  return elements.size() == kVec4 && mod(first.position, kVec4) == 0 &&
+  return std::ssize(elements) == count && mod(first.position, count) == 0 &&
          llvm::all_of(llvm::enumerate(elements), [&](auto each) {
            const Element& element = each.value();
            return element.position == first.position + static_cast<int64_t>(each.index()) &&
@@ -104,6 +104,17 @@ Value MemoryAccess::load(unsigned binding, const Element& element, uint64_t fill
   return select(touched, fromWords(otherwise, rest), otherwise);
 }
 
+std::optional<MemoryAccess::Vec4> MemoryAccess::wholeVec4(unsigned binding,
+                                                          ArrayRef<Element> elements) {
+  const int64_t count = kVec4Bytes / sizeOf(kernel_.bindings[binding].type);
+  if (kernel_.bindings[binding].written || !isAlignedRun(elements, count)) return std::nullopt;
+  const Value first = isTouched(binding, elements.front());
+  const Value touched = first & isTouched(binding, elements.back());
+  return Vec4{memories_[binding],
+              select(touched, indexing_.wrapped(floorDiv(elements[0].position, count)), 0),
+              touched};
+}
+
 /// Other threads may be storing to the same word as a narrow element.
 void MemoryAccess::storeOne(unsigned binding, const Element& element, Value touched) {
   const int64_t size = sizeOf(kernel_.bindings[binding].type);
@@ -115,6 +126,10 @@ void MemoryAccess::storeOne(unsigned binding, const Element& element, Value touc
         code_.write(Op::Store, memories_[binding], position * words.size() + i, word);
       return;
     }
+    // A compiler may take a load of a word and a store of a part of it for unrelated.
+    if (code_.target().hasNarrowTypes && !kernel_.bindings[binding].read)
+      return code_.write(size == 1 ? Op::StoreByte : Op::StoreHalf, memories_[binding], position,
+                         words[0]);
     const Value index = position * size >> 2, shift = position * (size * 8);
     const Value mask = code_.word(llvm::maskTrailingOnes<uint32_t>(size * 8)) << shift;
     code_.write(Op::AtomicAnd, memories_[binding], index, ~mask);
@@ -148,7 +163,7 @@ void MemoryAccess::store(unsigned binding, ArrayRef<Element> elements) {
     return element.owned & isTouched(binding, element);
   });
   const Memory& memory = code_.memory(memories_[binding]);
-  const bool isVec4 = storesVec4s_[binding] && isAlignedVec4(elements);
+  const bool isVec4 = storesVec4s_[binding] && isAlignedRun(elements, kVec4);
   if (!isVec4 && memory.vec4s) fail("internal error: a GPU kernel stores both vec4s and words");
   if (!isVec4) {
     storesVec4s_[binding] = false;

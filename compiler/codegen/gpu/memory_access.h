@@ -8,7 +8,7 @@
 namespace ingot::gpu {
 
 /// Neighbours that are moved at once.
-inline constexpr int64_t kVec4 = 4;
+inline constexpr int64_t kVec4 = 4, kVec4Bytes = 16;
 
 struct Element {
   Dim position;
@@ -25,6 +25,14 @@ class MemoryAccess {
 
   Value load(unsigned binding, const Element& element, uint64_t fill);
   void store(unsigned binding, ArrayRef<Element> elements);
+
+  /// The index is within the memory even where the vec4 is not touched.
+  struct Vec4 {
+    uint32_t memory;
+    Value index, touched;
+  };
+  /// The vec4 that these are all the elements of, if they are, in a binding that is only read.
+  std::optional<Vec4> wholeVec4(unsigned binding, ArrayRef<Element> elements);
   /// Fails the call with the kernel's error `number`, counted from 1.
   void failIf(Value condition, uint64_t number);
 

@@ -12,9 +12,19 @@ using Specials = codegen::NarrowFormat::Specials;
 constexpr int kMantissa = 23, kBias = 127;
 constexpr uint32_t kInfinity = 0x7F800000, kNaN = 0x7FC00000;
 
+bool isNative(Value x, ElementType type) {
+  return type == ElementType::F16 && x.code->target().hasNarrowTypes && !x.constant();
+}
+
+/// x / 2^places, rounded to the nearest even number. It needs 0 < places < 32.
+Value roundedShift(Value x, Value places) {
+  return (x + (x >> places & 1) + ((x.like(1) << (places - 1)) - 1)) >> places;
+}
+
 }  // namespace
 
 Value widenFloat(Value bits, ElementType type) {
+  if (isNative(bits, type)) return bits.code->compute(Op::WidenHalf, Type::F32, bits);
   if (type == ElementType::BF16) return fromBits(bits << 16);
   if (type == ElementType::F8E8M0FNU)
     return fromBits(
@@ -35,6 +45,7 @@ Value widenFloat(Value bits, ElementType type) {
 
 Value narrowFloat(Value x, ElementType type) {
   x = convertFloat(x, Type::F32, true);
+  if (isNative(x, type)) return x.code->compute(Op::NarrowToHalf, Type::Word, x);
   const Value size = bitsOf(abs(x));
   if (type == ElementType::F8E8M0FNU)
     return select(size < (3 << (kMantissa - 2)), 0,
@@ -42,13 +53,12 @@ Value narrowFloat(Value x, ElementType type) {
 
   const auto [mantissa, bias, specials] = codegen::formatOf(type);
   const int dropped = kMantissa - mantissa;
-  Value code = ((size + (size >> dropped & 1) + ((1 << (dropped - 1)) - 1)) >> dropped) -
-               ((kBias - bias) << mantissa);
+  Value code = roundedShift(size, size.like(dropped)) - ((kBias - bias) << mantissa);
   if (bias != kBias) {
-    // Adding a number whose last bit is worth the smallest subnormal does the rounding.
-    const Value magic = x.like(std::ldexp(1.0, 1 - bias + dropped));
-    code = select(size < bitsOf(x.like(std::ldexp(1.0, 1 - bias))),
-                  bitsOf(abs(x) + magic) - bitsOf(magic), code);
+    // A subnormal loses one more bit for each step of the exponent below the smallest.
+    const Value below = (kBias + 1 - bias) - (size >> kMantissa);
+    const Value digits = (size & ((1 << kMantissa) - 1)) | (1 << kMantissa);
+    code = select(lessSigned(0, below), roundedShift(digits, minSigned(below + dropped, 31)), code);
   }
   const uint32_t signMask = 1U << (bitWidth(type) - 1), top = signMask - 1;
   const uint32_t infinity = top >> mantissa << mantissa;

@@ -152,8 +152,12 @@ Value mulAdd(Any a, Any b, Any c) {
 
 Value apply(Op op, Value x) {
   // Lavapipe rounds large f64 wrongly, and on most GPUs integers are the faster way.
-  return (op == Op::Sqrt ? x.isPair() : x.type() == Type::F64) ? emulate(op, x, x)
-                                                               : x.code->compute(op, x.type(), x);
+  if (op == Op::Sqrt ? x.isPair() : x.type() == Type::F64) return emulate(op, x, x);
+  const Value result = x.code->compute(op, x.type(), x);
+  if (!x.code->target().assumesFinite) return result;
+  const Value size = select(isBeyondFinite(x), abs(x), select(isZero(x), 0, abs(result)));
+  const Value withSign = negateIf(signBit(x), size);
+  return op == Op::Sqrt ? select(signBit(x) & ~isZero(x), NAN, withSign) : withSign;
 }
 
 Value bitsOf(Value x) {

@@ -4,10 +4,10 @@
 
 namespace ingot::gpu {
 
-Value approximateSlope(Value z, double low, double high, double start, Smooth function) {
-  const auto terms = llvm::map_to_vector<4>(
-      llvm::reverse(codegen::fitSlope({low, high, start, function}, mantissaBits(z.type()))),
-      [&](double coefficient) { return z.like(coefficient); });
+Value approximateSlope(Value z, Curve curve) {
+  const auto terms =
+      llvm::map_to_vector<4>(llvm::reverse(polynomialFor(curve, mantissaBits(z.type())).slope),
+                             [&](double coefficient) { return z.like(coefficient); });
   Value sum = terms[0];
   if (!z.isPair()) {
     for (const Value term : llvm::drop_begin(terms)) sum = mulAdd(sum, z, term);
@@ -26,8 +26,8 @@ Value approximateSlope(Value z, double low, double high, double start, Smooth fu
   })[0];
 }
 
-Value approximate(Value z, double low, double high, double start, Smooth function) {
-  return mulAdd(approximateSlope(z, low, high, start, function), z, start);
+Value approximate(Value z, Curve curve) {
+  return mulAdd(approximateSlope(z, curve), z, polynomialFor(curve, mantissaBits(z.type())).start);
 }
 
 }  // namespace ingot::gpu

@@ -2,15 +2,15 @@
 #pragma once
 
 #include "compiler/codegen/gpu/operators.h"
-#include "compiler/codegen/polynomial_fit.h"
+#include "compiler/codegen/polynomials.h"
 
 namespace ingot::gpu {
 
-using codegen::Smooth;
+using codegen::Curve;
 
-/// function(z), for a codegen::Curve. It is exact at 0.
-Value approximate(Value z, double low, double high, double start, Smooth function);
-/// The same, but (function(z) - start) / z: the caller can add the larger terms last.
-Value approximateSlope(Value z, double low, double high, double start, Smooth function);
+/// curve(z), which is exact at 0.
+Value approximate(Value z, Curve curve);
+/// (curve(z) - curve(0)) / z, so that the caller can add the larger terms last.
+Value approximateSlope(Value z, Curve curve);
 
 }  // namespace ingot::gpu

@@ -1,4 +1,4 @@
-// One printer for the three C-like languages. Each is a column of the tables here.
+// One printer for the four C-like languages. Each is a column of the tables here.
 #include <bit>
 
 #include "compiler/codegen/gpu/languages.h"
@@ -7,9 +7,9 @@
 namespace ingot::gpu {
 namespace {
 
-/// For WGSL, MSL and CUDA. One that is left out is the same as the one before.
+/// For WGSL, MSL, CUDA and HIP. One that is left out is the same as the one before.
 struct Spelling {
-  std::array<std::string_view, 3> texts;
+  std::array<std::string_view, 4> texts;
 
   std::string_view in(ShaderLanguage language) const {
     auto column = static_cast<size_t>(language) - static_cast<size_t>(ShaderLanguage::Wgsl);
@@ -23,9 +23,21 @@ constexpr Spelling kPreamble = {
     "// A constant expression may not be an infinity or a NaN, and a call is not one.\n"
     "fn floatOf(bits: u32) -> f32 { return bitcast<f32>(bits); }\n",
     "#include <metal_stdlib>\nusing namespace metal;\n",
-    "template <int N> struct Parameters { unsigned words[N]; };\n"};
+    "__device__ __forceinline__ float widenHalf(unsigned bits) {\n"
+    "  float x;\n"
+    "  asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(x) : \"h\"((unsigned short)bits));\n"
+    "  return x;\n"
+    "}\n"
+    "__device__ __forceinline__ unsigned narrowToHalf(float x) {\n"
+    "  unsigned short bits;\n"
+    "  asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(x));\n"
+    "  return bits;\n"
+    "}\n",
+    "__device__ __forceinline__ float widenHalf(unsigned bits) { return __builtin_bit_cast(_Float16, (unsigned short)bits); }\n"
+    "__device__ __forceinline__ unsigned narrowToHalf(float x) { return __builtin_bit_cast(unsigned short, (_Float16)x); }\n"};
 constexpr auto kTypes = std::to_array<Spelling>({
-    {"bool"}, {"u32", "uint", "unsigned"}, {"f32", "float"}, {"double"}, {"vec4<u32>", "uint4"}});
+    {"bool"}, {"u32", "uint", "unsigned"}, {"f32", "float"}, {"double"}, {"vec4<u32>", "uint4"},
+    {"Rows"}, {"Columns"}, {"Sums"}});
 /// Of a type, a name and a value.
 constexpr Spelling kValue = {"let {1} = {2};", "const {0} {1} = {2};"};
 constexpr Spelling kVariable = {"var {1}: {0};", "{0} {1};"};
@@ -34,6 +46,8 @@ constexpr Spelling kBitsOfFloat = {"bitcast<u32>({0})", "as_type<uint>({0})", "_
 constexpr Spelling kVec4 = {"vec4<u32>({0}, {1}, {2}, {3})", "uint4{{{0}, {1}, {2}, {3}}}", "make_uint4({0}, {1}, {2}, {3})"};
 /// Of a memory and the index of a word.
 constexpr Spelling kWordOfVec4s = {"{0}[{1} >> 2u][{1} & 3u]", {}, "((const unsigned*){0})[{1}]"};
+constexpr Spelling kByteOfWords = {"((device uchar*){0})[{1}]", {}, "((unsigned char*){0})[{1}]"};
+constexpr Spelling kHalfOfWords = {"((device ushort*){0})[{1}]", {}, "((unsigned short*){0})[{1}]"};
 /// Of an element and a value.
 constexpr Spelling kAtomicLoad = {"atomicLoad(&{0})", "atomic_load_explicit(&{0}, memory_order_relaxed)", "atomicOr(&{0}, 0u)"};
 constexpr Spelling kAtomicStore = {"atomicStore(&{0}, {1});", "atomic_store_explicit(&{0}, {1}, memory_order_relaxed);", "{0} = {1};"};
@@ -41,7 +55,7 @@ constexpr Spelling kAtomicStore = {"atomicStore(&{0}, {1});", "atomic_store_expl
 /// The inputs are {0} to {3}. {n} is the instruction's number, and {type} that of its result.
 Spelling spellingOf(Op op) {
   switch (op) {
-    case Op::Parameter: return {"parameters[{n} / 4][{n} % 4]", "parameters[{n}]", "parameters.words[{n}]"};
+    case Op::Parameter: return {"parameters[{n} / 4][{n} % 4]", "parameters[{n}]"};
     case Op::Thread: return {"worker", {}, "threadIdx.x"};
     case Op::GroupX: return {"group.x", {}, "blockIdx.x"};
     case Op::GroupY: return {"group.y", {}, "blockIdx.y"};
@@ -71,12 +85,21 @@ Spelling spellingOf(Op op) {
     case Op::Select: return {"select({2}, {1}, {0})", "{0} ? {1} : {2}"};
     case Op::Convert: return {"{type}({0})", "({type}){0}"};
     case Op::ConvertSigned: return {"{type}(i32({0}))", "({type})(int){0}"};
+    case Op::WidenHalf: return {"(float)as_type<half>((ushort){0})", {}, "widenHalf({0})"};
+    case Op::NarrowToHalf: return {"(uint)as_type<ushort>((half){0})", {}, "narrowToHalf({0})"};
     case Op::Join: return {"__hiloint2double((int){1}, (int){0})"};
     case Op::Store: return {"{0} = {1};"};
     case Op::AtomicAnd: return {"atomicAnd(&{0}, {1});", "atomic_fetch_and_explicit(&{0}, {1}, memory_order_relaxed);", "atomicAnd(&{0}, {1});"};
     case Op::AtomicOr: return {"atomicOr(&{0}, {1});", "atomic_fetch_or_explicit(&{0}, {1}, memory_order_relaxed);", "atomicOr(&{0}, {1});"};
     case Op::AtomicMax: return {"atomicMax(&{0}, {1});", "atomic_fetch_max_explicit(&{0}, {1}, memory_order_relaxed);", "atomicMax(&{0}, {1});"};
-    case Op::Shuffle: return {"simd_shuffle_xor({0}, (ushort){n})", {}, "__shfl_xor_sync(~0u, {0}, {n})"};
+    case Op::Shuffle: return {"simd_shuffle_xor({0}, (ushort){n})", {}, "__shfl_xor_sync(~0u, {0}, {n})", "__shfl_xor({0}, {n})"};
+    case Op::StoreByte: return {"{0} = (uchar){1};", {}, "{0} = (unsigned char){1};"};
+    case Op::StoreHalf: return {"{0} = (ushort){1};", {}, "{0} = (unsigned short){1};"};
+    case Op::StoreFragment: return {"store(&{0}, {1}, {2});"};
+    case Op::Copy: return {"copyAsynchronously(&{0}, &{1}, {2});"};
+    case Op::AwaitCopies: return {"awaitCopies();"};
+    case Op::ZeroFragment: return {"zeros()"};
+    case Op::MultiplyFragments: return {"multiply({0}, {1}, {2})"};
     case Op::Barrier: return {"workgroupBarrier();", "threadgroup_barrier(mem_flags::mem_threadgroup);", "__syncthreads();"};
     case Op::Get: return {"x{n}"};
     case Op::Set: return {"x{n} = {0};"};
@@ -98,6 +121,8 @@ class Printer {
         line(declarationOf(number));
     printSignature();
     ++indent_;
+    if (shader_.matrixUnit)
+      line(fmt::format("using namespace {};", namespaceOf(*shader_.matrixUnit)));
     for (auto [number, memory] : llvm::enumerate(shader_.memories))
       if (memory.used && language_ != ShaderLanguage::Wgsl &&
           memory.kind == Memory::Kind::Workgroup)
@@ -152,21 +177,22 @@ class Printer {
     // Parameters of a CUDA function are known by their order, so none can be left out.
     std::string buffers;
     for (auto [number, memory] : llvm::enumerate(shader_.memories))
-      if (memory.kind == Memory::Kind::Buffer && (memory.used || language_ == ShaderLanguage::Cuda))
+      if (memory.kind == Memory::Kind::Buffer && (memory.used || language_ >= ShaderLanguage::Cuda))
         buffers += ",\n    " + declarationOf(number);
-    line(spell({"@group(0) @binding(0) var<uniform> parameters: array<vec4<u32>, {3}>;\n"
+    line(spell({"@group(0) @binding(0) var<uniform> parameters: array<vec4<u32>, {2}>;\n"
                 "@compute @workgroup_size({1})\n"
                 "fn {0}(@builtin(workgroup_id) group: vec3<u32>,\n"
                 "    @builtin(local_invocation_index) worker: u32) {{",
                 "[[max_total_threads_per_threadgroup({1})]]\n"
-                "kernel void {0}(constant uint* parameters [[buffer(0)]]{4},\n"
+                "kernel void {0}(constant uint* parameters [[buffer(0)]]{3},\n"
                 "    uint3 group [[threadgroup_position_in_grid]],\n"
                 "    uint worker [[thread_index_in_threadgroup]]) {{",
-                "extern \"C\" __global__ void __launch_bounds__({1}{5})\n"
-                "{0}(Parameters<{2}> parameters{4}) {{"},
-               shader_.name, shader_.threads, shader_.parameterWords, shader_.parameterWords / 4,
-               buffers,
-               shader_.residentGroups > 0 ? fmt::format(", {}", shader_.residentGroups) : ""));
+                "extern \"C\" __global__ void __launch_bounds__({1}{4})\n"
+                "{0}(const unsigned* __restrict__ parameters{3}) {{"},
+               shader_.name, shader_.threads, shader_.parameterWords / 4, buffers,
+               shader_.residentGroups > 0 && language_ == ShaderLanguage::Cuda
+                   ? fmt::format(", {}", shader_.residentGroups)
+                   : ""));
   }
 
   std::string operand(Id id) const {
@@ -200,20 +226,31 @@ class Printer {
     if (op == Op::Part)
       return {instruction.number == 0 ? "(unsigned)__double2loint({0})"
                                       : "(unsigned)__double2hiint({0})"};
+    if (op == Op::LoadFragment && type == Type::RowFragment) return {"loadRows(&{0}, {1})"};
+    if (op == Op::LoadFragment)
+      return {shader_.values[instruction.inputs[2]].constant == 1 ? "loadAcross(&{0}, {1})"
+                                                                  : "loadColumns(&{0}, {1})"};
     if ((op == Op::Load || op == Op::Store) && shader_.memories[instruction.number].atomic)
       return op == Op::Load ? kAtomicLoad : kAtomicStore;
     return spellingOf(op);
+  }
+
+  Spelling elementFor(const Instruction& instruction, Type type) const {
+    if (instruction.op == Op::StoreByte) return kByteOfWords;
+    if (instruction.op == Op::StoreHalf) return kHalfOfWords;
+    return shader_.memories[instruction.number].vec4s && type == Type::Word ? kWordOfVec4s
+                                                                            : Spelling{"{0}[{1}]"};
   }
 
   void printInstruction(const Instruction& instruction) {
     const Type type = instruction.result ? shader_.typeOf(*instruction.result) : Type::Vec4;
     std::array<std::string, 4> x;
     for (auto [text, input] : llvm::zip(x, instruction.inputs)) text = operand(input);
-    if (instruction.op >= Op::Load && instruction.op <= Op::AtomicMax)
-      x[0] = spell(shader_.memories[instruction.number].vec4s && type == Type::Word
-                       ? kWordOfVec4s
-                       : Spelling{"{0}[{1}]"},
-                   memoryName(instruction.number), x[0]);
+    if (isOnMemory(instruction.op))
+      x[0] = spell(elementFor(instruction, type), memoryName(instruction.number), x[0]);
+    if (instruction.op == Op::Copy)
+      x[1] = fmt::format("{}[{}]",
+                         memoryName(shader_.values[instruction.inputs[3]].constant.value()), x[1]);
     const std::string_view typeName = nameOf(type);
     const std::string text =
         fmt::format(fmt::runtime(spellingFor(instruction, type).in(language_)), x[0], x[1], x[2],
@@ -245,6 +282,11 @@ class Printer {
 std::string print(const Shader& shader, ShaderLanguage language) {
   return Printer(shader, language).print();
 }
-std::string_view preambleOf(ShaderLanguage language) { return kPreamble.in(language); }
+
+std::string preambleOf(const GpuTarget& target, const std::optional<MatrixUnit>& unit) {
+  if (target.language == ShaderLanguage::Spirv) return {};
+  return std::string(kPreamble.in(target.language)) +
+         (unit ? matrixFunctionsOf(target, *unit) : "");
+}
 
 }  // namespace ingot::gpu

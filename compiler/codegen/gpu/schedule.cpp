@@ -17,18 +17,10 @@ using Kind = Statement::Kind;
 /// A reduction with fewer steps is not worth sharing, and a contraction with a shorter side no
 /// tile.
 constexpr double kShortReduction = 32, kShortSide = 8;
-/// In multiplications: a load from workgroup memory, and one from a buffer.
-constexpr double kWorkgroupLoad = 2, kBufferLoad = 8;
-
-constexpr auto kTiles = std::to_array<Tile>({
-    {128, 128, 8, 8},
-    {128, 64, 8, 8},
-    {64, 64, 8, 4},
-    {32, 64, 4, 4},
-    {32, 32, 4, 4},
-    {64, 16, 4, 4},
-    {16, 64, 4, 4},
-});
+/// What every GPU has, so that all records of a target share their reductions.
+constexpr int64_t kLeastWorkgroupBytes = 16 << 10;
+/// The most steps of a reduction that are written out one after another.
+constexpr int64_t kLongestRun = 32;
 
 int64_t powerOfTwoBelow(double count, int64_t most) {
   return static_cast<int64_t>(
@@ -42,23 +34,13 @@ bool isFunctional(const Kernel& kernel) {
                        [](auto& s) { return s.ordered && !s.blocks.empty(); });
 }
 
-/// The one that wastes least on padding, on loads, and on cores that have no work.
-Tile chooseTile(const Kernel& kernel, const GpuTarget& target) {
+std::vector<Tile> tilesFor(const Kernel& kernel, const GpuTarget& target) {
   const std::optional<TiledForm> form = TiledForm::of(kernel);
   if (!form) return {};
-  // A thread of attention has four rows, and all its weights fit in workgroup memory.
-  if (form->attention) return {32, estimate(kernel.domain.back()) > 32 ? 64 : 32, 4, 4};
-  if (ir::estimateCount(sizesOf(kernel, form->outer.rowAxes)) < kShortSide ||
-      estimate(kernel.domain.back()) < kShortSide ||
-      estimate(form->outer.sum.length()) < kShortSide)
-    return {};
-  return *std::ranges::min_element(kTiles, {}, [&](const Tile& tile) {
-    const double threads =
-        ir::estimateCount(tileCounts(kernel, form->outer, tile)) * tile.threads();
-    const double loads = kWorkgroupLoad * (tile.threadRows + tile.threadColumns) +
-                         kBufferLoad * (tile.rows + tile.columns) / tile.threads();
-    return std::hypot(threads, target.busyThreads) * (tile.threadRows * tile.threadColumns + loads);
-  });
+  const bool isNarrow = ir::estimateCount(sizesOf(kernel, form->outer.rowAxes)) < kShortSide ||
+                        estimate(kernel.domain.back()) < kShortSide ||
+                        estimate(form->outer.sum.length()) < kShortSide;
+  return isNarrow && !form->attention ? std::vector<Tile>() : tilesFor(kernel, *form, target);
 }
 
 /// Vec4s pay where the code is short and memory is what takes the time.
@@ -75,20 +57,26 @@ int64_t chooseLanes(const Kernel& kernel) {
              : 1;
 }
 
-/// Whether the reduction's largest tensor lies along its innermost loop.
-bool readsAlongSteps(const Kernel& kernel, const ReductionNest& nest) {
-  const Statement* largest = nullptr;
-  auto size = [&](const Statement* s) { return estimate(kernel.bindings[s->binding].count); };
-  for (const Statement* s : nest.steps)
-    if (s->kind == Kind::Load && (!largest || size(s) > size(largest))) largest = s;
-  return !largest || estimateStride(largest->dim, kernel.axes[nest.loops.back()->axis]) == 1;
+/// The steps that take a vec4 of the reduction's largest tensor, if that leaves a subgroup enough.
+int64_t chooseRun(const Kernel& kernel, const ReductionNest& nest) {
+  const Statement* load = largestLoad(kernel, nest.steps);
+  const unsigned axis = nest.loops.back()->axis;
+  int64_t run = kVec4;
+  auto bytesOfRun = [&] {
+    const Dim moved = load->dim.at(with(kernel.axes, axis, kernel.axes[axis] * run));
+    return estimateStride(moved, kernel.axes[axis]) * byteSize(kernel.bindings[load->binding].type);
+  };
+  while (load && run < kLongestRun && bytesOfRun() < kVec4Bytes &&
+         estimate(nest.length()) >= 2 * run * format::gpu::kSubgroupSize)
+    run *= 2;
+  return run;
 }
 
 /// Notes the reductions that threads could share, and returns the longest.
 std::optional<ReductionNest> findSharedLoops(const Kernel& kernel, const GpuTarget& target,
                                              Schedule& schedule) {
   // What each thread can pass to the others.
-  const size_t mostBytes = target.workgroupBytes / target.maxThreads;
+  const size_t mostBytes = kLeastWorkgroupBytes / target.maxThreads;
   std::optional<ReductionNest> longest;
   for (const Statement& s : kernel.body.statements) {
     const std::optional<ReductionNest> nest = ReductionNest::of(s);
@@ -119,7 +107,8 @@ void chooseReducers(const Kernel& kernel, const GpuTarget& target, Schedule& sch
   if (!nest && !schedule.rowWise) return;
   double steps = nest ? estimate(nest->length()) : 0;
   if (schedule.rowWise) steps = std::max(steps, estimate(kernel.domain.back()));
-  schedule.interleaved = !schedule.rowWise && !readsAlongSteps(kernel, *nest);
+  schedule.interleaved = !schedule.rowWise && !liesAlong(kernel, nest->steps, *nest);
+  if (nest && !schedule.interleaved) schedule.run = chooseRun(kernel, *nest);
   if (!schedule.interleaved && !schedule.rowWise) schedule.lanes = 1;
 
   const double units = std::max(ir::estimateCount(unitCounts(kernel, schedule)), 1.0);
@@ -128,15 +117,18 @@ void chooseReducers(const Kernel& kernel, const GpuTarget& target, Schedule& sch
   const double enough = schedule.interleaved
                             ? std::min(forAll, target.maxThreads / std::min(units, kRunOfUnits))
                             : std::max<double>(forAll, format::gpu::kSubgroupSize);
-  schedule.reducers = powerOfTwoBelow(std::min(steps / kStepsForEach, enough), target.maxThreads);
+  schedule.reducers = powerOfTwoBelow(
+      std::min(steps / std::max<double>(kStepsForEach, schedule.run), enough), target.maxThreads);
 }
 
 std::vector<codegen::Field> fieldsOf(Schedule& s) {
   return {{"threads", {&s.threads}},
           {"tile", {&s.tile.rows, &s.tile.columns, &s.tile.depth}},
           {"per_thread", {&s.tile.threadRows, &s.tile.threadColumns}},
+          {"matrix_units", s.tile.matrixUnits},
           {"lanes", {&s.lanes}},
           {"reducers", {&s.reducers}},
+          {"run", {&s.run}},
           {"interleaved", s.interleaved},
           {"shared", s.sharedLoops},
           {"row_wise", s.rowWise}};
@@ -147,16 +139,26 @@ std::vector<codegen::Field> fieldsOf(Schedule& s) {
 Schedule chooseSchedule(const Kernel& kernel, const GpuTarget& target) {
   Schedule schedule;
   if (isFunctional(kernel)) {
-    if (const Tile tile = chooseTile(kernel, target))
-      return {.threads = tile.threads(), .tile = tile};
+    if (const std::vector<Tile> tiles = tilesFor(kernel, target); !tiles.empty())
+      return {.threads = tiles[0].threads(), .tile = tiles[0]};
     schedule.lanes = chooseLanes(kernel);
     chooseReducers(kernel, target, schedule);
   }
-  if (schedule.reducers == 1) schedule.sharedLoops.clear(), schedule.interleaved = false;
+  if (schedule.reducers == 1)
+    schedule.sharedLoops.clear(), schedule.interleaved = false, schedule.run = 1;
   const double threads = ir::estimateCount(unitCounts(kernel, schedule)) * schedule.reducers;
   if (threads >= target.busyThreads || schedule.interleaved) schedule.threads = target.maxThreads;
   schedule.threads = std::max(schedule.threads, schedule.reducers);
   return schedule;
+}
+
+std::vector<std::string> alternativesTo(const Schedule& chosen, const Kernel& kernel,
+                                        const GpuTarget& target) {
+  std::vector<std::string> texts = {chosen.str()};
+  if (chosen.tile)
+    for (const Tile& tile : tilesFor(kernel, TiledForm::of(kernel).value(), target))
+      texts.push_back(Schedule{.threads = tile.threads(), .tile = tile}.str());
+  return texts;
 }
 
 std::string fallbackOf(const Kernel& kernel, const Schedule& schedule) {
@@ -179,13 +181,6 @@ Schedule Schedule::parse(std::string_view text) {
   Schedule schedule;
   codegen::parseFields(text, fieldsOf(schedule));
   return schedule;
-}
-
-Shape tileCounts(const Kernel& kernel, const TiledSum& contraction, const Tile& tile) {
-  Shape counts = sizesOf(kernel, contraction.batchAxes);
-  counts.push_back(ceilDiv(product(sizesOf(kernel, contraction.rowAxes)), tile.rows));
-  counts.push_back(ceilDiv(kernel.domain.back(), tile.columns));
-  return counts;
 }
 
 Shape unitCounts(const Kernel& kernel, const Schedule& schedule) {

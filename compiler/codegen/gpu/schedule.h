@@ -1,23 +1,9 @@
 // How a kernel runs on a GPU, as plain data. A task is one workgroup.
 #pragma once
 
-#include "compiler/codegen/gpu/tiled_form.h"
-#include "compiler/target/gpu.h"
+#include "compiler/codegen/gpu/tile.h"
 
 namespace ingot::gpu {
-
-/// A contraction's block of the result, for one workgroup. Its threads bring `depth` terms of both
-/// factors at a time into workgroup memory, and each keeps the sums of a smaller block in
-/// registers.
-struct Tile {
-  int64_t rows = 0, columns = 0;
-  int64_t threadRows = 0, threadColumns = 0;
-  int64_t depth = 16;
-
-  explicit operator bool() const { return rows > 0; }
-  int64_t threadsAcross() const { return columns / threadColumns; }
-  int64_t threads() const { return rows / threadRows * threadsAcross(); }
-};
 
 /// Without a tile, the domain is cut into units, each for one or more threads. With the defaults a
 /// unit is one point for one thread, which any kernel allows.
@@ -29,6 +15,8 @@ struct Schedule {
   /// by their axes, and join their results by a subgroup or workgroup reduction.
   int64_t reducers = 1;
   llvm::SmallVector<unsigned> sharedLoops;
+  /// The most neighbouring steps that one of those threads takes at once.
+  int64_t run = 1;
   /// Whether neighbouring threads have neighbouring units. Otherwise they are in one unit, and so
   /// read neighbouring steps.
   bool interleaved = false;
@@ -43,11 +31,13 @@ struct Schedule {
 };
 
 Schedule chooseSchedule(const codegen::Kernel& kernel, const GpuTarget& target);
+/// The texts of `chosen` and then of other schedules that are right for the kernel.
+std::vector<std::string> alternativesTo(const Schedule& chosen, const codegen::Kernel& kernel,
+                                        const GpuTarget& target);
 /// Why a kernel is slower than the device allows, for profiles. Empty if it is not.
 std::string fallbackOf(const codegen::Kernel& kernel, const Schedule& schedule);
 
-/// The sizes by which tasks and units are numbered.
-Shape tileCounts(const codegen::Kernel& kernel, const TiledSum& contraction, const Tile& tile);
+/// The sizes by which units are numbered.
 Shape unitCounts(const codegen::Kernel& kernel, const Schedule& schedule);
 /// `form` is needed only with a tile.
 Dim countTasks(const codegen::Kernel& kernel, const std::optional<TiledForm>& form,

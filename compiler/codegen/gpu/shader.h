@@ -9,6 +9,8 @@
 
 #include <llvm/ADT/SmallVector.h>
 
+#include "compiler/target/gpu.h"
+
 namespace ingot::gpu {
 
 enum class Type : uint8_t {
@@ -19,6 +21,10 @@ enum class Type : uint8_t {
   F64,
   /// Four words, on their way to or from memory.
   Vec4,
+  /// Matrices that a subgroup holds together: a matrix unit's two factors, and its sums.
+  RowFragment,
+  ColumnFragment,
+  SumFragment,
   // These are pairs of the others, and appear in no instruction.
   Long,
   Complex
@@ -39,10 +45,23 @@ enum class Op : uint8_t {
   Not, Select,
   // Between words and floats, for values in range. Bitcast is between a word and an f32.
   Convert, ConvertSigned, Bitcast,
+  // Between an f32 and the bits of an f16, in a word.
+  WidenHalf, NarrowToHalf,
   // Join makes an f64 or a vec4 of words, low first, and Part takes word `number` out of one.
   Join, Part,
   // On memory `number`. The first input counts words, or vec4s when a vec4 is moved.
   Load, Store, AtomicAnd, AtomicOr, AtomicMax,
+  // The same, but the first input counts bytes or halves of words.
+  StoreByte, StoreHalf,
+  // The same, with vec4s. The second input is the stride of a line. A factor's lines are along its
+  // terms, unless the third is true.
+  LoadFragment, StoreFragment,
+  // Starts to fill a vec4 with another, or if the third input is false with zeros. The fourth is
+  // the number of the buffer that it comes from. AwaitCopies waits for those of its thread.
+  Copy,
+  AwaitCopies,
+  // The last gives sums, from rows, columns and sums.
+  ZeroFragment, MultiplyFragments,
   // The word of the thread whose number differs in the bits `number`, within a subgroup.
   Shuffle,
   // Waits for the workgroup's threads, and for their stores to workgroup memory.
@@ -53,6 +72,8 @@ enum class Op : uint8_t {
   If, Loop, BreakUnless
 };
 // clang-format on
+
+inline bool isOnMemory(Op op) { return op >= Op::Load && op <= Op::Copy; }
 
 /// The number of a value. It can be used in the rest of the block that defines it.
 using Id = uint32_t;
@@ -98,7 +119,10 @@ struct Shader {
   std::vector<Value> values;
   std::vector<Type> variables;
   Instructions body;
-  bool usesFloat64 = false, usesSubgroups = false;
+  bool usesFloat64 = false;
+  /// Zero unless it uses subgroups.
+  uint32_t subgroupSize = 0;
+  std::optional<MatrixUnit> matrixUnit;
 
   Type typeOf(Id id) const { return values[id].type; }
 };

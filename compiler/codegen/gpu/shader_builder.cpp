@@ -21,9 +21,7 @@ void sweep(Shader& shader, Instructions& block, llvm::BitVector& needed) {
       needed.set(input);
       shader.usesFloat64 |= shader.typeOf(input) == Type::F64;
     }
-    if (instruction.op >= Op::Load && instruction.op <= Op::AtomicMax)
-      shader.memories[instruction.number].used = true;
-    shader.usesSubgroups |= instruction.op == Op::Shuffle;
+    if (isOnMemory(instruction.op)) shader.memories[instruction.number].used = true;
     kept.push_back(std::move(instruction));
   }
   block.assign(std::move_iterator(kept.rbegin()), std::move_iterator(kept.rend()));
@@ -170,15 +168,43 @@ Value ShaderBuilder::load(uint32_t number, Type type, Value index) {
 
 void ShaderBuilder::write(Op op, uint32_t number, Value index, Value value) {
   memory(number).vec4s |= value.type() == Type::Vec4;
-  memory(number).atomic |= op != Op::Store;
+  memory(number).atomic |= op >= Op::AtomicAnd && op <= Op::AtomicMax;
   perform(op, {index, value}, number);
 }
 
 Value ShaderBuilder::shuffle(Value word, uint32_t bits) {
+  shader_.subgroupSize = target_.subgroupSize;
   return append(Op::Shuffle, Type::Word, word, bits, scopes_.size() - 1);
 }
 
 void ShaderBuilder::barrier() { perform(Op::Barrier, {}); }
+
+void ShaderBuilder::copyAsynchronously(uint32_t number, Value index, uint32_t source, Value from,
+                                       Value wanted) {
+  memory(source).vec4s = memory(source).used = true;
+  perform(Op::Copy, {index, from, wanted, word(source)}, number);
+}
+
+Value ShaderBuilder::zeroFragment(const MatrixUnit& unit) {
+  shader_.matrixUnit = unit;
+  shader_.subgroupSize = target_.subgroupSize;
+  return append(Op::ZeroFragment, Type::SumFragment, {}, 0, scopes_.size() - 1);
+}
+
+Value ShaderBuilder::loadFragment(Type type, uint32_t number, Value index, uint32_t stride,
+                                  bool isAcross) {
+  return append(Op::LoadFragment, type, {index, word(stride), truth(isAcross)}, number,
+                scopes_.size() - 1);
+}
+
+Value ShaderBuilder::multiplyFragments(Value rows, Value columns, Value sums) {
+  return append(Op::MultiplyFragments, Type::SumFragment, {rows, columns, sums}, 0,
+                scopes_.size() - 1);
+}
+
+void ShaderBuilder::storeFragment(uint32_t number, Value index, uint32_t stride, Value sums) {
+  perform(Op::StoreFragment, {index, word(stride), sums}, number);
+}
 
 Instructions ShaderBuilder::inScope(bool isBranch, function_ref<void()> body) {
   scopes_.push_back({isBranch});

@@ -57,6 +57,14 @@ class ShaderBuilder {
   void write(Op op, uint32_t memory, Value index, Value value);
   Value shuffle(Value word, uint32_t bits);
   void barrier();
+  void copyAsynchronously(uint32_t memory, Value index, uint32_t source, Value from, Value wanted);
+  void awaitCopies() { perform(Op::AwaitCopies, {}); }
+
+  /// A shader uses only one unit.
+  Value zeroFragment(const MatrixUnit& unit);
+  Value loadFragment(Type type, uint32_t memory, Value index, uint32_t stride, bool isAcross);
+  Value multiplyFragments(Value rows, Value columns, Value sums);
+  void storeFragment(uint32_t memory, Value index, uint32_t stride, Value sums);
 
   using Step = function_ref<Values(ArrayRef<Value>)>;
   void when(Value condition, function_ref<void()> then);
@@ -101,7 +109,7 @@ class ShaderBuilder {
   void set(ArrayRef<Variable> variables, ArrayRef<Value> values);
   Values get(ArrayRef<Variable> variables);
 
-  GpuTarget target_;
+  const GpuTarget& target_;
   Shader shader_;
   std::vector<Origin> origins_;
   std::deque<Scope> scopes_;

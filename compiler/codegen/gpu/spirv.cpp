@@ -13,6 +13,14 @@ using Words = llvm::SmallVector<uint32_t, 8>;
 
 constexpr uint32_t kVersion = 0x00010300;
 
+// From SPV_KHR_cooperative_matrix and SPV_KHR_bfloat16, which are newer than the headers.
+constexpr auto kOpTypeMatrix = static_cast<SpvOp>(4456), kOpMatrixLoad = static_cast<SpvOp>(4457),
+               kOpMatrixStore = static_cast<SpvOp>(4458),
+               kOpMatrixMulAdd = static_cast<SpvOp>(4459);
+constexpr uint32_t kMatrixCapability = 6022, kBfloat16Capability = 5116,
+                   kBfloat16MatrixCapability = 5118;
+constexpr uint32_t kRowMajor = 0, kColumnMajor = 1, kAllSigned = 0xF, kBfloat16Encoding = 0;
+
 /// By the type of the first input.
 struct Opcodes {
   SpvOp onWords, onFloats = SpvOpNop, onBools = SpvOpNop;
@@ -88,7 +96,11 @@ class Writer {
   std::string write() {
     const uint32_t function = next_++, nothing = type(SpvOpTypeVoid);
     group_ = builtIn(SpvBuiltInWorkgroupId, vector(3));
-    thread_ = builtIn(SpvBuiltInLocalInvocationIndex, word());
+    // Nothing says which threads form a subgroup, so they are numbered by it.
+    if (shader_.subgroupSize > 0) subgroup_ = builtIn(SpvBuiltInSubgroupId, word());
+    thread_ = builtIn(
+        subgroup_ != 0 ? SpvBuiltInSubgroupLocalInvocationId : SpvBuiltInLocalInvocationIndex,
+        word());
     parameters_ = buffer(array(vector(4), shader_.parameterWords / 4, 16), SpvStorageClassUniform,
                          format::gpu::kParametersArgument, true);
     for (const Memory& memory : shader_.memories)
@@ -110,17 +122,43 @@ class Writer {
   }
 
  private:
+  const MatrixUnit& unit() const { return shader_.matrixUnit.value(); }
+  /// Cooperative matrices need Vulkan's memory model, in which a barrier says what it makes
+  /// visible.
+  bool hasMemoryModel() const { return shader_.matrixUnit.has_value(); }
+
+  void declareNeeds(Section& start) const {
+    Words capabilities = {SpvCapabilityShader, SpvCapabilitySignedZeroInfNanPreserve};
+    std::vector<std::string_view> extensions = {"SPV_KHR_float_controls"};
+    if (shader_.usesFloat64) capabilities.push_back(SpvCapabilityFloat64);
+    if (shader_.subgroupSize > 0)
+      capabilities.append({SpvCapabilityGroupNonUniform, SpvCapabilityGroupNonUniformShuffle});
+    if (shader_.matrixUnit) {
+      capabilities.append({kMatrixCapability, SpvCapabilityVulkanMemoryModel});
+      extensions.insert(extensions.end(),
+                        {"SPV_KHR_cooperative_matrix", "SPV_KHR_vulkan_memory_model"});
+      if (unit().factor == ElementType::BF16) {
+        capabilities.append({kBfloat16Capability, kBfloat16MatrixCapability});
+        extensions.emplace_back("SPV_KHR_bfloat16");
+      } else {
+        capabilities.push_back(isFloat(unit().factor) ? SpvCapabilityFloat16 : SpvCapabilityInt8);
+      }
+    }
+    for (const uint32_t capability : capabilities) start.add(SpvOpCapability, capability);
+    for (const std::string_view extension : extensions)
+      start.add(SpvOpExtension, wordsOf(extension));
+  }
+
   Section header(uint32_t function) const {
     Section start{{SpvMagicNumber, kVersion, 0, next_, 0}};
-    start.add(SpvOpCapability, SpvCapabilityShader);
-    start.add(SpvOpCapability, SpvCapabilitySignedZeroInfNanPreserve);
-    if (shader_.usesFloat64) start.add(SpvOpCapability, SpvCapabilityFloat64);
-    start.add(SpvOpExtension, wordsOf("SPV_KHR_float_controls"));
+    declareNeeds(start);
     start.add(SpvOpExtInstImport, join({kExtended}, wordsOf("GLSL.std.450")));
-    start.add(SpvOpMemoryModel, {SpvAddressingModelLogical, SpvMemoryModelGLSL450});
+    start.add(SpvOpMemoryModel, {SpvAddressingModelLogical,
+                                 hasMemoryModel() ? SpvMemoryModelVulkan : SpvMemoryModelGLSL450});
+    Words inputs = {group_, thread_};
+    if (subgroup_ != 0) inputs.push_back(subgroup_);
     start.add(SpvOpEntryPoint,
-              join(join({SpvExecutionModelGLCompute, function}, wordsOf(shader_.name)),
-                   {group_, thread_}));
+              join(join({SpvExecutionModelGLCompute, function}, wordsOf(shader_.name)), inputs));
     start.add(SpvOpExecutionMode, {function, SpvExecutionModeLocalSize, shader_.threads, 1, 1});
     for (uint32_t bits = 32; bits <= (shader_.usesFloat64 ? 64 : 32); bits *= 2)
       start.add(SpvOpExecutionMode, {function, SpvExecutionModeSignedZeroInfNanPreserve, bits});
@@ -143,9 +181,28 @@ class Writer {
   }
   uint32_t number(uint32_t value) { return global(SpvOpConstant, word(), value); }
 
+  uint32_t sumType() {
+    return isFloat(unit().factor) ? typeOf(Type::F32) : type(SpvOpTypeInt, {32, 1});
+  }
+
+  uint32_t matrix(Type held) {
+    const MatrixUnit& shape = unit();
+    const uint32_t element = held == Type::SumFragment         ? sumType()
+                             : shape.factor == ElementType::I8 ? type(SpvOpTypeInt, {8, 1})
+                             : shape.factor == ElementType::F16
+                                 ? type(SpvOpTypeFloat, 16)
+                                 : type(SpvOpTypeFloat, {16, kBfloat16Encoding});
+    const uint32_t use = static_cast<uint32_t>(held) - static_cast<uint32_t>(Type::RowFragment);
+    return type(kOpTypeMatrix,
+                {element, number(SpvScopeSubgroup),
+                 number(held == Type::ColumnFragment ? shape.depth : shape.rows),
+                 number(held == Type::RowFragment ? shape.depth : shape.columns), number(use)});
+  }
+
   uint32_t typeOf(Type held) {
     if (held == Type::Bool) return type(SpvOpTypeBool);
     if (held == Type::Vec4) return vector(4);
+    if (held >= Type::RowFragment) return matrix(held);
     return held == Type::Word ? word() : type(SpvOpTypeFloat, held == Type::F32 ? 32 : 64);
   }
 
@@ -225,9 +282,11 @@ class Writer {
       chain.push_back(x[0]);
     const uint32_t address =
         compute(SpvOpAccessChain, pointer(storageOf(memory), typeOf(moved)), chain);
-    const Words operands =
-        join(memory.atomic ? Words{address, number(SpvScopeDevice), number(0)} : Words{address},
-             x.drop_front());
+    const uint32_t scope = hasMemoryModel() ? SpvScopeQueueFamily : SpvScopeDevice;
+    Words operands = join(memory.atomic ? Words{address, number(scope), number(0)} : Words{address},
+                          x.drop_front());
+    if (hasMemoryModel() && memory.kind == Memory::Kind::Workgroup)
+      operands.push_back(SpvMemoryAccessNonPrivatePointerMask);
     if (instruction.op == Op::Load)
       return compute(memory.atomic ? SpvOpAtomicLoad : SpvOpLoad, typeOf(moved), operands);
     if (instruction.op != Op::Store)
@@ -236,7 +295,30 @@ class Writer {
     return 0;
   }
 
+  uint32_t accessFragment(const Instruction& instruction, ArrayRef<uint32_t> x) {
+    const uint32_t address = compute(SpvOpAccessChain, pointer(SpvStorageClassWorkgroup, vector(4)),
+                                     {memories_[instruction.number], x[0]});
+    constexpr uint32_t kShared = SpvMemoryAccessNonPrivatePointerMask;
+    if (!instruction.result) {
+      code_.add(kOpMatrixStore, {address, x[2], number(kRowMajor), x[1], kShared});
+      return 0;
+    }
+    const Type held = shader_.typeOf(*instruction.result);
+    const bool isRowMajor =
+        held == Type::RowFragment || shader_.values[instruction.inputs[2]].constant == 1;
+    return compute(kOpMatrixLoad, typeOf(held),
+                   {address, number(isRowMajor ? kRowMajor : kColumnMajor), x[1], kShared});
+  }
+
   // ---- Code
+
+  uint32_t threadNumber() {
+    const uint32_t own = compute(SpvOpLoad, word(), thread_);
+    if (subgroup_ == 0) return own;
+    const uint32_t before = compute(
+        SpvOpIMul, word(), {compute(SpvOpLoad, word(), subgroup_), number(shader_.subgroupSize)});
+    return compute(SpvOpIAdd, word(), {before, own});
+  }
 
   uint32_t compute(SpvOp op, uint32_t result, ArrayRef<uint32_t> operands) {
     code_.add(op, join({result, next_}, operands));
@@ -274,7 +356,17 @@ class Writer {
                        compute(SpvOpAccessChain, pointer(SpvStorageClassUniform, result),
                                {parameters_, number(0), number(n / 4), number(n % 4)}));
       case Op::Thread:
-        return compute(SpvOpLoad, result, thread_);
+        return threadNumber();
+      case Op::Shuffle:
+        return compute(SpvOpGroupNonUniformShuffleXor, result,
+                       {number(SpvScopeSubgroup), x[0], number(n)});
+      case Op::ZeroFragment:
+        return global(SpvOpConstantComposite, result, global(SpvOpConstant, sumType(), 0U));
+      case Op::MultiplyFragments:
+        return compute(kOpMatrixMulAdd, result,
+                       join(Words(x), isFloat(unit().factor) ? Words() : Words{kAllSigned}));
+      case Op::LoadFragment:
+        return accessFragment(instruction, x);
       case Op::GroupX:
       case Op::GroupY:
         return compute(SpvOpCompositeExtract, result,
@@ -338,10 +430,15 @@ class Writer {
         code_.add(SpvOpLabel, next_++);
       } else if (instruction.op == Op::Set) {
         code_.add(SpvOpStore, {variables_[instruction.number], x[0]});
+      } else if (instruction.op == Op::StoreFragment) {
+        accessFragment(instruction, x);
       } else if (instruction.op == Op::Barrier) {
+        const uint32_t publishes =
+            SpvMemorySemanticsMakeAvailableMask | SpvMemorySemanticsMakeVisibleMask;
         code_.add(SpvOpControlBarrier, {number(SpvScopeWorkgroup), number(SpvScopeWorkgroup),
                                         number(SpvMemorySemanticsAcquireReleaseMask |
-                                               SpvMemorySemanticsWorkgroupMemoryMask)});
+                                               SpvMemorySemanticsWorkgroupMemoryMask |
+                                               (hasMemoryModel() ? publishes : 0))});
       } else {
         access(instruction, x);
       }
@@ -356,7 +453,7 @@ class Writer {
   uint32_t next_ = kExtended + 1;
   std::map<Words, uint32_t> known_;
   std::vector<uint32_t> ids_, memories_, variables_;
-  uint32_t group_ = 0, thread_ = 0, parameters_ = 0;
+  uint32_t group_ = 0, subgroup_ = 0, thread_ = 0, parameters_ = 0;
 };
 
 }  // namespace

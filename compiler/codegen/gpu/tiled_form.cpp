@@ -6,7 +6,10 @@ namespace {
 using codegen::Kernel;
 using codegen::Statement;
 
-void sortAxes(TiledSum& c, const llvm::SmallBitVector& batches, const Kernel& kernel) {
+/// Fills in all that follows from the factors.
+void describe(TiledSum& c, const llvm::SmallBitVector& batches, const Kernel& kernel) {
+  c.type = kernel.types[c.factors[1].value];
+  c.liesAlongTerms = liesAlong(kernel, c.factors[1].statements, c.sum);
   for (unsigned axis = 0; axis + 1 < kernel.domain.size(); ++axis)
     (batches[axis] ? c.batchAxes : c.rowAxes).push_back(axis);
 }
@@ -22,7 +25,7 @@ std::optional<TiledSum> sumAmong(const Kernel& kernel, const Statements& scope, 
   auto& [first, second] = result.factors;
   if (first.uses[column]) std::swap(first, second);
   if (first.uses[column]) return std::nullopt;
-  sortAxes(result, second.uses, kernel);
+  describe(result, second.uses, kernel);
   return result;
 }
 
@@ -36,11 +39,12 @@ std::optional<TiledForm> attentionOf(const Kernel& kernel, const Statement& loop
 
   Scoring scoring{score.value, {all.begin(), llvm::find(all, score.statements.back()) + 1}};
   scoring.product = sumAmong(kernel, scoring.statements, loop.axis);
+  scoring.guards = step.guards;
   TiledSum values{{.loops = {&loop}, .extents = {max(loop.dim, 0)}}};
   values.factors[1] = codegen::Factor::of(step.inputs[1], all, kernel.axes.size());
   llvm::SmallBitVector batches = values.factors[1].uses;
   if (scoring.product) batches |= scoring.product->factors[1].uses;
-  sortAxes(values, batches, kernel);
+  describe(values, batches, kernel);
   return TiledForm{values, scoring};
 }
 
@@ -54,6 +58,22 @@ std::optional<TiledForm> TiledForm::of(const Kernel& kernel) {
     return attentionOf(kernel, *loop);
   const std::optional<TiledSum> sum = sumAmong(kernel, statements, kernel.domain.size() - 1);
   return sum ? std::optional(TiledForm{*sum}) : std::nullopt;
+}
+
+const Statement* largestLoad(const Kernel& kernel, const Statements& statements) {
+  auto bytes = [&](const Statement* s) {
+    return estimate(kernel.bindings[s->binding].count) * byteSize(kernel.bindings[s->binding].type);
+  };
+  const Statement* largest = nullptr;
+  for (const Statement* s : statements)
+    if (s->kind == Statement::Kind::Load && (!largest || bytes(s) > bytes(largest))) largest = s;
+  return largest;
+}
+
+bool liesAlong(const Kernel& kernel, const Statements& statements, const ReductionNest& nest) {
+  const Statement* load = largestLoad(kernel, statements);
+  const Dim& axis = kernel.axes[nest.loops.back()->axis];
+  return !load || (axis != 0 && load->dim.dependsOn(axis) && estimateStride(load->dim, axis) <= 1);
 }
 
 Shape sizesOf(const Kernel& kernel, ArrayRef<unsigned> axes) {

@@ -6,12 +6,16 @@
 
 namespace ingot::gpu {
 
-/// A contraction of 32-bit values, of which only the second factor moves along the columns.
+/// A contraction with sums of 32 bits, of which only the second factor moves along the columns.
 struct TiledSum {
   ReductionNest sum;
   std::array<codegen::Factor, 2> factors;
   /// The axes that only the first factor moves with, and the others but the last.
   llvm::SmallVector<unsigned> rowAxes, batchAxes;
+  /// That of the factors.
+  ElementType type = {};
+  /// Whether the second factor is stored with its terms side by side, and not its columns.
+  bool liesAlongTerms = false;
 };
 
 /// What flash attention has beside the sum of its values.
@@ -21,6 +25,8 @@ struct Scoring {
   Statements statements;
   /// The sum among those, if it is one whose columns are the keys.
   std::optional<TiledSum> product;
+  /// A key may be left out where one of these is negative.
+  Indices guards;
 };
 
 struct TiledForm {
@@ -32,6 +38,12 @@ struct TiledForm {
   TiledSum outer;
   std::optional<Scoring> attention;
 };
+
+/// The load among `statements` whose tensor has the most bytes. Null if there is none.
+const codegen::Statement* largestLoad(const codegen::Kernel& kernel, const Statements& statements);
+/// Whether that load goes through neighbouring elements in the innermost loop of `nest`.
+bool liesAlong(const codegen::Kernel& kernel, const Statements& statements,
+               const ReductionNest& nest);
 
 /// The sizes of some of a kernel's axes.
 Shape sizesOf(const codegen::Kernel& kernel, ArrayRef<unsigned> axes);

@@ -3,35 +3,49 @@
 #include "compiler/codegen/gpu/primitives.h"
 
 namespace ingot::gpu {
+namespace {
 
 using codegen::Statement;
+using enum ElementType;
 
-Tiling::Tiling(BodyEmitter& body, const Tile& tile, const TiledSum& outer, Value task)
+/// Weights in f16 are multiplied by this, so that far smaller ones keep their digits.
+constexpr double kWeightScale = 0x1p14;
+
+}  // namespace
+
+Tiling::Tiling(BodyEmitter& body, const Tile& tile, const TiledForm& form, Value task)
     : body_(body),
       code_(body.code),
       indexing_(body.indexing),
       tile_(tile),
-      outer_(outer),
+      outer_(form.outer),
+      unit_(tile.matrixUnits ? matrixUnitFor(form, code_.target()) : nullptr),
+      stages_(unit_ ? 2 : 1),
       thread_(indexing_.bind(code_.compute(Op::Thread, Type::Word), tile.threads())),
-      origin_(body.origin()) {
-  const Shape counts = tileCounts(body.kernel, outer, tile);
+      origin_(body.origin()),
+      scratch_(code_, indexing_) {
+  const Shape counts = tileCounts(body.kernel, outer_, tile);
   Indices place = delinearize(indexing_.bind(task, product(counts)), counts);
   for (auto [index, count] : llvm::zip(place, counts)) index = name(index, count);
-  own_ = {static_cast<unsigned>(body.kernel.domain.size() - 1), body.kernel.domain.back(),
-          place.pop_back_val() * (tile.columns / kVec4)};
+  const int64_t across = tile.threadsAcross();
+  const Dim down = name(floorDiv(thread_, across), tile.threadsDown());
+  own_ = {static_cast<unsigned>(body.kernel.domain.size() - 1),
+          body.kernel.domain.back(),
+          place.pop_back_val(),
+          {tile, tile.columns, 1, thread_, down, name(mod(thread_, across), across)}};
   firstRow_ = place.pop_back_val() * tile.rows;
-  for (auto [axis, index] : llvm::zip(outer.batchAxes, place)) origin_.axes[axis] = index;
-  shared_ = {declare(tile.rows * tile.depth), declare(tile.columns * tile.depth)};
-  std::tie(down_, across_) = threadIn(tile.threadsAcross());
+  for (auto [axis, index] : llvm::zip(outer_.batchAxes, place)) origin_.axes[axis] = index;
+}
+
+Tiling::Columns Tiling::keysOf(unsigned axis, const Dim& block) const {
+  Columns keys{axis, outer_.sum.length(), block, own_.layout};
+  keys.layout.columns = keysOfBlock();
+  keys.layout.neighbours = keys.layout.vec4s();
+  return keys;
 }
 
 Dim Tiling::name(const Dim& value, const Dim& extent) {
   return indexing_.bind(indexing_.wrapped(value), extent);
-}
-
-std::pair<Dim, Dim> Tiling::threadIn(int64_t width) {
-  const Dim row = name(floorDiv(thread_, width), tile_.threads() / width);
-  return {row, name(mod(thread_, width), width)};
 }
 
 Tiling::Place Tiling::within(const Dim& index, const Dim& extent) {
@@ -40,13 +54,13 @@ Tiling::Place Tiling::within(const Dim& index, const Dim& extent) {
   return {indexing_.bind(select(inside, indexing_.wrapped(index), 0), extent), inside};
 }
 
-Tiling::Vec4 Tiling::vec4Within(const Dim& number, const Dim& extent) {
-  const bool whole = mod(extent, kVec4) == 0;
-  const Place first = whole ? within(number, floorDiv(extent, kVec4)) : Place();
-  Vec4 places;
-  for (int64_t i = 0; i < kVec4; ++i)
-    places[i] =
-        whole ? Place{first.index * kVec4 + i, first.inside} : within(number * kVec4 + i, extent);
+Tiling::Run Tiling::runWithin(const Dim& number, int64_t length, const Dim& extent) {
+  const bool whole = mod(extent, length) == 0;
+  const Place first = whole ? within(number, floorDiv(extent, length)) : Place();
+  Run places;
+  for (int64_t i = 0; i < length; ++i)
+    places.push_back(whole ? Place{first.index * length + i, first.inside}
+                           : within(number * length + i, extent));
   return places;
 }
 
@@ -67,110 +81,169 @@ Point Tiling::atColumn(Point point, const Columns& columns, const Place& column)
 }
 
 std::vector<Point> Tiling::pointsOf(const Columns& columns) {
+  const ThreadLayout& layout = columns.layout;
   std::vector<Point> points;
   for (int64_t i = 0; i < tile_.threadRows; ++i) {
-    const Point row = atRow(ownRow(i));
-    for (int64_t j = 0; j < tile_.threadColumns / kVec4; ++j)
-      for (const Place& column : vec4Within(columns.firstVec4 + ownVec4(j), columns.extent))
+    const Point row = atRow(layout.row(i));
+    for (int64_t j = 0; j < layout.vec4s(); ++j)
+      for (const Place& column : runWithin(
+               columns.block * (layout.columns / kVec4) + layout.vec4(j), kVec4, columns.extent))
         points.push_back(atColumn(row, columns, column));
   }
   return points;
 }
 
-uint32_t Tiling::declare(int64_t words) {
-  return code_.declare(
-      {.kind = Memory::Kind::Workgroup, .writable = true, .words = static_cast<uint32_t>(words)});
+ElementType Tiling::storedType(const TiledSum& c) const {
+  return unit_ ? unit_->factor : isFloat(c.type) ? F32 : I32;
 }
 
-void Tiling::storeVec4(uint32_t memory, const Dim& index, ArrayRef<Value> values) {
-  const auto words = llvm::map_to_vector(values, [](Value value) { return wordsOf(value)[0]; });
-  code_.write(Op::Store, memory, indexing_.wrapped(index),
-              code_.compute(Op::Join, Type::Vec4, words));
+Tiling::Product Tiling::productOf(const TiledSum& c, const Columns& columns) const {
+  Product product{c,
+                  columns,
+                  {Panel(unit_, tile_.rows, tile_.depth, true),
+                   Panel(unit_, columns.layout.columns, tile_.depth, c.liesAlongTerms)}};
+  product.panels[1].isInterleaved = !unit_ && c.liesAlongTerms;
+  return product;
 }
 
-Value Tiling::loadVec4(uint32_t memory, const Dim& index) {
-  return code_.load(memory, Type::Vec4, indexing_.wrapped(index));
+Staged Tiling::stageOf(const Product& product, size_t side, const Dim& step) {
+  const auto& [rows, columns] = product.panels;
+  if (side == 0 && product.held)
+    return {product.held->memory, step * rows.vec4s, product.held->panel};
+  const int64_t before = product.held ? 0 : rows.size(), size = before + columns.size();
+  scratch_.reserve(stages_ * size);
+  return {scratch_, mod(step, stages_) * size + (side == 0 ? 0 : before), product.panels[side]};
 }
 
-/// Terms beyond the last are zero in both factors, so that no infinity makes a NaN of them.
-Value Tiling::factorAt(const Product& product, size_t side, Point point, const Place& term) {
-  const codegen::Factor& factor = product.c.factors[side];
-  BodyEmitter::moveTo(product.c.sum, term.index, point);
-  body_.emit(factor.statements, point);
-  return wordsOf(select(term.inside, point.values[factor.value], product.zero))[0];
+/// A small panel has fewer vec4s than the workgroup has threads.
+Value Tiling::bringsIn(const Panel& panel) {
+  return indexing_.holds(panel.lines * panel.vec4s - 1 - thread_);
 }
 
-/// The words that this thread brings in for a step: those of the first factor, then the second's.
-Values Tiling::fetch(const Product& product, const Dim& step) {
-  Values words;
-  const Dim length = product.c.sum.length();
-  const int64_t deep = tile_.depth / kVec4, wide = tile_.columns / kVec4;
-  const auto [row, vec4] = threadIn(deep);
-  const Vec4 terms = vec4Within(step * deep + vec4, length);
-  for (int64_t done = 0; done < tile_.rows && !product.held; done += tile_.threads() / deep) {
-    const Point point = atRow(row + done);
-    for (const Place& term : terms) words.push_back(factorAt(product, 0, point, term));
-  }
-  const auto [firstTerm, across] = threadIn(wide);
-  const Vec4 columns = vec4Within(product.columns.firstVec4 + across, product.columns.extent);
-  for (int64_t done = 0; done < tile_.depth; done += tile_.threads() / wide) {
-    const Place term = within(step * tile_.depth + firstTerm + done, length);
-    for (const Place& column : columns)
-      words.push_back(factorAt(product, 1, atColumn(origin_, product.columns, column), term));
+/// The four words of a vec4 that starts with these elements.
+Values Tiling::pack(ArrayRef<Value> elements, ElementType type) const {
+  const size_t bits = bitWidth(type), sharing = 32 / bits;
+  Values words(kVec4, code_.word(0));
+  for (auto [i, element] : llvm::enumerate(elements)) {
+    const Value own = wordsOf(element)[0];
+    Value& word = words[i / sharing];
+    word = word | (type == I8 ? own & 0xFF : own) << (i % sharing * bits);
   }
   return words;
 }
 
-/// Adds the products of four terms.
-Values Tiling::accumulate(const Product& product, const Dim& step, const Dim& vec4, Values sums) {
-  const int64_t deep = tile_.depth / kVec4, wide = tile_.columns / kVec4;
-  auto element = [&](Value words, int64_t i) {
-    return isFloat(product.zero) ? fromBits(words.part(i)) : words.part(i);
-  };
-  Values rows;
-  for (int64_t i = 0; i < tile_.threadRows; ++i)
-    rows.push_back(product.held ? loadVec4(*product.held, ownRow(i) * wide + step * deep + vec4)
-                                : loadVec4(shared_[0], ownRow(i) * deep + vec4));
-  for (int64_t term = 0; term < kVec4; ++term)
-    for (int64_t j = 0; j < tile_.threadColumns / kVec4; ++j) {
-      const Value columns = loadVec4(shared_[1], (vec4 * kVec4 + term) * wide + ownVec4(j));
-      for (auto [i, row] : llvm::enumerate(rows))
-        for (int64_t lane = 0; lane < kVec4; ++lane) {
-          Value& sum = sums[i * tile_.threadColumns + j * kVec4 + lane];
-          sum = mulAdd(element(row, term), element(columns, lane), sum);
-        }
+/// A vec4 of a factor. Terms beyond the last are zero in both factors, so that no infinity makes a
+/// NaN of them. Returns no words if it is being copied to `target` in the scratch memory.
+Values Tiling::bringIn(const Product& product, size_t side, Points points, ArrayRef<Place> terms,
+                       const Dim& target) {
+  const codegen::Factor& factor = product.c.factors[side];
+  const ElementType own = body_.kernel.types[factor.value], type = storedType(product.c);
+  for (auto [point, term] : llvm::zip(points, terms))
+    BodyEmitter::moveTo(product.c.sum, term.index, point);
+
+  const Value inside = terms[0].inside;
+  const Statement& first = *factor.statements[0];
+  if (own == type && factor.statements.size() == 1 && first.kind == Statement::Kind::Load &&
+      first.bits == 0 && terms.back().inside.id == inside.id)
+    if (const auto source =
+            body_.memory.wholeVec4(first.binding, BodyEmitter::elementsOf(first, points))) {
+      const Value wanted = source->touched & inside;
+      if (unit_ && code_.target().copiesAsynchronously) {
+        code_.when(bringsIn(product.panels[side]), [&] {
+          code_.copyAsynchronously(scratch_.number(), indexing_.wrapped(target), source->memory,
+                                   source->index, wanted);
+        });
+        return {};
+      }
+      const Value vec4 = code_.load(source->memory, Type::Vec4, source->index);
+      return llvm::map_to_vector<4>(llvm::seq(kVec4),
+                                    [&](int64_t i) { return select(wanted, vec4.part(i), 0); });
     }
-  return sums;
+
+  Values elements;
+  for (auto [point, term] : llvm::zip(points, terms)) {
+    body_.emit(factor.statements, point);
+    const Value element = select(term.inside, point.values[factor.value], 0);
+    elements.push_back(isNarrowFloat(own) && own != type ? widenFloat(element, own) : element);
+  }
+  return pack(elements, type);
 }
 
-/// Of one or more steps. The next one's words are on their way while this one's are multiplied.
+/// What this thread brings in for a step, whose place in workgroup memory is that of `stage`.
+std::vector<Tiling::Piece> Tiling::fetch(const Product& product, const Dim& step,
+                                         const Dim& stage) {
+  const Dim length = product.c.sum.length();
+  const Columns& columns = product.columns;
+  std::vector<Piece> pieces;
+  for (size_t side = product.held ? 1 : 0; side < 2; ++side) {
+    const Panel& panel = product.panels[side];
+    const int64_t lines = std::min(tile_.threads() / panel.vec4s, panel.lines);
+    const Dim firstLine = name(mod(floorDiv(thread_, panel.vec4s), lines), lines),
+              vec4 = name(mod(thread_, panel.vec4s), panel.vec4s);
+    const Run run = panel.alongTerms
+                        ? runWithin(step * panel.vec4s + vec4, panel.run, length)
+                        : runWithin(columns.block * panel.vec4s + vec4, panel.run, columns.extent);
+    for (int64_t done = 0; done < panel.lines; done += lines) {
+      const Dim line = firstLine + done, place = panel.place(line, vec4);
+      std::vector<Point> points;
+      Run terms = run;
+      if (side == 0) {
+        points.assign(panel.run, atRow(line));
+      } else if (panel.alongTerms) {
+        points.assign(
+            panel.run,
+            atColumn(origin_, columns, within(columns.block * panel.lines + line, columns.extent)));
+      } else {
+        for (const Place& column : run) points.push_back(atColumn(origin_, columns, column));
+        terms.assign(panel.run, within(step * tile_.depth + line, length));
+      }
+      pieces.push_back(
+          {side, place,
+           bringIn(product, side, points, terms, stageOf(product, side, stage).first + place)});
+    }
+  }
+  return pieces;
+}
+
+/// Of one or more steps. The next one's factors are on their way while this one's are multiplied.
 Values Tiling::addSteps(const Product& product, const Dim& first, const Dim& steps,
                         const Values& sums) {
+  const std::unique_ptr<Multiplier> multiplier =
+      unit_ ? matrixMultiplier(scratch_, product.columns.layout, *unit_)
+            : fmaMultiplier(scratch_, product.columns.layout);
   const Value count = indexing_.count(steps);
-  const int64_t vec4s = tile_.depth / kVec4;
-  Values state = sums;
-  state.append(fetch(product, first));
-  state = code_.loop(code_.word(0), count, 1, state, [&](Value step, ArrayRef<Value> now) {
-    ArrayRef<Value> fetched = now.drop_front(sums.size());
-    for (const uint32_t memory : ArrayRef(shared_).drop_front(product.held ? 1 : 0))
-      for (int64_t done = 0; done < code_.memory(memory).words / kVec4; done += tile_.threads()) {
-        storeVec4(memory, thread_ + done, fetched.take_front(kVec4));
-        fetched = fetched.drop_front(kVec4);
-      }
+  const std::vector<Piece> pieces = fetch(product, first, 0);
+  const bool copies = llvm::any_of(pieces, [](const Piece& piece) { return piece.words.empty(); });
+  auto synchronize = [&] {
+    if (copies) code_.awaitCopies();
     code_.barrier();
-    const Values words =
-        fetch(product, first + indexing_.bind(minSigned(step + 1, count - 1), steps));
-    Values next = code_.loop(code_.word(0), code_.word(vec4s), 1, now.take_front(sums.size()),
-                             [&](Value vec4, ArrayRef<Value> sofar) {
-                               return accumulate(product, indexing_.bind(step, steps),
-                                                 indexing_.bind(vec4, vec4s), Values(sofar));
-                             });
-    code_.barrier();
-    next.append(words);
+  };
+
+  Values state = multiplier->start(sums);
+  const size_t accumulators = state.size();
+  for (const Piece& piece : pieces) state.append(piece.words);
+  state = code_.loop(code_.word(0), count, 1, state, [&](Value number, ArrayRef<Value> now) {
+    const Dim step = indexing_.bind(number, steps);
+    ArrayRef<Value> words = now.drop_front(accumulators);
+    for (const Piece& piece : pieces) {
+      if (piece.words.empty()) continue;
+      code_.when(bringsIn(product.panels[piece.side]), [&] {
+        scratch_.store(stageOf(product, piece.side, step).first + piece.place,
+                       words.take_front(kVec4));
+      });
+      words = words.drop_front(kVec4);
+    }
+    synchronize();
+    const std::vector<Piece> coming =
+        fetch(product, first + indexing_.bind(minSigned(number + 1, count - 1), steps), step + 1);
+    Values next = multiplier->step(now.take_front(accumulators), stageOf(product, 0, step),
+                                   stageOf(product, 1, step));
+    if (stages_ == 1) code_.barrier();
+    for (const Piece& piece : coming) next.append(piece.words);
     return next;
   });
-  state.truncate(sums.size());
-  return state;
+  if (stages_ > 1) synchronize();
+  return multiplier->finish(ArrayRef(state).take_front(accumulators));
 }
 
 std::vector<Point> Tiling::run(ArrayRef<const Statement*> statements, const TiledSum& c,
@@ -178,10 +251,12 @@ std::vector<Point> Tiling::run(ArrayRef<const Statement*> statements, const Tile
   const Statement& loop = *c.sum.loops[0];
   const ElementType type = body_.kernel.types[loop.results[0]];
   const Value zero = literal(code_, type, 0);
-  const Values zeros(tile_.threadRows * tile_.threadColumns, zero);
+  const Values zeros(tile_.threadRows * columns.layout.vec4s() * kVec4, zero);
   const Values sums = code_.branch(
       indexing_.holds(c.sum.length() - 1),
-      [&] { return addSteps({c, columns, zero}, 0, ceilDiv(c.sum.length(), tile_.depth), zeros); },
+      [&] {
+        return addSteps(productOf(c, columns), 0, ceilDiv(c.sum.length(), tile_.depth), zeros);
+      },
       [&] { return Values(zeros); });
   std::vector<Point> points = pointsOf(columns);
   runAround(body_, statements, loop, points, [&](size_t i, ArrayRef<Value> starts) {
@@ -192,30 +267,50 @@ std::vector<Point> Tiling::run(ArrayRef<const Statement*> statements, const Tile
   return points;
 }
 
-Values Tiling::addBlock(const Dim& block, ArrayRef<Value> factors, const Values& sums) {
-  const uint32_t held = declare(tile_.rows * tile_.columns);
-  for (int64_t i = 0; i < tile_.threadRows; ++i)
-    for (int64_t j = 0; j < tile_.threadColumns / kVec4; ++j)
-      storeVec4(held, ownRow(i) * (tile_.columns / kVec4) + ownVec4(j),
-                factors.slice(i * tile_.threadColumns + j * kVec4, kVec4));
-  const int64_t steps = tile_.columns / tile_.depth;
-  return addSteps({outer_, own_, sums[0].like(0), held}, block * steps, steps, sums);
+Values Tiling::addBlock(const Columns& keys, ArrayRef<Value> weights, const Values& sums) {
+  const ElementType type = storedType(outer_);
+  const double scale = type == F16 ? kWeightScale : 1;
+  const Panel panel(unit_, tile_.rows, keysOfBlock(), true);
+  Scratch memory(code_, indexing_);
+  memory.reserve(panel.size());
+  for (int64_t i = 0; i < tile_.threadRows; ++i) {
+    Values own(weights.slice(i * panel.run, panel.run));
+    if (type != F32)
+      for (Value& weight : own) weight = narrowFloat(weight * scale, type);
+    memory.store(panel.place(keys.layout.row(i), keys.layout.across), pack(own, type));
+  }
+  Product product = productOf(outer_, own_);
+  product.held.emplace(Staged{memory, 0, panel});
+  const int64_t steps = keysOfBlock() / tile_.depth;
+  if (!unit_) return addSteps(product, keys.block * steps, steps, sums);
+  Values added = addSteps(product, keys.block * steps, steps, Values(sums.size(), sums[0].like(0)));
+  for (auto [own, earlier] : llvm::zip(added, sums)) own = mulAdd(own, 1 / scale, earlier);
+  return added;
 }
 
-/// The first factor's memory is free between sums, and has a vec4 for each thread.
+/// The scratch memory is free between sums.
 Values Tiling::reduceAcross(Primitive primitive, ArrayRef<Value> values) {
-  storeVec4(shared_[0], thread_, values);
-  code_.barrier();
   const int64_t across = tile_.threadsAcross();
+  auto combine = [&](Value a, Value bits) {
+    return apply(primitive, F32, F32, {a, fromBits(bits)});
+  };
+  if (across <= code_.target().subgroupSize) {
+    Values totals(values);
+    for (int64_t stride = 1; stride < across; stride *= 2)
+      for (Value& total : totals) total = combine(total, code_.shuffle(bitsOf(total), stride));
+    return totals;
+  }
+  scratch_.reserve(tile_.threads());
+  scratch_.store(thread_, pack(values, F32));
+  code_.barrier();
   const Values totals = code_.loop(
-      code_.word(0), code_.word(across), 1,
-      Values(kVec4, identity(code_, primitive, ElementType::F32)),
+      code_.word(0), code_.word(across), 1, Values(kVec4, identity(code_, primitive, F32)),
       [&](Value other, ArrayRef<Value> sofar) {
-        const Value words = loadVec4(shared_[0], down_ * across + indexing_.bind(other, across));
+        const Value words =
+            scratch_.load(own_.layout.down * across + indexing_.bind(other, across));
         Values next;
         for (auto [i, total] : llvm::enumerate(sofar))
-          next.push_back(apply(primitive, ElementType::F32, ElementType::F32,
-                               {total, fromBits(words.part(i))}));
+          next.push_back(combine(total, words.part(i)));
         return next;
       });
   code_.barrier();

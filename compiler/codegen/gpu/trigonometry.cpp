@@ -11,7 +11,6 @@ namespace ingot::gpu {
 namespace {
 
 using llvm::APInt;
-using Real = long double;
 using std::numbers::pi;
 
 /// Zero words before the binary point, for angles whose last place is below 1.
@@ -84,15 +83,9 @@ std::pair<Value, Value> reduce(Value a) {
 }  // namespace
 
 Value circularFunction(Primitive primitive, Value x) {
-  constexpr double kEnd = 0.62;
   auto [quadrant, r] = reduce(abs(x));
-  const Value sine =
-      mulAdd(r * r * r,
-             approximateSlope(r * r, 0, kEnd, 1,
-                              [](Real z) { return std::sin(std::sqrt(z)) / std::sqrt(z); }),
-             r);
-  const Value cosine =
-      approximate(r * r, 0, kEnd, 1, [](Real z) { return std::cos(std::sqrt(z)); });
+  const Value sine = mulAdd(r * r * r, approximateSlope(r * r, Curve::Sin), r);
+  const Value cosine = approximate(r * r, Curve::Cos);
   if (primitive == Primitive::Cos) quadrant = quadrant + 1;
   const Value odd = ne(quadrant & 1, 0), first = select(odd, cosine, sine);
   Value result = primitive == Primitive::Tan ? negateIf(odd, first / select(odd, sine, cosine))
@@ -105,11 +98,7 @@ Value atan2(Value y, Value x) {
   const Value steep = bitsOf(abs(y)) > bitsOf(abs(x));
   const Value larger = abs(select(steep, y, x)), smaller = abs(select(steep, x, y));
   const Value t = select(isZero(smaller), 0, select(isBeyondFinite(smaller), 1, smaller / larger));
-  const Value near =
-      mulAdd(t * t * t,
-             approximateSlope(t * t, 0, 1, 1,
-                              [](Real z) { return std::atan(std::sqrt(z)) / std::sqrt(z); }),
-             t);
+  const Value near = mulAdd(t * t * t, approximateSlope(t * t, Curve::Atan), t);
   const Value base = select(steep, pi / 2, select(signBit(x), x.like(pi), 0));
   const Value angle = base + negateIf(steep ^ signBit(x), near);
   return select(isNaN(x) | isNaN(y), NAN, negateIf(signBit(y), angle));

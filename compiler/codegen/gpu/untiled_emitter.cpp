@@ -1,7 +1,6 @@
 // Every kernel but a tiled contraction: plain code, elementwise vec4s, reductions, and rows.
 #include "compiler/codegen/gpu/emitters.h"
 #include "compiler/codegen/gpu/primitives.h"
-#include "format/gpu_abi.h"
 
 namespace ingot::gpu {
 namespace {
@@ -108,7 +107,8 @@ class UntiledEmitter {
     for (size_t i = 0; i < count * points.size(); ++i)
       partial.push_back(identity(code_, nest.primitives[i % count], typeOf(i)));
 
-    const int64_t run = !schedule_.interleaved && mod(nest.extents.back(), kVec4) == 0 ? kVec4 : 1;
+    int64_t run = schedule_.run;
+    while (mod(nest.extents.back(), run) != 0) run /= 2;
     partial = share(floorDiv(nest.length(), run), partial, [&](const Dim& piece, Values& carried) {
       for (int64_t i = 0; i < run; ++i) body_.step(nest, piece * run + i, points, carried);
     });
@@ -128,7 +128,7 @@ class UntiledEmitter {
     };
     const int64_t end = memberStride() * schedule_.reducers;
     for (int64_t stride = memberStride(), fan = 2; stride < end; stride *= fan) {
-      if (code_.target().hasSubgroups && stride < format::gpu::kSubgroupSize) {
+      if (stride < code_.target().subgroupSize) {
         values =
             combine(values, fetch([&](size_t, Value word) { return code_.shuffle(word, stride); }));
         continue;

@@ -1,5 +1,5 @@
 # Generates the classes of the .proto files. Included from compiler/CMakeLists.txt.
-find_package(Protobuf REQUIRED)
+find_package(Protobuf REQUIRED GLOBAL)
 
 foreach(name model text_model)
   set(onnx_proto ${CMAKE_CURRENT_LIST_DIR}/${name}.proto)

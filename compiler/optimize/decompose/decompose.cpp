@@ -57,55 +57,6 @@ Tensors decompose(Builder& builder, ir::AttentionOp op) {
   return {matmul(softmax(scores, -1, op.getZeroedRows()), {builder, op.getValue()})};
 }
 
-Tensors decompose(Builder& builder, ir::ScanOp op) {
-  const Tensors inputs = tensorsOf(builder, op.getInputs());
-  const size_t axis = op.getAxis();
-  const Dim length = inputs[0].shape()[axis];
-  const Tensors room =
-      llvm::map_to_vector<2>(inputs, [&](Tensor x) { return builder.empty(x.shape(), x.type()); });
-  auto scanLine = [&](ArrayRef<Tensor> results, ArrayRef<Dim> line) {
-    auto at = [&](const Dim& i) { return with(line, axis, op.getReverse() ? length - 1 - i : i); };
-    auto store = [&](const Dim& i, Scalars values) {
-      for (auto [result, value] : llvm::zip(results, values)) result.store(at(i), value);
-      return values;
-    };
-    builder.loop(length - 1, store(0, elementsOf(inputs, at(0))),
-                 [&](const Dim& i, ArrayRef<Scalar> before) {
-                   Scalars operands(before);
-                   operands.append(elementsOf(inputs, at(i + 1)));
-                   return store(i + 1, builder.inlineRegion(op.getCombiner(), {}, operands));
-                 });
-  };
-  return builder.nest(room, linesOf(inputs[0], axis), scanLine);
-}
-
-Tensors decompose(Builder& builder, ir::ScatterOp op) {
-  const ArrayRef<Dim> domain = op.getDomain(), limits = op.getLimits();
-  auto updateAt = [&](ArrayRef<Tensor> results, Indices at) {
-    const Scalars yielded = builder.inlineRegion(op.getUpdate(), at);
-    auto write = [&] {
-      for (auto [coordinate, limit] : llvm::zip(ArrayRef(yielded).drop_front(), limits))
-        at.push_back(builder.checkedIndex(coordinate, limit));
-      const Indices indices = compose(op.getIndices(), at);
-      Scalars operands = elementsOf(results, indices);
-      llvm::append_range(operands, ArrayRef(yielded).take_back(results.size()));
-      for (auto [result, element] :
-           llvm::zip(results, builder.inlineRegion(op.getCombiner(), {}, operands)))
-        result.store(indices, element);
-      return Scalars();
-    };
-    return yielded[0].literal() == 1 ? write()
-                                     : builder.branch(yielded[0], write, [] { return Scalars(); });
-  };
-  return builder.nest(tensorsOf(builder, op.getTargets()), domain.take_front(op.getParallelAxes()),
-                      [&](ArrayRef<Tensor> results, ArrayRef<Dim> parallel) {
-                        builder.loops(domain.drop_front(parallel.size()), {},
-                                      [&](ArrayRef<Dim> serial, ArrayRef<Scalar>) {
-                                        return updateAt(results, join({parallel, serial}));
-                                      });
-                      });
-}
-
 void decompose(ir::Program& program, const Target& target) {
   Builder builder(program);
   ir::forEachHostBlock(program, [&](mlir::Block& block) {
@@ -117,8 +68,9 @@ void decompose(ir::Program& program, const Target& target) {
       builder.setLocation(op->getLoc());
       auto replace = [&](const Tensors& results) { op->replaceAllUsesWith(valuesOf(results)); };
       llvm::TypeSwitch<mlir::Operation*>(op)
-          .Case([&](ir::TopKOp known) { replace(decompose(builder, known, target.costs)); })
-          .Case<ir::AttentionOp, ir::ScanOp, ir::ScatterOp, ir::SortOp, ir::FftOp>(
+          .Case<ir::TopKOp, ir::ScanOp, ir::ScatterOp>(
+              [&](auto known) { replace(decompose(builder, known, target.costs)); })
+          .Case<ir::AttentionOp, ir::SortOp, ir::FftOp>(
               [&](auto known) { replace(decompose(builder, known)); });
     }
   });

@@ -7,11 +7,28 @@
 namespace ingot {
 
 Tensors decompose(Builder& builder, ir::AttentionOp op);
-Tensors decompose(Builder& builder, ir::ScanOp op);
-Tensors decompose(Builder& builder, ir::ScatterOp op);
+Tensors decompose(Builder& builder, ir::ScanOp op, const Costs& costs);
+Tensors decompose(Builder& builder, ir::ScatterOp op, const Costs& costs);
 Tensors decompose(Builder& builder, ir::SortOp op);
 Tensors decompose(Builder& builder, ir::TopKOp op, const Costs& costs);
 Tensors decompose(Builder& builder, ir::FftOp op);
+
+/// A key of a sort, with its position.
+struct Entry {
+  Scalar key, position;
+
+  Scalar follows(const Entry& other) const {
+    return (key > other.key) | (eq(key, other.key) & (position > other.position));
+  }
+  static Entry choose(Scalar condition, const Entry& a, const Entry& b) {
+    return {select(condition, a.key, b.key), select(condition, a.position, b.position)};
+  }
+};
+
+/// The i64 indices along `axis` of the first `count` keys in ascending order, with many threads for
+/// each line. `key` gives an integer for the indices of an element. Equal ones keep their order.
+Tensor mergeRanks(Builder& builder, ArrayRef<Dim> shape, size_t axis, const Dim& count,
+                  ElementType keyType, function_ref<Scalar(ArrayRef<Dim>)> key);
 
 /// In a body: the score that comes from a product, or minus infinity for a masked key.
 Scalar maskedScore(ir::AttentionOp op, ArrayRef<Dim> at, Scalar product);

@@ -37,18 +37,6 @@ Scalar keyOf(Scalar x, bool largest) {
   return largest ? ~key : key;
 }
 
-/// A key with its position.
-struct Entry {
-  Scalar key, position;
-
-  Scalar follows(const Entry& other) const {
-    return (key > other.key) | (eq(key, other.key) & (position > other.position));
-  }
-  static Entry choose(Scalar condition, const Entry& a, const Entry& b) {
-    return {select(condition, a.key, b.key), select(condition, a.position, b.position)};
-  }
-};
-
 class Selector {
  public:
   Selector(Builder& builder, ir::TopKOp op)
@@ -171,6 +159,11 @@ class Selector {
         heap.replaceTop({~lastKey, position(-1)});
       });
     })[0];
+  }
+
+  Tensor byMerging() {
+    return mergeRanks(builder_, x_.shape(), axis_, count_, keyType_,
+                      [&](ArrayRef<Dim> at) { return key(at, at[axis_]); });
   }
 
   /// A radix sort from the lowest digit up, between the two sides of a buffer.
@@ -314,11 +307,13 @@ Tensors decompose(Builder& builder, ir::TopKOp op, const Costs& costs) {
             count = ir::shapeOf(op)[op.getAxis()];
   if (product(ir::shapeOf(op)) == 0) return {builder.full(ir::shapeOf(op), I64, 0)};
   Selector selector(builder, op);
+  const double lines = estimate(product(with(ir::shapeOf(op), op.getAxis(), 1)));
+  if (lines < costs.busyThreads && rangeOf(length).high > kShortLine && rangeOf(count).high > 1)
+    return {selector.byMerging()};
   const bool areLinesShort = length.isConstant() && length.offset() <= kLongLine;
   const bool isAlongMemory =
       estimateStride(Access::whole(op.getInput()).position(), Dim::axis(op.getAxis(), length)) <= 1;
-  if (count.isConstant() && count.offset() <= kMostInRegisters &&
-      estimate(product(with(ir::shapeOf(op), op.getAxis(), 1))) >= kManyLines &&
+  if (count.isConstant() && count.offset() <= kMostInRegisters && lines >= kManyLines &&
       provablyNonNegative(length - count) && (!isAlongMemory || (areLinesShort && count != 1)))
     return {selector.byInsertion()};
   if (rangeOf(count).high <= 1) return {selector.first()};

@@ -1,4 +1,5 @@
 // Finds (codes - zero) * scale, where any but the codes may be missing.
+#include "compiler/ir/rewriting.h"
 #include "compiler/optimize/encoding.h"
 #include "compiler/optimize/raise/raise.h"
 #include "compiler/optimize/value_range.h"
@@ -78,6 +79,13 @@ void raiseEncoding(Builder& builder, mlir::Value operand) {
                                                     builder.scalarType(type), code, zero, scale));
   });
   operand.replaceAllUsesWith(raised.value());
+  if (found->hasIntegers()) return;
+  // A model in 16 bits rounds its weights after it has dequantized them.
+  if (auto map = found->codes.source.getDefiningOp<ir::MapOp>();
+      map && ir::loadsOf(map).size() == 1)
+    if (const mlir::Value wide = Access::of(ir::loadsOf(map)[0]).resolved().source;
+        ir::elementOf(wide) == F32)
+      raiseEncoding(builder, wide);
 }
 
 }  // namespace ingot

@@ -16,7 +16,7 @@ from torch._functorch.partitioners import default_partition
 from torch.utils.checkpoint import CheckpointPolicy
 
 from ingot import _native
-from ingot._arrays import Array, as_array, as_stored, is_in_numpy
+from ingot._arrays import Array, DeviceTensor, as_array, as_stored, is_in_numpy
 from ingot._compiler import compile
 from ingot._model import Model
 from ingot._native import Error
@@ -32,7 +32,12 @@ _NUMPY_TAKES = frozenset(
 )
 
 
-def _to_torch(array: Array, example: Any) -> Any:
+def _to_torch(array: Array | DeviceTensor, example: Any) -> Any:
+    is_for_gpu = isinstance(example, torch.Tensor) and example.is_cuda
+    if isinstance(array, DeviceTensor):
+        return torch.from_dlpack(array) if is_for_gpu else _to_torch(array.numpy(), example)
+    if is_for_gpu:
+        return _to_torch(array, torch.empty(0, dtype=example.dtype)).to(example.device)
     if not isinstance(example, torch.Tensor):
         return array.item()
     if example.dtype in _NUMPY_TAKES or is_in_numpy(array.dtype):
@@ -42,7 +47,8 @@ def _to_torch(array: Array, example: Any) -> Any:
 
 def _from_torch(value: Any) -> Any:
     # This is quicker than DLPack, which serves for the other types.
-    return value.numpy(force=True) if getattr(value, "dtype", None) in _NUMPY_TAKES else value
+    is_plain = getattr(value, "dtype", None) in _NUMPY_TAKES and value.is_cpu
+    return value.numpy(force=True) if is_plain else value
 
 
 def _is_random(model: Model) -> bool:
@@ -55,7 +61,7 @@ def _is_random(model: Model) -> bool:
 
 def _fingerprint(weight: torch.Tensor) -> bytes:
     """A hash of its elements. Version counters miss writes by `.data`, NumPy and fused kernels."""
-    elements = as_array(weight.detach().permute(order_in_memory(weight)))
+    elements = as_array(weight.detach().cpu().permute(order_in_memory(weight)))
     return _native.digest(as_stored(elements)[0], 0)
 
 
@@ -127,13 +133,21 @@ class _Frozen:
         return entry[2](args)
 
 
+def _device_of(module: fx.GraphModule) -> str | None:
+    """Ingot's name for the GPU that the graph's tensors are on, if any are."""
+    devices = {getattr(node.meta.get("val"), "device", None) for node in module.graph.nodes}
+    gpus = [each for each in devices if each is not None and each.type != "cpu"]
+    if len(gpus) > 1 or any(each.type != "cuda" for each in gpus):
+        found = " and ".join(sorted(map(str, gpus)))
+        raise Error(f"the graph is on {found}; Ingot takes tensors on the CPU and one CUDA GPU")
+    return f"{'hip' if torch.version.hip else 'cuda'}:{gpus[0].index or 0}" if gpus else None
+
+
 def _compile_aten(
     module: fx.GraphModule, examples: Sequence[Any], options: Mapping[str, Any], freezing: bool
 ) -> Callable[[list[Any]], Any]:
-    for node in module.graph.nodes:
-        device = getattr(node.meta.get("val"), "device", None)
-        if device is not None and device.type != "cpu":
-            raise Error(f"{node.name} is on {device}; Ingot takes PyTorch's CPU tensors")
+    if device := _device_of(module):
+        options = {"device": device, **options}
     core, finish = split_views(module)
     run = _Frozen(core, options) if freezing else _Compiled(core, {}, options)
 

@@ -15,6 +15,8 @@ from ingot._ports import Port
 
 _DEVICES = {
     "CUDAExecutionProvider": "cuda",
+    "ROCMExecutionProvider": "hip",
+    "MIGraphXExecutionProvider": "hip",
     "WebGpuExecutionProvider": "webgpu",
     "CPUExecutionProvider": "cpu",
 }

@@ -1,85 +1,39 @@
-// CUDA, through the driver API, on one stream of the device's primary context. A batch that is
-// submitted a second time becomes a graph. The stream keeps all work in order.
-#include <array>
+// CUDA and HIP. Kernels run in order on one stream, and transfers on another, so that those of one
+// thread overlap the kernels of another. A batch that is submitted a second time becomes a graph.
+#include <algorithm>
+#include <bit>
+#include <map>
 
 #include "format/error.h"
 #include "runtime/drivers/backends.h"
-#include "runtime/drivers/cuda/nvrtc.h"
-#include "runtime/drivers/gpu/cleanup.h"
-#include "runtime/drivers/gpu/gpu_device.h"
-#include "runtime/drivers/gpu/library.h"
+#include "runtime/drivers/cuda/context.h"
 #include "runtime/drivers/gpu/staged_backend.h"
 
 namespace ingot::runtime::gpu {
 namespace cuda {
 namespace {
 
-/// What a launch's 4 KiB of parameters have room for, after the scalars.
-constexpr size_t kMaxPointers =
-    (4096 - format::gpu::parameterBytes(format::gpu::kMaxScalars)) / sizeof(Address);
+using Current = Context::Current;
 
 Address addressOf(void* buffer, size_t offset) {
   return reinterpret_cast<Address>(buffer) + offset;
 }
 
-struct Api {
-  Api() {
-    const Library library("INGOT_CUDA_LIBRARY", {"libcuda.so.1"}, "install NVIDIA's GPU driver");
-    INGOT_CUDA_FUNCTIONS(INGOT_CUDA_BIND)
-  }
-
-  /// `doing` completes "CUDA failed to".
-  void check(Result result, const char* doing) const {
-    if (result == 0) return;
-    if (result == kErrorOutOfMemory) fail("out of memory: CUDA failed to {}", doing);
-    const char* text = nullptr;
-    cuGetErrorString(result, &text);
-    fail("CUDA failed to {}: {} (error {})", doing, text ? text : "unknown", result);
-  }
-
-  INGOT_CUDA_FUNCTIONS(INGOT_CUDA_POINTER)
-};
-
 class CudaBackend final : public StagedBackend {
  public:
-  /// Makes the context current for a while. The caller's thread may have one of its own.
-  class Current {
-   public:
-    explicit Current(const CudaBackend& backend)
-        : api_(backend.api), pushed_(api_.cuCtxPushCurrent_v2(backend.context_) == 0) {}
-    Current(const Current&) = delete;
-    ~Current() {
-      if (Handle context = nullptr; pushed_) api_.cuCtxPopCurrent_v2(&context);
+  CudaBackend(Vendor vendor, unsigned index) : api(vendor, index) {
+    properties_ = api.properties;
+    const Current current(api);
+    for (Handle* stream : {&kernels, &transfers_}) {
+      api.check(api.cuStreamCreate(stream, kStreamNonBlocking), "create a stream");
+      api.keep(*stream, api.cuStreamDestroy_v2, cleanup_);
     }
-
-   private:
-    const Api& api_;
-    bool pushed_;
-  };
-
-  explicit CudaBackend(unsigned index) : device_(findDevice(index)), nvrtc_(capability()) {
-    api.check(api.cuDevicePrimaryCtxRetain(&context_, device_), "open the device");
-    cleanup_.add([this] { api.cuDevicePrimaryCtxRelease_v2(device_); });
-    const Current current(*this);
-    api.check(api.cuStreamCreate(&stream, kStreamNonBlocking), "create a stream");
-    keep(stream, api.cuStreamDestroy_v2, cleanup_);
-    void* staging = nullptr;
-    api.check(api.cuMemAllocHost_v2(&staging, kStagingBytes), "allocate memory for transfers");
-    staging_ = static_cast<std::byte*>(keep(staging, api.cuMemFreeHost, cleanup_));
-
-    std::array<char, 256> name = {};
-    api.check(api.cuDeviceGetName(name.data(), name.size() - 1, device_), "describe the device");
-    properties_ = {.target = "cuda",
-                   .description = fmt::format("{}, CUDA sm_{}", name.data(), capability()),
-                   .features = {format::gpu::kFloat64, format::gpu::kSubgroups},
-                   .maxStorageBuffers = kMaxPointers - 1,
-                   .maxWorkgroupSize = attribute(kAttributeMaxThreadsPerBlock),
-                   .maxWorkgroupBytes = attribute(kAttributeMaxSharedMemoryPerBlock)};
-    api.check(api.cuDeviceTotalMem_v2(&properties_.maxBufferBytes, device_), "describe the device");
+    idleEvents_.push_back(takeEvent());
+    addFirstBlock();
   }
 
   void* allocate(size_t size) override {
-    const Current current(*this);
+    const Current current(api);
     Address address = 0;
     const Result result = api.cuMemAlloc_v2(&address, size);
     if (result == kErrorOutOfMemory) return nullptr;
@@ -87,65 +41,93 @@ class CudaBackend final : public StagedBackend {
     return reinterpret_cast<void*>(address);
   }
   void free(void* buffer) noexcept override {
-    const Current current(*this);
+    const Current current(api);
     api.cuMemFree_v2(addressOf(buffer, 0));
   }
   std::unique_ptr<Kernels> load(const format::VariantT& variant) override;
 
-  template <typename Type>
-  Type keep(Type object, Result (*destroy)(Type), Cleanup& owner) const {
-    owner.add([=, this] {
-      const Current current(*this);
-      destroy(object);
-    });
-    return object;
+  void follow(void* stream) override {
+    const Current current(api);
+    for (Handle own : {kernels, transfers_}) order(static_cast<Handle>(stream), own);
   }
 
-  const Api api;
-  Handle stream = nullptr;
+  /// The kernels that follow see all that has been written.
+  void followTransfers() {
+    if (std::exchange(hasTransfers_, false)) order(transfers_, kernels);
+  }
+
+  /// For the parameters of a batch. Freeing memory waits for the whole device, so these are kept.
+  void* borrow(size_t size, Cleanup& borrower) {
+    std::vector<void*>& idle = idleBuffers_[std::bit_ceil(size)];
+    if (idle.empty()) {
+      void* added = allocate(std::bit_ceil(size));
+      if (!added) fail("out of memory: there is none for the kernels' parameters");
+      cleanup_.add([this, added] { free(added); });
+      idle.push_back(added);
+    }
+    void* buffer = idle.back();
+    idle.pop_back();
+    borrower.add([&idle, buffer] { idle.push_back(buffer); });
+    return buffer;
+  }
+
+  const Context api;
+  Handle kernels = nullptr;
 
  private:
-  int findDevice(unsigned index) const {
-    int count = 0;
-    if (const Result result = api.cuInit(0); result != kErrorNoDevice) {
-      api.check(result, "start");
-      api.check(api.cuDeviceGetCount(&count), "count the devices");
+  Handle takeEvent() {
+    Handle event = nullptr;
+    if (idleEvents_.empty()) {
+      api.check(api.cuEventCreate(&event, kEventDisableTiming), "create an event");
+      return api.keep(event, api.cuEventDestroy_v2, cleanup_);
     }
-    checkDeviceIndex("CUDA", index, count);
-    int device = 0;
-    api.check(api.cuDeviceGet(&device, static_cast<int>(index)), "find the device");
-    return device;
+    event = idleEvents_.back();
+    idleEvents_.pop_back();
+    return event;
   }
 
-  size_t attribute(int which) const {
-    int value = 0;
-    api.check(api.cuDeviceGetAttribute(&value, which, device_), "describe the device");
-    return value;
+  /// What `later` is given from now on waits for what `earlier` has been given.
+  void order(Handle earlier, Handle later) {
+    Handle event = idleEvents_.emplace_back(takeEvent());
+    api.check(api.cuEventRecord(event, earlier), "order two streams");
+    api.check(api.cuStreamWaitEvent(later, event, 0), "order two streams");
   }
 
-  int capability() const {
-    return 10 * attribute(kAttributeComputeCapabilityMajor) +
-           attribute(kAttributeComputeCapabilityMinor);
+  Block allocateBlock() override {
+    const Current current(api);
+    void* bytes = nullptr;
+    api.check(api.cuMemHostAlloc(&bytes, kBlockBytes, 0), "allocate memory for transfers");
+    return {static_cast<std::byte*>(api.keep(bytes, api.cuMemFreeHost, cleanup_))};
   }
 
-  void transfer(Direction direction, size_t staged, void* buffer, size_t offset,
+  void transfer(Direction direction, const Block& block, size_t staged, void* buffer, size_t offset,
                 size_t size) override {
-    const Current current(*this);
+    const Current current(api);
     const Address address = addressOf(buffer, offset);
+    hasTransfers_ = true;
     api.check(direction == Direction::ToDevice
-                  ? api.cuMemcpyHtoDAsync_v2(address, staging_ + staged, size, stream)
-                  : api.cuMemcpyDtoHAsync_v2(staging_ + staged, address, size, stream),
+                  ? api.cuMemcpyHtoDAsync_v2(address, block.bytes + staged, size, transfers_)
+                  : api.cuMemcpyDtoHAsync_v2(block.bytes + staged, address, size, transfers_),
               "start a transfer");
   }
 
-  void finish() override {
-    const Current current(*this);
-    api.check(api.cuStreamSynchronize(stream), "run the commands");
+  /// A stream cannot be synchronized while another thread captures it, but an event can.
+  void finish(Scope scope) override {
+    const Current current(api);
+    if (scope == Scope::All) followTransfers();
+    Handle event = takeEvent();
+    Result result = api.cuEventRecord(event, scope == Scope::All ? kernels : transfers_);
+    if (result == 0) whileUnlocked([&] { result = api.cuEventSynchronize(event); });
+    idleEvents_.push_back(event);
+    api.check(result, "run the commands");
   }
 
-  int device_;
-  Handle context_ = nullptr;
-  Nvrtc nvrtc_;
+  Handle transfers_ = nullptr;
+  /// Some that the kernels' stream does not wait for yet.
+  bool hasTransfers_ = false;
+  std::vector<Handle> idleEvents_;
+  /// By their size.
+  std::map<size_t, std::vector<void*>> idleBuffers_;
   Cleanup cleanup_;
 };
 
@@ -157,14 +139,26 @@ struct Function {
 
 class CudaRecording final : public Recording {
  public:
-  CudaRecording(CudaBackend& backend, std::span<const Function> functions, Batch batch)
-      : backend_(backend), api_(backend.api), functions_(functions), batch_(std::move(batch)) {}
+  CudaRecording(CudaBackend& backend, std::span<const Function> functions, Batch batch,
+                bool hasParameterBuffer)
+      : backend_(backend), api_(backend.api), functions_(functions), batch_(std::move(batch)) {
+    if (hasParameterBuffer && !batch_.parameters.empty())
+      parameters_ = backend.borrow(batch_.parameters.size(), cleanup_);
+  }
 
-  void submit() override {
-    const CudaBackend::Current current(backend_);
+  void submit(std::span<const std::byte> parameters) override {
+    const Current current(api_);
+    if (!parameters.empty() && parameters_) backend_.write(parameters_, parameters);
+    if (!parameters.empty() && !parameters_) {
+      // A graph holds on to parameters that are passed by value, as those of format 1 are.
+      batch_.parameters.assign(parameters.begin(), parameters.end());
+      graph_.reset();
+      submissions_ = 0;
+    }
+    backend_.followTransfers();
     // A graph costs more to make than one run saves, and many shapes never come again.
     if (++submissions_ == 2 && batch_.steps.size() > 1) capture();
-    api_.check(graph_ ? api_.cuGraphLaunch(graph_, backend_.stream) : launchAll(),
+    api_.check(graph_ ? api_.cuGraphLaunch(graph_.get(), backend_.kernels) : launchAll(),
                "launch kernels");
   }
 
@@ -181,7 +175,7 @@ class CudaRecording final : public Recording {
     const Argument& to = step.arguments[1];
     return api_.cuMemcpyDtoDAsync_v2(addressOf(to.buffer, to.offset),
                                      addressOf(from.buffer, from.offset), from.length,
-                                     backend_.stream);
+                                     backend_.kernels);
   }
 
   Result launch(const Step& step) {
@@ -189,48 +183,57 @@ class CudaRecording final : public Recording {
     std::vector<Address> addresses(format::gpu::kFirstBindingArgument + function.bindings);
     for (const Argument& each : step.arguments)
       addresses[each.argument] = addressOf(each.buffer, each.offset);
+    addresses[format::gpu::kParametersArgument] = addressOf(parameters_, step.parameterOffset);
     std::vector<void*> values(addresses.size());
     for (size_t i = 0; i < values.size(); ++i) values[i] = &addresses[i];
-    values[format::gpu::kParametersArgument] = &batch_.parameters[step.parameterOffset];
+    if (!parameters_)
+      values[format::gpu::kParametersArgument] = &batch_.parameters[step.parameterOffset];
     return api_.cuLaunchKernel(function.handle, step.grid.width, step.grid.height, 1,
-                               function.threads, 1, 1, 0, backend_.stream, values.data(), nullptr);
+                               function.threads, 1, 1, 0, backend_.kernels, values.data(), nullptr);
   }
 
   /// Capturing runs nothing. So if it fails, for lack of memory say, the kernels are launched one
   /// by one as before, and a real fault shows there.
   void capture() {
-    if (api_.cuStreamBeginCapture_v2(backend_.stream, kCaptureModeThreadLocal) != 0) return;
+    if (api_.cuStreamBeginCapture_v2(backend_.kernels, kCaptureModeThreadLocal) != 0) return;
     const Result launched = launchAll();
     Handle graph = nullptr;
-    if (api_.cuStreamEndCapture(backend_.stream, &graph) != 0) return;
+    if (api_.cuStreamEndCapture(backend_.kernels, &graph) != 0) return;
     if (Handle made = nullptr;
         launched == 0 && api_.cuGraphInstantiateWithFlags(&made, graph, 0) == 0)
-      graph_ = backend_.keep(made, api_.cuGraphExecDestroy, cleanup_);
+      graph_.reset(made, [&api = api_](Handle executable) {
+        const Current current(api);
+        api.cuGraphExecDestroy(executable);
+      });
     api_.cuGraphDestroy(graph);
   }
 
   CudaBackend& backend_;
-  const Api& api_;
+  const Context& api_;
   std::span<const Function> functions_;
   Batch batch_;
+  void* parameters_ = nullptr;
   uint64_t submissions_ = 0;
-  Handle graph_ = nullptr;
+  std::shared_ptr<Object> graph_;
   Cleanup cleanup_;
 };
 
 class CudaKernels final : public Kernels {
  public:
-  CudaKernels(CudaBackend& backend, const Nvrtc& nvrtc, const format::VariantT& variant)
-      : backend_(backend) {
-    const Api& api = backend.api;
-    const CudaBackend::Current current(backend);
+  CudaKernels(CudaBackend& backend, const format::VariantT& variant)
+      : backend_(backend), hasParameterBuffer_(needs(variant, format::gpu::kParameterBuffer)) {
+    const Context& api = backend.api;
+    std::vector<std::string> images;
+    whileUnlocked([&] {
+      for (const auto& shader : variant.gpu->shaders)
+        images.push_back(api.compiler.compile(shaderText(*shader)));
+    });
+    const Current current(api);
     std::vector<Handle> modules;
-    for (const auto& shader : variant.gpu->shaders) {
-      const std::string image = nvrtc.compile(shaderText(*shader));
+    for (const std::string& image : images) {
       Handle module = nullptr;
-      api.check(api.cuModuleLoadData(&module, image.c_str()),
-                "load what NVRTC compiled, which needs a GPU driver as new as NVRTC");
-      modules.push_back(backend.keep(module, api.cuModuleUnload, cleanup_));
+      api.check(api.cuModuleLoadData(&module, image.c_str()), "load the compiled kernels");
+      modules.push_back(api.keep(module, api.cuModuleUnload, cleanup_));
     }
     for (const auto& kernel : variant.kernels) {
       Handle function = nullptr;
@@ -247,24 +250,30 @@ class CudaKernels final : public Kernels {
   }
 
   std::unique_ptr<Recording> record(Batch batch) override {
-    return std::make_unique<CudaRecording>(backend_, functions_, std::move(batch));
+    return std::make_unique<CudaRecording>(backend_, functions_, std::move(batch),
+                                           hasParameterBuffer_);
   }
 
  private:
   CudaBackend& backend_;
+  bool hasParameterBuffer_;
   std::vector<Function> functions_;
   Cleanup cleanup_;
 };
 
 std::unique_ptr<Kernels> CudaBackend::load(const format::VariantT& variant) {
-  return std::make_unique<CudaKernels>(*this, nvrtc_, variant);
+  return std::make_unique<CudaKernels>(*this, variant);
 }
 
 }  // namespace
 }  // namespace cuda
 
 std::unique_ptr<Backend> openCuda(unsigned index) {
-  return std::make_unique<cuda::CudaBackend>(index);
+  return std::make_unique<cuda::CudaBackend>(cuda::Vendor::Nvidia, index);
+}
+
+std::unique_ptr<Backend> openHip(unsigned index) {
+  return std::make_unique<cuda::CudaBackend>(cuda::Vendor::Amd, index);
 }
 
 }  // namespace ingot::runtime::gpu

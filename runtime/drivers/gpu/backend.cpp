@@ -1,5 +1,7 @@
 #include "runtime/drivers/gpu/backend.h"
 
+#include <algorithm>
+
 #include "format/error.h"
 
 namespace ingot::runtime::gpu {
@@ -10,6 +12,10 @@ std::vector<Declaration> declarationsOf(const format::KernelT& kernel) {
   for (uint32_t i = 0; i < kernel.bindings; ++i)
     declarations.push_back({format::gpu::kFirstBindingArgument + i, kernel.writes[i]});
   return declarations;
+}
+
+bool needs(const format::VariantT& variant, std::string_view feature) {
+  return std::ranges::count(variant.gpu->features, feature) > 0;
 }
 
 void failUnfit(std::string_view need, const Properties& device) {

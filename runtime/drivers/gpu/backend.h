@@ -1,6 +1,8 @@
 // What each GPU API supplies: memory, kernels and one queue. gpu_device.h does the rest.
 #pragma once
 
+#include <functional>
+
 #include "format/gpu_abi.h"
 #include "runtime/driver.h"
 
@@ -11,13 +13,17 @@ struct Properties {
   /// For people: the device, and the version of its API.
   std::string description;
   /// Those of format/gpu_abi.h.
-  std::vector<std::string_view> features;
+  std::vector<std::string> features;
   size_t maxBufferBytes = 0;
   size_t maxBindingBytes = format::gpu::kMaxBindingBytes;
   /// The status word counts as one.
   size_t maxStorageBuffers = 0;
   size_t maxWorkgroupSize = 0;
   size_t maxWorkgroupBytes = 0;
+  /// Whether it may be lavapipe, which ends a thread's loops after 65535 trips.
+  bool mayCutLoops = false;
+  /// See Device::hasAddresses.
+  bool hasAddresses = false;
 };
 
 /// One of the storage buffers that a kernel declares.
@@ -59,8 +65,9 @@ struct Batch {
 class Recording {
  public:
   virtual ~Recording() = default;
-  /// Queues the steps. The backend's `wait` or `read` comes before the next `submit`.
-  virtual void submit() = 0;
+  /// Queues the steps, with those parameters, or if they are empty with the last ones. The
+  /// backend's `wait` comes before the next `submit`.
+  virtual void submit(std::span<const std::byte> parameters) = 0;
 };
 
 /// The kernels of one variant.
@@ -70,8 +77,9 @@ class Kernels {
   virtual std::unique_ptr<Recording> record(Batch batch) = 0;
 };
 
-/// One thread uses a backend and its objects at a time. Writes, reads and recordings take effect in
-/// the order of their calls. Once one of them or `wait` has failed, the device counts as lost, and
+/// One thread uses a backend and its objects at a time, but see whileUnlocked. Reads and recordings
+/// see all earlier writes, and no buffer is read or written while a recording that uses it runs.
+/// Once one of the three or `wait` has failed, the device counts as lost, and
 /// is only asked to free things.
 class Backend {
  public:
@@ -87,10 +95,13 @@ class Backend {
   /// From the buffer's start. May change the padding after the bytes, and may return before they
   /// arrive, once it has no more use for `source`.
   virtual void write(void* buffer, std::span<const std::byte> source) = 0;
-  /// Waits too. The offset is a multiple of 4, and the range is not empty.
+  /// Waits for all writes too. The offset is a multiple of 4, and the range is not empty.
   virtual void read(void* buffer, size_t offset, std::span<std::byte> destination) = 0;
   /// Returns when all queued work is over.
   virtual void wait() = 0;
+
+  /// See Device::follow.
+  virtual void follow(void* stream) {}
 
   /// The variant fits the properties, and outlives the result.
   virtual std::unique_ptr<Kernels> load(const format::VariantT& variant) = 0;
@@ -98,6 +109,11 @@ class Backend {
  protected:
   Properties properties_;
 };
+
+/// Lets other threads use the backend while this one waits. For `write`, `read`, `wait` and `load`.
+void whileUnlocked(const std::function<void()>& wait);
+
+bool needs(const format::VariantT& variant, std::string_view feature);
 
 inline std::string_view shaderText(const format::ShaderT& shader) {
   return {reinterpret_cast<const char*>(shader.code.data()), shader.code.size()};

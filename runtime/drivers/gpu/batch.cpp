@@ -14,6 +14,9 @@ using namespace format::gpu;
 
 /// The status word has 16 bits for a command's number.
 constexpr size_t kMaxCommands = 1 << 16;
+/// Kernels that cannot fail on this device take turns with so many status words that nobody reads,
+/// so that no barrier stands between them. Their numbers as spares come after all others.
+constexpr size_t kIdleStatusWords = 64, kFirstIdleStatusWord = 1 << 16;
 
 Argument argumentOf(Declaration declaration, const BufferRange& range) {
   if (range.offset % kOffsetAlignment != 0)
@@ -49,19 +52,23 @@ class BatchWriter {
     Step step = {.kernel = command.kernel, .grid = gridOf(command.tasks)};
     addParameters(step, number, kernel);
     for (const Declaration& declaration : declarationsOf(kernel))
-      step.arguments.push_back(bind(command, declaration));
+      step.arguments.push_back(bind(command, declaration, kernel));
     append(std::move(step));
   }
 
   Batch finish() && { return std::move(batch_); }
 
  private:
-  Argument bind(const Command& command, Declaration declaration) const {
+  Argument bind(const Command& command, Declaration declaration,
+                const format::KernelT& kernel) const {
     const auto spare = [&](size_t n) { return Argument{declaration, spares_(n), 0, kSpareBytes}; };
-    if (declaration.argument == kStatusArgument) return spare(kStatusSpare);
+    if (declaration.argument == kStatusArgument)
+      return kernel.only_watches_loops && !properties_.mayCutLoops
+                 ? spare(kFirstIdleStatusWord + batch_.steps.size() % kIdleStatusWords)
+                 : Argument{declaration, kStatusWord, 0, kSpareBytes};
     const BufferRange& range =
         list_.bindings[command.firstBinding + declaration.argument - kFirstBindingArgument];
-    // Readers share the spare between the status word's and those of the writers.
+    // Readers share one spare, and each writer has its own.
     if (range.length == 0) return spare(declaration.writable ? declaration.argument : 1);
     if (paddedLength(range.length) > properties_.maxBindingBytes)
       fail("a tensor of {} bytes is too large: a kernel takes {} at most on {}", range.length,
@@ -79,7 +86,6 @@ class BatchWriter {
       std::memcpy(&bytes[step.parameterOffset + word * sizeof(value)], &value, sizeof(value));
     };
     set(kTasksWord, command.tasks);
-    set(kGridWidthWord, step.grid.width);
     set(kStatusBaseWord, statusBase(number));
     for (size_t i = 0; i < kernel.scalars; ++i) {
       const int64_t scalar = list_.scalars[command.firstScalar + i];

@@ -10,11 +10,12 @@ namespace ingot::runtime::gpu {
 /// Gives the n-th of a device's small buffers that hold no tensor.
 using SpareBuffers = std::function<void*(size_t n)>;
 inline constexpr size_t kSpareBytes = format::gpu::paddedLength(0);
-/// The spare buffer with the status word.
-inline constexpr size_t kStatusSpare = 0;
+/// Stands for the buffer of the status word, of which each recording has its own.
+inline constexpr std::nullptr_t kStatusWord = nullptr;
 
 /// Leaves out the commands with nothing to do. Barriers follow from the buffers that steps share,
-/// whatever the commands say. The variant may be null if there are only copies.
+/// whatever the commands say. The grids' widths are not yet among the parameters. The variant may
+/// be null if there are only copies.
 Batch batchOf(const CommandList& list, const format::VariantT* variant,
               const Properties& properties, const SpareBuffers& spares);
 

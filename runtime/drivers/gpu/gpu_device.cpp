@@ -4,7 +4,7 @@
 #include <array>
 #include <atomic>
 #include <fstream>
-#include <list>
+#include <optional>
 #include <tuple>
 #include <utility>
 
@@ -12,7 +12,9 @@
 
 #include "format/error.h"
 #include "runtime/drivers/gpu/batch.h"
+#include "runtime/drivers/gpu/cleanup.h"
 #include "runtime/drivers/gpu/library.h"
+#include "runtime/drivers/gpu/recordings.h"
 #include "runtime/drivers/open_devices.h"
 
 namespace ingot::runtime::gpu {
@@ -20,8 +22,19 @@ namespace {
 
 using format::gpu::paddedLength;
 
-/// A call has one list for each stretch between the sizes and conditions that it reads back.
-constexpr size_t kMaxRecordings = 64;
+/// A device's mutex, while this thread holds it.
+class Turn {
+ public:
+  explicit Turn(std::mutex& mutex) : lock(mutex), outer_(std::exchange(current, this)) {}
+  Turn(const Turn&) = delete;
+  ~Turn() { current = outer_; }
+
+  static inline thread_local Turn* current = nullptr;
+  std::unique_lock<std::mutex> lock;
+
+ private:
+  Turn* outer_;
+};
 
 class GpuDevice;
 
@@ -63,60 +76,67 @@ void saveShaders(const format::VariantT& variant, const char* folder) {
 
 class GpuDevice final : public Device, public std::enable_shared_from_this<GpuDevice> {
  public:
-  explicit GpuDevice(std::unique_ptr<Backend> backend) : backend_(std::move(backend)) {
+  explicit GpuDevice(std::unique_ptr<Backend> backend)
+      : backend_(std::move(backend)), recordings_(std::in_place, *backend_, [this](size_t size) {
+          return allocatePadded(size);
+        }) {
     noCode_.gpu = std::make_unique<format::GpuImageT>();
+    noKernels_ = backend_->load(noCode_);
   }
 
   ~GpuDevice() override {
     settle();
-    recorded_.clear();
-    noKernels_.reset();
-    for (void* spare : spares_) backend_->free(spare);
+    recordings_.reset();
   }
 
   std::string_view target() const override { return backend_->properties().target; }
   std::string description() const override { return backend_->properties().description; }
   bool sharesHostMemory() const override { return false; }
+  bool hasAddresses() const override { return backend_->properties().hasAddresses; }
   bool isLost() const { return lost_ || isForked_; }
 
   Buffer allocate(size_t size) override {
-    const auto lock = enter();
-    return {allocatePadded(size), size};
+    const Turn turn(usableMutex());
+    void* buffer = allocatePadded(size);
+    recordings_->noteBuffer(buffer, paddedLength(size));
+    return {buffer, size};
   }
 
   void free(Buffer buffer) noexcept override {
     if (isForked_) return;
-    const std::scoped_lock lock(mutex_);
+    const Turn turn(mutex_);
     settle();
-    recorded_.remove_if([&](const Recorded& each) {
-      return std::ranges::count(each.list.bindings, buffer.handle, &BufferRange::handle) > 0;
-    });
+    recordings_->forgetBuffer(buffer.handle);
     backend_->free(buffer.handle);
   }
 
   void write(Buffer buffer, std::span<const std::byte> source) override {
-    const auto lock = enter();
+    const Turn turn(usableMutex());
     if (source.empty()) return;
     onQueue([&] { backend_->write(buffer.handle, source); });
-    writing_ = true;
+    ++writes_;
   }
 
   void read(Buffer buffer, size_t offset, std::span<std::byte> destination) override {
-    const auto lock = enter();
+    const Turn turn(usableMutex());
     if (destination.empty()) return;
     const size_t lead = offset % sizeof(uint32_t);
     std::vector<std::byte> widened(lead == 0 ? 0 : lead + destination.size());
-    onQueue([&] {
+    afterWrites([&] {
       backend_->read(buffer.handle, offset - lead, lead == 0 ? destination : std::span(widened));
     });
     if (lead != 0) std::copy(widened.begin() + lead, widened.end(), destination.begin());
-    writing_ = false;
+  }
+
+  void follow(void* stream) override {
+    const Turn turn(usableMutex());
+    backend_->follow(stream);
   }
 
   std::unique_ptr<Code> load(const format::VariantT& variant) override {
     checkFit(variant, backend_->properties());
     auto code = std::make_unique<GpuCode>(shared_from_this(), variant);
-    const auto lock = enter();
+    const Turn turn(usableMutex());
     code->kernels = backend_->load(variant);
     if (const char* folder = environmentVariable("INGOT_SAVE_SHADERS"))
       saveShaders(variant, folder);
@@ -128,68 +148,73 @@ class GpuDevice final : public Device, public std::enable_shared_from_this<GpuDe
       std::ignore = code.kernels.release();
       return;
     }
-    const std::scoped_lock lock(mutex_);
-    recorded_.remove_if([&](const Recorded& each) { return each.list.code == &code; });
+    const Turn turn(mutex_);
+    recordings_->forgetCode(&code);
     code.kernels.reset();
   }
 
   void run(const CommandList& commands) override {
-    const auto lock = enter();
-    const Recorded& recorded = recordingOf(commands);
+    const Turn turn(usableMutex());
+    const auto* code = static_cast<const GpuCode*>(commands.code);
+    // Recording may queue a write of its own.
+    ++writes_;
+    Recordings::Taken taken = recordings_->take(commands, code ? &code->variant : nullptr,
+                                                code ? *code->kernels : *noKernels_);
+    const Recordings::Entry& entry = taken.front();
     uint32_t status = 0;
-    onQueue([&] {
-      recorded.recording->submit();
-      if (recorded.reports)
-        backend_->read(spares_[kStatusSpare], 0, std::as_writable_bytes(std::span(&status, 1)));
-      else
-        backend_->wait();
+    afterWrites([&] {
+      entry.recording->submit(entry.hasNewParameters ? entry.batch.parameters
+                                                     : std::span<const std::byte>());
+      backend_->wait();
+      if (entry.status)
+        backend_->read(entry.status, 0, std::as_writable_bytes(std::span(&status, 1)));
+      if (status == 0) return;
+      backend_->write(entry.status, std::array<std::byte, kSpareBytes>{});
+      backend_->wait();
     });
-    writing_ = false;
-    if (status == 0) return;
-    clear(spares_[kStatusSpare]);
-    failWith(commands, status);
+    recordings_->giveBack(std::move(taken));
+    if (status != 0) failWith(commands, status);
   }
 
  private:
-  struct Recorded {
-    CommandList list;
-    /// Some kernel may set the status word.
-    bool reports;
-    std::unique_ptr<Recording> recording;
-  };
-
   /// The API's threads and handles stay with the parent, so a child must not even free anything.
   void abandonAfterFork() {
     isForked_ = true;
     keptForever_ = weak_from_this().lock();
   }
 
-  std::unique_lock<std::mutex> enter() {
+  std::mutex& usableMutex() {
     if (isForked_)
       fail("a forked process cannot use its parent's GPU ({}); spawn the process instead",
            description());
-    std::unique_lock lock(mutex_);
     if (lost_) throw Error(loss_);
-    return lock;
+    return mutex_;
   }
 
   /// After a failure on the queue nobody knows which work was done, so no buffer is trusted again.
   template <typename Work>
   void onQueue(Work work) {
     try {
-      work();
+      if (!lost_) work();
     } catch (const std::exception& error) {
-      loss_ = fmt::format("the device was lost ({}): {}", description(), error.what());
+      if (!lost_) loss_ = fmt::format("the device was lost ({}): {}", description(), error.what());
       lost_ = true;
-      throw Error(loss_);
     }
+    if (lost_) throw Error(loss_);
+  }
+
+  /// For work that waits until the writes before it are over.
+  template <typename Work>
+  void afterWrites(Work work) {
+    const uint64_t earlier = writes_;
+    onQueue(work);
+    finishedWrites_ = std::max(finishedWrites_, earlier);
   }
 
   /// Ends the use of buffers by queued writes. A failure shows at the next request.
   void settle() noexcept {
-    if (lost_ || !std::exchange(writing_, false)) return;
     try {
-      onQueue([&] { backend_->wait(); });
+      if (finishedWrites_ < writes_) afterWrites([&] { backend_->wait(); });
     } catch (const std::exception&) {
       lost_ = true;
     }
@@ -206,35 +231,6 @@ class GpuDevice final : public Device, public std::enable_shared_from_this<GpuDe
     return buffer;
   }
 
-  void clear(void* spare) {
-    onQueue([&] { backend_->write(spare, std::array<std::byte, kSpareBytes>{}); });
-    writing_ = true;
-  }
-
-  void* spare(size_t n) {
-    while (spares_.size() <= n) clear(spares_.emplace_back(allocatePadded(kSpareBytes)));
-    return spares_[n];
-  }
-
-  const Recorded& recordingOf(const CommandList& commands) {
-    const auto found = std::ranges::find(recorded_, commands, &Recorded::list);
-    if (found != recorded_.end()) {
-      recorded_.splice(recorded_.begin(), recorded_, found);
-      return *found;
-    }
-    const auto* code = static_cast<const GpuCode*>(commands.code);
-    if (!code && !noKernels_) noKernels_ = backend_->load(noCode_);
-    Batch batch = batchOf(commands, code ? &code->variant : nullptr, backend_->properties(),
-                          [&](size_t n) { return spare(n); });
-    const bool reports = std::ranges::any_of(batch.steps, [&](const Step& step) {
-      return step.kind == Command::Kind::Dispatch &&
-             !code->variant.kernels[step.kernel]->errors.empty();
-    });
-    if (recorded_.size() == kMaxRecordings) recorded_.pop_back();
-    Kernels& kernels = code ? *code->kernels : *noKernels_;
-    return recorded_.emplace_front(commands, reports, kernels.record(std::move(batch)));
-  }
-
   [[noreturn]] static void failWith(const CommandList& commands, uint32_t status) {
     const uint32_t number = format::gpu::failedCommand(status);
     const uint32_t error = format::gpu::errorNumber(status);
@@ -249,14 +245,11 @@ class GpuDevice final : public Device, public std::enable_shared_from_this<GpuDe
 
   std::mutex mutex_;
   std::unique_ptr<Backend> backend_;
-  std::vector<void*> spares_;
-  /// The latest to run comes first.
-  std::list<Recorded> recorded_;
+  std::optional<Recordings> recordings_;
   /// These record the lists that have no code, and so only copies.
   format::VariantT noCode_;
   std::unique_ptr<Kernels> noKernels_;
-  /// A write may still be queued.
-  bool writing_ = false;
+  uint64_t writes_ = 0, finishedWrites_ = 0;
   std::atomic<bool> lost_ = false;
   std::string loss_;
   bool isForked_ = false;
@@ -267,6 +260,15 @@ class GpuDevice final : public Device, public std::enable_shared_from_this<GpuDe
 GpuCode::~GpuCode() { device->unload(*this); }
 
 }  // namespace
+
+void whileUnlocked(const std::function<void()>& wait) {
+  Cleanup relock;
+  if (Turn* turn = Turn::current) {
+    relock.add([turn] { turn->lock.lock(); });
+    turn->lock.unlock();
+  }
+  wait();
+}
 
 std::shared_ptr<Device> deviceOn(std::unique_ptr<Backend> backend) {
   return std::make_shared<GpuDevice>(std::move(backend));

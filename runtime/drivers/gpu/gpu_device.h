@@ -1,5 +1,4 @@
-// The part of a GPU driver that is the same for every API: limits, errors, locking, and the reuse
-// of command lists.
+// The part of a GPU driver that is the same for every API: limits, errors, and locking.
 #pragma once
 
 #include "runtime/drivers/gpu/backend.h"

@@ -1,5 +1,6 @@
-// Metal. Buffers are in shared memory, which the host touches only while no commands run. A command
-// buffer runs only once, so a batch is encoded for each submission.
+// Metal. With unified memory the host touches buffers directly. A discrete GPU has private ones,
+// which blits fill and read. A command buffer runs only once, so a batch is encoded for each
+// submission.
 #include <algorithm>
 #include <utility>
 
@@ -12,7 +13,8 @@ namespace ingot::runtime::gpu {
 namespace metal {
 namespace {
 
-constexpr Count kResourceStorageModeShared = 0;
+constexpr Count kResourceStorageModeShared = 0, kResourceStorageModePrivate = 2 << 4;
+constexpr long kGpuFamilyApple7 = 1007;
 constexpr Count kLanguageVersion2_3 = (2 << 16) + 3;
 constexpr Count kDispatchTypeConcurrent = 1;
 constexpr Count kBarrierScopeBuffers = 1;
@@ -58,17 +60,20 @@ class MetalBackend final : public Backend {
     properties_ = {.target = "metal",
                    .description = objc.text(objc.send(device, "name")) + ", Metal",
                    // Only a pipeline tells its SIMD groups' size, so that is checked on loading.
-                   .features = {format::gpu::kSubgroups},
+                   .features = {std::string(format::gpu::kSubgroups)},
                    .maxBufferBytes = objc.send<Count>(device, "maxBufferLength"),
                    .maxStorageBuffers = kMaxBuffers - format::gpu::kFirstBindingArgument,
                    .maxWorkgroupSize = kMaxThreadgroupSize,
                    .maxWorkgroupBytes = objc.send<Count>(device, "maxThreadgroupMemoryLength")};
+    isUnified_ = objc.send<bool>(device, "hasUnifiedMemory");
+    if (objc.send<bool>(device, "supportsFamily:", kGpuFamilyApple7))
+      properties_.features.emplace_back(format::gpu::kApple7);
   }
 
   void* allocate(size_t size) override {
     const Objc::Pool pool(objc);
     return objc.send(device, "newBufferWithLength:options:", Count{size},
-                     kResourceStorageModeShared);
+                     isUnified_ ? kResourceStorageModeShared : kResourceStorageModePrivate);
   }
   void free(void* buffer) noexcept override {
     const Objc::Pool pool(objc);
@@ -76,49 +81,98 @@ class MetalBackend final : public Backend {
   }
 
   void write(void* buffer, std::span<const std::byte> source) override {
+    if (isUnified_) {
+      std::ranges::copy(source, contentsOf(buffer));
+      return;
+    }
+    const Owned staging = newStagingBuffer(source.size());
+    std::ranges::copy(source, contentsOf(staging.get()));
+    encode(
+        [&](Id commands) { blit(commands, staging.get(), 0, buffer, 0, inWords(source.size())); });
+    // Metal allows a queue 64 unfinished command buffers.
     wait();
-    std::ranges::copy(source, contentsOf(buffer));
   }
+
   void read(void* buffer, size_t offset, std::span<std::byte> destination) override {
+    if (isUnified_) {
+      std::copy_n(contentsOf(buffer) + offset, destination.size(), destination.begin());
+      return;
+    }
+    const Owned staging = newStagingBuffer(destination.size());
+    encode([&](Id commands) {
+      blit(commands, buffer, offset, staging.get(), 0, inWords(destination.size()));
+    });
     wait();
-    std::copy_n(contentsOf(buffer) + offset, destination.size(), destination.begin());
+    std::copy_n(contentsOf(staging.get()), destination.size(), destination.begin());
   }
 
   void wait() override {
-    if (!running_) return;
     const Objc::Pool pool(objc);
-    Cleanup cleanup;
-    Id commands = objc.keep(std::exchange(running_, nullptr), cleanup);
-    objc.send<void>(commands, "waitUntilCompleted");
-    if (objc.send<Count>(commands, "status") != kCommandBufferStatusCompleted)
-      fail("Metal failed to run the commands: {}", objc.messageOf(objc.send(commands, "error")));
+    for (const Owned& commands : std::vector(running_)) {
+      whileUnlocked([&] { objc.send<void>(commands.get(), "waitUntilCompleted"); });
+      std::erase(running_, commands);
+      if (objc.send<Count>(commands.get(), "status") != kCommandBufferStatusCompleted)
+        fail("Metal failed to run the commands: {}",
+             objc.messageOf(objc.send(commands.get(), "error")));
+    }
   }
 
   std::unique_ptr<Kernels> load(const format::VariantT& variant) override;
 
   /// Commits what `record` gives a command buffer.
   void encode(const std::function<void(Id)>& record) {
-    wait();
     const Objc::Pool pool(objc);
     Id commands = objc.send(queue_, "commandBuffer");
     if (!commands) fail("Metal failed to create a command buffer");
     record(commands);
     objc.send<void>(commands, "commit");
-    running_ = objc.send(commands, "retain");
+    running_.push_back(owned(objc.send(commands, "retain")));
+  }
+
+  /// A message to nil does nothing, so a missing encoder would go unseen.
+  static Id checked(Id encoder) {
+    if (!encoder) fail("Metal failed to create a command encoder");
+    return encoder;
+  }
+
+  void blit(Id commands, void* from, Count fromOffset, void* to, Count toOffset, Count size) const {
+    Id encoder = checked(objc.send(commands, "blitCommandEncoder"));
+    objc.send<void>(encoder, "copyFromBuffer:sourceOffset:toBuffer:destinationOffset:size:", from,
+                    fromOffset, to, toOffset, size);
+    objc.send<void>(encoder, "endEncoding");
   }
 
   const Objc objc;
   Id device = nullptr;
 
  private:
+  using Owned = std::shared_ptr<Object>;
+
+  Owned owned(Id object) const {
+    return {object, [this](Id own) { objc.send<void>(own, "release"); }};
+  }
+
+  /// Blits move whole words.
+  static size_t inWords(size_t size) { return size + -size % sizeof(uint32_t); }
+
+  Owned newStagingBuffer(size_t size) const {
+    const Objc::Pool pool(objc);
+    Id buffer = objc.send(device, "newBufferWithLength:options:", Count{inWords(size)},
+                          kResourceStorageModeShared);
+    if (!buffer) fail("out of memory: Metal has none for transfers");
+    return owned(buffer);
+  }
+
   std::byte* contentsOf(void* buffer) const {
     const Objc::Pool pool(objc);
     return objc.send<std::byte*>(static_cast<Id>(buffer), "contents");
   }
 
   Id queue_ = nullptr;
-  Id running_ = nullptr;
+  bool isUnified_ = false;
   Cleanup cleanup_;
+  /// Command buffers that are not known to be over.
+  std::vector<Owned> running_;
 };
 
 struct Pipeline {
@@ -132,7 +186,8 @@ class MetalRecording final : public Recording {
       : backend_(backend), objc_(backend.objc), pipelines_(pipelines), batch_(std::move(batch)) {}
 
   /// Metal tracks hazards between encoders, so only the dispatches within one need barriers.
-  void submit() override {
+  void submit(std::span<const std::byte> parameters) override {
+    std::ranges::copy(parameters, batch_.parameters.begin());
     backend_.encode([&](Id commands) {
       for (size_t next = 0; next < batch_.steps.size();)
         next = isDispatch(next) ? dispatches(commands, next) : copy(commands, next);
@@ -144,15 +199,9 @@ class MetalRecording final : public Recording {
     return step < batch_.steps.size() && batch_.steps[step].kind == Command::Kind::Dispatch;
   }
 
-  /// A message to nil does nothing, so a missing encoder would go unseen.
-  static Id checked(Id encoder) {
-    if (!encoder) fail("Metal failed to create a command encoder");
-    return encoder;
-  }
-
   /// These two encode from the step `next` on, and return the first that they leave.
   size_t dispatches(Id commands, size_t next) const {
-    Id encoder = checked(
+    Id encoder = MetalBackend::checked(
         objc_.send(commands, "computeCommandEncoderWithDispatchType:", kDispatchTypeConcurrent));
     for (; isDispatch(next); ++next) {
       const Step& step = batch_.steps[next];
@@ -175,11 +224,7 @@ class MetalRecording final : public Recording {
   size_t copy(Id commands, size_t next) const {
     const Argument& from = batch_.steps[next].arguments[0];
     const Argument& to = batch_.steps[next].arguments[1];
-    Id encoder = checked(objc_.send(commands, "blitCommandEncoder"));
-    objc_.send<void>(encoder,
-                     "copyFromBuffer:sourceOffset:toBuffer:destinationOffset:size:", from.buffer,
-                     Count{from.offset}, to.buffer, Count{to.offset}, Count{from.length});
-    objc_.send<void>(encoder, "endEncoding");
+    backend_.blit(commands, from.buffer, from.offset, to.buffer, to.offset, from.length);
     return next + 1;
   }
 
@@ -198,7 +243,7 @@ class MetalKernels final : public Kernels {
     std::vector<Id> libraries;
     for (const auto& shader : variant.gpu->shaders)
       libraries.push_back(compile(*shader, temporary));
-    const bool shuffles = std::ranges::count(variant.gpu->features, format::gpu::kSubgroups) > 0;
+    const bool shuffles = needs(variant, format::gpu::kSubgroups);
     for (const auto& kernel : variant.kernels) {
       Id state = stateOf(*kernel, libraries[kernel->entry]);
       if (objc_.send<Count>(state, "maxTotalThreadsPerThreadgroup") < kernel->workgroup_size)

@@ -1,5 +1,7 @@
 #include "runtime/drivers/vulkan/allocator.h"
 
+#include <set>
+
 #include "format/error.h"
 
 namespace ingot::runtime::gpu::vulkan {
@@ -70,7 +72,8 @@ bool Allocator::place(DeviceBuffer& buffer, const VkMemoryRequirements& needs) {
   // Buffers of one usage have the same alignment and memory types, so every gap suits every buffer.
   const size_t step = std::max<size_t>(needs.alignment, format::gpu::kOffsetAlignment);
   buffer.length = needs.size + -needs.size % step;
-  if (buffer.length <= kChunkBytes / 2) {
+  // Memory can be mapped only once, so each buffer of the host has its own.
+  if (place_ == Place::Device && buffer.length <= kChunkBytes / 2) {
     for (Chunk& chunk : chunks_)
       if (takeGap(chunk, buffer)) return true;
     if (addChunk(kChunkBytes, needs.memoryTypeBits)) return takeGap(chunks_.back(), buffer);
@@ -80,32 +83,36 @@ bool Allocator::place(DeviceBuffer& buffer, const VkMemoryRequirements& needs) {
 }
 
 bool Allocator::addChunk(size_t size, uint32_t allowedTypes) {
-  const VkMemoryAllocateInfo info = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
-                                     .allocationSize = size,
-                                     .memoryTypeIndex = memoryType(allowedTypes)};
-  if (size > vk_.memory.memoryHeaps[vk_.memory.memoryTypes[info.memoryTypeIndex].heapIndex].size)
-    return false;
-  VkDeviceMemory memory = VK_NULL_HANDLE;
-  const VkResult result = vk_.AllocateMemory(vk_.device, &info, nullptr, &memory);
-  if (isOutOfMemory(result)) return false;
-  if (result == VK_SUCCESS) chunks_.push_back({memory, size, {{0, size}}});
-  vk_.check(result, "allocate memory");
-  return true;
+  for (const uint32_t type : memoryTypes(allowedTypes)) {
+    if (size > vk_.memory.memoryHeaps[vk_.memory.memoryTypes[type].heapIndex].size) continue;
+    const VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, nullptr, size, type};
+    VkDeviceMemory memory = VK_NULL_HANDLE;
+    const VkResult result = vk_.AllocateMemory(vk_.device, &info, nullptr, &memory);
+    if (isOutOfMemory(result)) continue;
+    if (result == VK_SUCCESS) chunks_.push_back({memory, size, {{0, size}}});
+    vk_.check(result, "allocate memory");
+    return true;
+  }
+  return false;
 }
 
-uint32_t Allocator::memoryType(uint32_t allowedTypes) const {
+std::vector<uint32_t> Allocator::memoryTypes(uint32_t allowedTypes) const {
   constexpr VkMemoryPropertyFlags kMappable =
       VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
   const VkMemoryPropertyFlags needed = place_ == Place::Host ? kMappable : 0;
   const VkMemoryPropertyFlags wanted = place_ == Place::Host ? VK_MEMORY_PROPERTY_HOST_CACHED_BIT
                                                              : VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
   // Vulkan lists the types so that the first with given properties is the best.
+  std::vector<uint32_t> types;
+  std::set<uint32_t> heaps;
   for (const VkMemoryPropertyFlags flags : {needed | wanted, needed})
     for (uint32_t type = 0; type < vk_.memory.memoryTypeCount; ++type)
-      if ((allowedTypes >> type & 1) &&
-          (vk_.memory.memoryTypes[type].propertyFlags & flags) == flags)
-        return type;
-  fail("the Vulkan device has no memory for buffers");
+      if (const VkMemoryType& own = vk_.memory.memoryTypes[type];
+          (allowedTypes >> type & 1) && (own.propertyFlags & flags) == flags &&
+          heaps.insert(own.heapIndex).second)
+        types.push_back(type);
+  if (types.empty()) fail("the Vulkan device has no memory for buffers");
+  return types;
 }
 
 void Allocator::freeEmptyChunks(size_t keptBytes) noexcept {

@@ -40,7 +40,8 @@ class Allocator {
  private:
   bool place(DeviceBuffer& buffer, const VkMemoryRequirements& needs);
   bool addChunk(size_t size, uint32_t allowedTypes);
-  uint32_t memoryType(uint32_t allowedTypes) const;
+  /// The best type of each heap, from the best heap down.
+  std::vector<uint32_t> memoryTypes(uint32_t allowedTypes) const;
   void freeEmptyChunks(size_t keptBytes) noexcept;
 
   Context& vk_;

@@ -7,33 +7,32 @@
 #include "format/error.h"
 #include "runtime/drivers/gpu/gpu_device.h"
 #include "runtime/drivers/gpu/library.h"
+#include "runtime/drivers/vulkan/features.h"
 
 namespace ingot::runtime::gpu::vulkan {
 namespace {
 
 constexpr const char* kValidationLayer = "VK_LAYER_KHRONOS_validation";
-/// These two let MoltenVK's devices be found and used.
+/// This lets MoltenVK's devices be found, and the second lets it be told to keep to IEEE 754.
 constexpr const char* kPortableEnumeration = "VK_KHR_portability_enumeration";
-constexpr const char* kPortableSubset = "VK_KHR_portability_subset";
+constexpr const char* kLayerSettings = "VK_EXT_layer_settings";
 
-/// Calls a function that counts first and then lists.
-template <typename Item>
-std::vector<Item> listOf(auto function, auto... arguments) {
-  uint32_t count = 0;
-  function(arguments..., &count, nullptr);
-  std::vector<Item> items(count);
-  function(arguments..., &count, items.data());
-  items.resize(count);
-  return items;
-}
-
-bool offers(const std::vector<VkExtensionProperties>& extensions, std::string_view name) {
-  return std::ranges::any_of(extensions, [&](auto& each) { return each.extensionName == name; });
+/// Where Linux, Android and macOS have it. The last looks in none of these folders by itself.
+std::vector<std::string> placesOfVulkan() {
+  std::vector<std::string> places = {"libvulkan.so.1", "libvulkan.so"};
+  const char* sdk = environmentVariable("VULKAN_SDK");
+  for (const char* file : {"libvulkan.1.dylib", "libMoltenVK.dylib"}) {
+    for (const char* folder : {"", "/opt/homebrew/lib/", "/usr/local/lib/"})
+      places.push_back(std::string(folder) + file);
+    if (sdk) places.push_back(fmt::format("{}/lib/{}", sdk, file));
+  }
+  return places;
 }
 
 VkBool32 complain(VkDebugUtilsMessageSeverityFlagBitsEXT, VkDebugUtilsMessageTypeFlagsEXT,
                   const VkDebugUtilsMessengerCallbackDataEXT* data, void* complaint) {
-  std::string& text = *static_cast<std::string*>(complaint);
+  auto& [mutex, text] = *static_cast<Context::Complaint*>(complaint);
+  const std::scoped_lock lock(mutex);
   if (text.empty()) text = data->pMessage;
   return VK_FALSE;
 }
@@ -60,8 +59,8 @@ Context::Context(unsigned index) {
 }
 
 void Context::check(VkResult result, const char* doing) {
-  if (!complaint_.empty())
-    fail("Vulkan's validation layers object: {}", std::exchange(complaint_, {}));
+  if (const std::scoped_lock lock(complaint_.mutex); !complaint_.text.empty())
+    fail("Vulkan's validation layers object: {}", std::exchange(complaint_.text, {}));
   if (isOutOfMemory(result)) fail("out of memory: Vulkan failed to {}", doing);
   if (result == VK_ERROR_DEVICE_LOST) fail("Vulkan failed to {}: VK_ERROR_DEVICE_LOST", doing);
   if (result != VK_SUCCESS)
@@ -69,8 +68,7 @@ void Context::check(VkResult result, const char* doing) {
 }
 
 void Context::createInstance() {
-  const Library library("INGOT_VULKAN_LIBRARY",
-                        {"libvulkan.so.1", "libvulkan.1.dylib", "libMoltenVK.dylib"},
+  const Library library("INGOT_VULKAN_LIBRARY", placesOfVulkan(),
                         "install the Vulkan loader and a driver for your GPU");
   PFN_vkGetInstanceProcAddr find = nullptr;
   library.bind(find, "vkGetInstanceProcAddr");
@@ -82,9 +80,9 @@ void Context::createInstance() {
   VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                                .pApplicationInfo = &application};
   std::vector<const char*> extensions;
-  if (offers(
-          listOf<VkExtensionProperties>(INGOT_FIND(EnumerateInstanceExtensionProperties), nullptr),
-          kPortableEnumeration)) {
+  const auto offered =
+      listOf<VkExtensionProperties>(INGOT_FIND(EnumerateInstanceExtensionProperties), nullptr);
+  if (offers(offered, kPortableEnumeration)) {
     extensions.push_back(kPortableEnumeration);
     info.flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
   }
@@ -102,6 +100,13 @@ void Context::createInstance() {
     info.enabledLayerCount = 1;
     info.ppEnabledLayerNames = &kValidationLayer;
   }
+  const int32_t never = 0;
+  const LayerSetting fastMath = {"MoltenVK", "MVK_CONFIG_FAST_MATH_ENABLED",
+                                 LAYER_SETTING_TYPE_INT32, 1, &never};
+  const LayerSettingsCreateInfo settings = {
+      .pNext = info.pNext, .settingCount = 1, .pSettings = &fastMath};
+  hasSettings_ = offers(offered, kLayerSettings);
+  if (hasSettings_) extensions.push_back(kLayerSettings), info.pNext = &settings;
   info.enabledExtensionCount = extensions.size();
   info.ppEnabledExtensionNames = extensions.data();
 
@@ -116,6 +121,7 @@ void Context::createInstance() {
 #define INGOT_LOAD(name) \
   if (!(name = INGOT_FIND(name))) fail("this Vulkan is older than 1.2: it has no vk" #name);
   INGOT_VULKAN_FUNCTIONS(INGOT_LOAD)
+  listMatrices_ = find(instance_, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
 
   if (!validate) return;
   const VkDebugUtilsMessengerCreateInfoEXT listening = {
@@ -131,7 +137,7 @@ void Context::createInstance() {
   cleanup_.add([this, messenger, destroy = INGOT_FIND(DestroyDebugUtilsMessengerEXT)] {
     destroy(instance_, messenger, nullptr);
     // No call is left to fail.
-    if (!complaint_.empty()) fmt::print(stderr, "{}\n", complaint_);
+    if (!complaint_.text.empty()) fmt::print(stderr, "{}\n", complaint_.text);
   });
 }
 
@@ -182,24 +188,19 @@ void Context::describe(VkPhysicalDevice physical) {
                                     limits.maxDescriptorSetStorageBuffers),
       .maxWorkgroupSize =
           std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
-      .maxWorkgroupBytes = limits.maxComputeSharedMemorySize};
+      .maxWorkgroupBytes = limits.maxComputeSharedMemorySize,
+      .mayCutLoops = v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE};
+  keepsOrderUnasked = v12.driverID == VK_DRIVER_ID_MOLTENVK && hasSettings_;
 
   if (v12.shaderSignedZeroInfNanPreserveFloat32)
-    properties.features.push_back(format::gpu::kFloatControls);
+    properties.features.emplace_back(format::gpu::kFloatControls);
   preservesFloat64 = v12.shaderSignedZeroInfNanPreserveFloat64;
-  // Some drivers report subgroups of 32 and run smaller ones, so only the least size counts.
-  if (v13.minSubgroupSize >= format::gpu::kSubgroupSize &&
-      (v11.subgroupSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) &&
-      (v11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT))
-    properties.features.push_back(format::gpu::kSubgroups);
 }
 
 void Context::createDevice(VkPhysicalDevice physical) {
-  VkPhysicalDeviceFeatures offered;
-  GetPhysicalDeviceFeatures(physical, &offered);
-  const VkPhysicalDeviceFeatures enabled = {.shaderFloat64 = offered.shaderFloat64,
-                                            .shaderInt64 = offered.shaderInt64};
-  if (enabled.shaderFloat64) properties.features.push_back(format::gpu::kFloat64);
+  const Features features(*this, physical, reinterpret_cast<Features::ListMatrices>(listMatrices_));
+  properties.features.insert(properties.features.end(), features.names.begin(),
+                             features.names.end());
 
   queueFamily = *computeFamily(physical);
   const float priority = 1;
@@ -207,15 +208,13 @@ void Context::createDevice(VkPhysicalDevice physical) {
                                           .queueFamilyIndex = queueFamily,
                                           .queueCount = 1,
                                           .pQueuePriorities = &priority};
-  const bool portable =
-      offers(listOf<VkExtensionProperties>(EnumerateDeviceExtensionProperties, physical, nullptr),
-             kPortableSubset);
-  const VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                   .queueCreateInfoCount = 1,
-                                   .pQueueCreateInfos = &queues,
-                                   .enabledExtensionCount = portable ? 1U : 0U,
-                                   .ppEnabledExtensionNames = &kPortableSubset,
-                                   .pEnabledFeatures = &enabled};
+  const VkDeviceCreateInfo info = {
+      .sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+      .pNext = &features.enabled,
+      .queueCreateInfoCount = 1,
+      .pQueueCreateInfos = &queues,
+      .enabledExtensionCount = static_cast<uint32_t>(features.extensions.size()),
+      .ppEnabledExtensionNames = features.extensions.data()};
   const VkResult result = CreateDevice(physical, &info, nullptr, &device);
   if (result == VK_SUCCESS) cleanup_.add([this] { DestroyDevice(device, nullptr); });
   check(result, "open the device");

@@ -1,6 +1,7 @@
 // A Vulkan device with one compute queue, and the functions that reach it.
 #pragma once
 
+#include <mutex>
 #include <optional>
 
 #define VK_NO_PROTOTYPES
@@ -14,7 +15,7 @@ namespace ingot::runtime::gpu::vulkan {
 // clang-format off
 #define INGOT_VULKAN_FUNCTIONS(X)                                                                 \
   X(EnumeratePhysicalDevices) X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2)      \
-  X(GetPhysicalDeviceFeatures) X(GetPhysicalDeviceMemoryProperties)                               \
+  X(GetPhysicalDeviceFeatures2) X(GetPhysicalDeviceMemoryProperties)                              \
   X(GetPhysicalDeviceQueueFamilyProperties) X(EnumerateDeviceExtensionProperties)                 \
   X(CreateDevice) X(DestroyDevice) X(GetDeviceQueue) X(DeviceWaitIdle)                            \
   X(AllocateMemory) X(FreeMemory) X(MapMemory)                                                    \
@@ -61,6 +62,15 @@ class Context {
   Properties properties;
   /// Whether kFloatControls covers f64.
   bool preservesFloat64 = false;
+  /// MoltenVK, with fast math off. It would make a slow call of each op that is marked as precise,
+  /// and that call's product loses the sign of zero.
+  bool keepsOrderUnasked = false;
+
+  /// The first message of the validation layers since the last check.
+  struct Complaint {
+    std::mutex mutex;
+    std::string text;
+  };
 
  private:
   void createInstance();
@@ -70,8 +80,9 @@ class Context {
   void createDevice(VkPhysicalDevice physical);
 
   VkInstance instance_ = VK_NULL_HANDLE;
-  /// The first message of the validation layers since the last check.
-  std::string complaint_;
+  PFN_vkVoidFunction listMatrices_ = nullptr;
+  bool hasSettings_ = false;
+  Complaint complaint_;
   Cleanup cleanup_;
 };
 

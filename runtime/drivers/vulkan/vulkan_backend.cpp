@@ -2,7 +2,6 @@
 // batches gather until the next wait, and then go to the queue together.
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <deque>
 #include <utility>
 
@@ -10,6 +9,7 @@
 #include "runtime/drivers/backends.h"
 #include "runtime/drivers/gpu/staged_backend.h"
 #include "runtime/drivers/vulkan/allocator.h"
+#include "runtime/drivers/vulkan/spirv.h"
 
 namespace ingot::runtime::gpu {
 namespace vulkan {
@@ -30,18 +30,7 @@ class VulkanBackend final : public StagedBackend {
                        .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
                        .queueFamilyIndex = vk.queueFamily},
                       cleanup_, "create a command pool");
-    fence_ = vk.create(vk.CreateFence, vk.DestroyFence, {VK_STRUCTURE_TYPE_FENCE_CREATE_INFO},
-                       cleanup_, "create a fence");
-
-    DeviceBuffer* staging = hostMemory_.allocate(kStagingBytes);
-    if (!staging) fail("out of memory: Vulkan has none for transfers");
-    cleanup_.add([this, staging] { hostMemory_.free(staging); });
-    stagingBuffer_ = staging->handle;
-    void* address = nullptr;
-    vk.check(vk.MapMemory(vk.device, staging->chunk->memory, staging->offset, kStagingBytes, 0,
-                          &address),
-             "map memory");
-    staging_ = static_cast<std::byte*>(address);
+    addFirstBlock();
   }
 
   void* allocate(size_t size) override { return deviceMemory_.allocate(size); }
@@ -81,19 +70,31 @@ class VulkanBackend final : public StagedBackend {
   Context vk;
 
  private:
-  void transfer(Direction direction, size_t staged, void* buffer, size_t offset,
+  Block allocateBlock() override {
+    DeviceBuffer* staging = hostMemory_.allocate(kBlockBytes);
+    if (!staging) fail("out of memory: Vulkan has none for transfers");
+    cleanup_.add([this, staging] { hostMemory_.free(staging); });
+    void* address = nullptr;
+    vk.check(
+        vk.MapMemory(vk.device, staging->chunk->memory, staging->offset, kBlockBytes, 0, &address),
+        "map memory");
+    return {static_cast<std::byte*>(address), staging};
+  }
+
+  void transfer(Direction direction, const Block& block, size_t staged, void* buffer, size_t offset,
                 size_t size) override {
     if (!transfers_) {
-      if (usedForTransfers_ == forTransfers_.size()) forTransfers_.push_back(newCommands(cleanup_));
-      begin(transfers_ = forTransfers_[usedForTransfers_++]);
+      if (idleCommands_.empty()) idleCommands_.push_back(newCommands(cleanup_));
+      begin(transfers_ = forTransfers_.emplace_back(idleCommands_.back()));
+      idleCommands_.pop_back();
     }
     barrier(transfers_);
     if (direction == Direction::ToDevice) {
       const VkBufferCopy region = {staged, offset, size};
-      vk.CmdCopyBuffer(transfers_, stagingBuffer_, handleOf(buffer), 1, &region);
+      vk.CmdCopyBuffer(transfers_, handleOf(block.handle), handleOf(buffer), 1, &region);
     } else {
       const VkBufferCopy region = {offset, staged, size};
-      vk.CmdCopyBuffer(transfers_, handleOf(buffer), stagingBuffer_, 1, &region);
+      vk.CmdCopyBuffer(transfers_, handleOf(buffer), handleOf(block.handle), 1, &region);
       barrier(transfers_, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
     }
   }
@@ -104,32 +105,39 @@ class VulkanBackend final : public StagedBackend {
     vk.check(vk.EndCommandBuffer(queued_.back()), "record transfers");
   }
 
-  void finish() override {
+  /// A fence also covers all that was submitted before it, by other threads too.
+  void finish(Scope) override {
     endTransfers();
-    if (queued_.empty()) return;
+    if (idleFences_.empty())
+      idleFences_.push_back(vk.create(vk.CreateFence, vk.DestroyFence,
+                                      {VK_STRUCTURE_TYPE_FENCE_CREATE_INFO}, cleanup_,
+                                      "create a fence"));
+    VkFence fence = idleFences_.back();
+    idleFences_.pop_back();
+    const std::vector<VkCommandBuffer> sent = std::exchange(queued_, {}),
+                                       kept = std::exchange(forTransfers_, {});
     const VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
-                               .commandBufferCount = static_cast<uint32_t>(queued_.size()),
-                               .pCommandBuffers = queued_.data()};
+                               .commandBufferCount = static_cast<uint32_t>(sent.size()),
+                               .pCommandBuffers = sent.data()};
     // Nothing is checked in between, so that no failure leaves work running.
-    VkResult result = vk.QueueSubmit(vk.queue, 1, &info, fence_);
-    if (result == VK_SUCCESS) result = vk.WaitForFences(vk.device, 1, &fence_, VK_TRUE, UINT64_MAX);
+    VkResult result = vk.QueueSubmit(vk.queue, 1, &info, fence);
+    if (result == VK_SUCCESS)
+      whileUnlocked([&] { result = vk.WaitForFences(vk.device, 1, &fence, VK_TRUE, UINT64_MAX); });
     if (result != VK_SUCCESS) vk.DeviceWaitIdle(vk.device);
     vk.check(result, "run the commands");
-    vk.check(vk.ResetFences(vk.device, 1, &fence_), "reset a fence");
-    queued_.clear();
-    usedForTransfers_ = 0;
+    vk.check(vk.ResetFences(vk.device, 1, &fence), "reset a fence");
+    idleFences_.push_back(fence);
+    idleCommands_.insert(idleCommands_.end(), kept.begin(), kept.end());
   }
 
   Allocator deviceMemory_{vk, Allocator::Place::Device};
   Allocator hostMemory_{vk, Allocator::Place::Host};
   VkCommandPool pool_ = VK_NULL_HANDLE;
-  VkFence fence_ = VK_NULL_HANDLE;
-  VkBuffer stagingBuffer_ = VK_NULL_HANDLE;
+  std::vector<VkFence> idleFences_;
   std::vector<VkCommandBuffer> queued_;
-  /// The one that is being recorded, of those that are kept for transfers.
+  /// For transfers: the one that is being recorded, all that are not yet submitted, and the others.
   VkCommandBuffer transfers_ = VK_NULL_HANDLE;
-  std::vector<VkCommandBuffer> forTransfers_;
-  size_t usedForTransfers_ = 0;
+  std::vector<VkCommandBuffer> forTransfers_, idleCommands_;
   Cleanup cleanup_;
 };
 
@@ -141,9 +149,9 @@ struct Pipeline {
 
 class VulkanRecording final : public Recording {
  public:
-  VulkanRecording(VulkanBackend& backend, std::span<const Pipeline> pipelines, Batch batch)
-      : backend_(backend), vk_(backend.vk), unsent_(std::move(batch.parameters)) {
-    if (!unsent_.empty()) prepareDispatches(batch);
+  VulkanRecording(VulkanBackend& backend, std::span<const Pipeline> pipelines, const Batch& batch)
+      : backend_(backend), vk_(backend.vk) {
+    if (!batch.parameters.empty()) prepareDispatches(batch);
     commands_ = backend.newCommands(cleanup_);
     backend.begin(commands_);
     backend.barrier(commands_);
@@ -154,14 +162,14 @@ class VulkanRecording final : public Recording {
     vk_.check(vk_.EndCommandBuffer(commands_), "record commands");
   }
 
-  void submit() override {
-    if (!unsent_.empty()) backend_.write(parameters_, std::exchange(unsent_, {}));
+  void submit(std::span<const std::byte> parameters) override {
+    backend_.write(parameters_, parameters);
     backend_.enqueue(commands_);
   }
 
  private:
   void prepareDispatches(const Batch& batch) {
-    parameters_ = backend_.allocate(unsent_.size());
+    parameters_ = backend_.allocate(batch.parameters.size());
     if (!parameters_) fail("out of memory: Vulkan has none for the kernels' parameters");
     cleanup_.add([this] { backend_.free(parameters_); });
 
@@ -219,8 +227,6 @@ class VulkanRecording final : public Recording {
 
   VulkanBackend& backend_;
   Context& vk_;
-  /// The parameters go to the device with the first submission.
-  std::vector<std::byte> unsent_;
   void* parameters_ = nullptr;
   VkDescriptorPool descriptors_ = VK_NULL_HANDLE;
   VkCommandBuffer commands_ = VK_NULL_HANDLE;
@@ -236,7 +242,7 @@ class VulkanKernels final : public Kernels {
   }
 
   std::unique_ptr<Recording> record(Batch batch) override {
-    return std::make_unique<VulkanRecording>(backend_, pipelines_, std::move(batch));
+    return std::make_unique<VulkanRecording>(backend_, pipelines_, batch);
   }
 
  private:
@@ -259,16 +265,24 @@ class VulkanKernels final : public Kernels {
                                   .pSetLayouts = &pipeline.setLayout},
                                  cleanup_, "lay out a pipeline");
 
-    const std::vector<uint32_t> words = wordsOf(shader);
+    std::vector<uint32_t> words = wordsOf(shader);
+    if (vk_.keepsOrderUnasked) words = withoutNoContraction(words);
     Cleanup temporary;
     VkShaderModule module = vk_.create(vk_.CreateShaderModule, vk_.DestroyShaderModule,
                                        {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                        .codeSize = shader.code.size(),
+                                        .codeSize = words.size() * sizeof(uint32_t),
                                         .pCode = words.data()},
                                        temporary, "load a shader");
+    const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo subgroups = {
+        VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO, nullptr,
+        kernel.subgroup_size};
+    const bool hasSubgroups = kernel.subgroup_size > 0;
     const VkComputePipelineCreateInfo info = {
         .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
         .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                  .pNext = hasSubgroups ? &subgroups : nullptr,
+                  .flags = hasSubgroups ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
+                                        : 0U,
                   .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                   .module = module,
                   .pName = kernel.name.c_str()},
@@ -280,16 +294,6 @@ class VulkanKernels final : public Kernels {
     return pipeline;
   }
 
-  static std::vector<uint32_t> wordsOf(const format::ShaderT& shader) {
-    constexpr uint32_t kMagic = 0x07230203;
-    std::vector<uint32_t> words(shader.code.size() / sizeof(uint32_t));
-    if (!words.empty())
-      std::memcpy(words.data(), shader.code.data(), words.size() * sizeof(words[0]));
-    if (words.empty() || words[0] != kMagic || shader.code.size() % sizeof(uint32_t) != 0)
-      failToCompile("Vulkan", "it is not SPIR-V");
-    return words;
-  }
-
   VulkanBackend& backend_;
   Context& vk_;
   std::vector<Pipeline> pipelines_;
@@ -297,10 +301,8 @@ class VulkanKernels final : public Kernels {
 };
 
 std::unique_ptr<Kernels> VulkanBackend::load(const format::VariantT& variant) {
-  const auto needs = [&](std::string_view feature) {
-    return std::ranges::count(variant.gpu->features, feature) > 0;
-  };
-  if (needs(format::gpu::kFloat64) && needs(format::gpu::kFloatControls) && !vk.preservesFloat64)
+  if (needs(variant, format::gpu::kFloat64) && needs(variant, format::gpu::kFloatControls) &&
+      !vk.preservesFloat64)
     failUnfit("infinities and NaN in f64", properties_);
   return std::make_unique<VulkanKernels>(*this, variant);
 }

@@ -1,6 +1,6 @@
-// The part of webgpu.h that the driver uses, as wgpu-native 25 to 27 have it. Distributions do not
-// ship that header, and its layouts change between versions. The names are its own, less the
-// prefix; tests/devices compares the two.
+// The part of webgpu.h that the driver uses, as wgpu-native 25 to 27 have it, and in `stable` what
+// differs from 29 on. Distributions do not ship that header. The names are its own, less the
+// prefix, and structs have room for the fields of both; tests/devices compares them.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +10,6 @@
 namespace ingot::runtime::gpu::webgpu {
 
 inline constexpr uint32_t kOldestVersion = 25;
-inline constexpr uint32_t kNewestVersion = 27;
 
 /// Any of the API's objects.
 using Handle = struct Object*;
@@ -18,6 +17,7 @@ using Handle = struct Object*;
 inline constexpr uint32_t SType_ShaderSourceWGSL = 2;
 inline constexpr uint32_t SType_InstanceExtras = 0x30006;
 inline constexpr uint64_t InstanceBackend_Primary = 0x2d;
+inline constexpr uint32_t AdapterType_CPU = 3;
 inline constexpr uint32_t FeatureLevel_Core = 2;
 inline constexpr uint32_t PowerPreference_HighPerformance = 2;
 inline constexpr uint32_t CallbackMode_AllowSpontaneous = 3;
@@ -74,7 +74,7 @@ struct UncapturedErrorCallbackInfo {
 struct InstanceExtras {
   ChainedStruct chain;
   uint64_t backends;
-  uint64_t unused[8];
+  uint64_t unused[16];
 };
 
 struct InstanceDescriptor {
@@ -92,6 +92,7 @@ struct RequestAdapterOptions {
 struct AdapterInfo {
   ChainedStruct* nextInChain;
   StringView vendor, architecture, device, description;
+  uint32_t backendType, adapterType;
   uint32_t unused[4];
 };
 
@@ -107,7 +108,7 @@ struct Limits {
   uint32_t maxComputeWorkgroupStorageSize;
   uint32_t maxComputeInvocationsPerWorkgroup;
   uint32_t maxComputeWorkgroupSizeX;
-  uint32_t unused5[3];
+  uint32_t unused5[4];
 };
 
 struct DeviceDescriptor {
@@ -155,7 +156,7 @@ struct BindGroupLayoutDescriptor {
   const ChainedStruct* nextInChain;
   StringView label;
   size_t entryCount;
-  const BindGroupLayoutEntry* entries;
+  const void* entries;
 };
 
 struct PipelineLayoutDescriptor {
@@ -163,6 +164,7 @@ struct PipelineLayoutDescriptor {
   StringView label;
   size_t bindGroupLayoutCount;
   const Handle* bindGroupLayouts;
+  uint32_t unused[1];
 };
 
 struct ProgrammableStageDescriptor {
@@ -195,6 +197,21 @@ struct BindGroupDescriptor {
   size_t entryCount;
   const BindGroupEntry* entries;
 };
+
+namespace stable {
+
+inline constexpr uint32_t SType_InstanceExtras = 0x30004;
+
+struct BindGroupLayoutEntry {
+  const ChainedStruct* nextInChain;
+  uint32_t binding;
+  uint64_t visibility;
+  uint32_t bindingArraySize;
+  BufferBindingLayout buffer;
+  uint64_t unused[8];
+};
+
+}  // namespace stable
 
 // clang-format off
 #define INGOT_WEBGPU_FUNCTIONS(X)                                                                  \

@@ -29,14 +29,14 @@ INGOT_FROM_JAVASCRIPT void* gpuCompile(const char* name, const uint8_t* code, si
                                        const uint32_t* buffers, size_t count);
 INGOT_FROM_JAVASCRIPT bool gpuAwaitCompiled();
 
-INGOT_FROM_JAVASCRIPT void* gpuRecord(const std::byte* parameters, size_t size);
+INGOT_FROM_JAVASCRIPT void* gpuRecord(size_t parameterBytes);
 /// With no kernel it is a copy. Each argument has four words: its number, buffer, offset and
 /// length.
 INGOT_FROM_JAVASCRIPT void gpuAddStep(void* recording, void* kernel, uint32_t width,
                                       uint32_t height, size_t parameterOffset,
                                       size_t parameterBytes, const uint32_t* arguments,
                                       size_t count);
-INGOT_FROM_JAVASCRIPT void gpuSubmit(void* recording);
+INGOT_FROM_JAVASCRIPT void gpuSubmit(void* recording, const std::byte* parameters, size_t size);
 }
 
 namespace ingot::runtime::gpu {
@@ -53,7 +53,7 @@ std::string lastMessage() {
 class BrowserRecording final : public Recording {
  public:
   BrowserRecording(std::span<const Object> kernels, const Batch& batch)
-      : recording_(gpuRecord(batch.parameters.data(), batch.parameters.size()), gpuRelease) {
+      : recording_(gpuRecord(batch.parameters.size()), gpuRelease) {
     for (const Step& step : batch.steps) {
       std::vector<uint32_t> words;
       for (const Argument& each : step.arguments)
@@ -65,7 +65,9 @@ class BrowserRecording final : public Recording {
     }
   }
 
-  void submit() override { gpuSubmit(recording_.get()); }
+  void submit(std::span<const std::byte> parameters) override {
+    gpuSubmit(recording_.get(), parameters.data(), parameters.size());
+  }
 
  private:
   Object recording_;
@@ -108,7 +110,9 @@ class BrowserBackend final : public Backend {
                    .maxBindingBytes = limit(1),
                    .maxStorageBuffers = limit(2),
                    .maxWorkgroupSize = limit(3),
-                   .maxWorkgroupBytes = limit(4)};
+                   .maxWorkgroupBytes = limit(4),
+                   // A browser does not say what is behind its WebGPU.
+                   .mayCutLoops = true};
   }
 
   void* allocate(size_t size) override { return gpuAllocate(size); }

@@ -1,6 +1,7 @@
 // WebGPU, through wgpu-native. A command buffer runs only once, so a batch keeps its bind groups
 // and parameters, and is encoded for each submission. WebGPU places the barriers itself.
 //
+// It lets nothing be submitted while a thread waits, so here the device stays locked meanwhile.
 // wgpu-native ends the process when a submission or a wait finds that the device is lost.
 #include <algorithm>
 #include <array>
@@ -23,21 +24,34 @@ constexpr size_t kTransferBytes = size_t{16} << 20;
 /// Transfers move whole words.
 constexpr size_t kWord = 4;
 
+std::vector<std::string> placesOfWgpu() {
+  std::vector<std::string> places = {"libwgpu_native.so", "libwgpu_native.dylib",
+                                     "/opt/homebrew/lib/libwgpu_native.dylib"};
+  for (const std::filesystem::path& packages : pythonPackageFolders())
+    for (const char* file : {"libwgpu_native-release.so", "libwgpu_native-release.dylib"})
+      places.push_back(packages / "wgpu" / "resources" / file);
+  return places;
+}
+
 struct Api {
   Api() {
-    const Library library("INGOT_WEBGPU_LIBRARY", {"libwgpu_native.so", "libwgpu_native.dylib"},
-                          "install wgpu-native 27, and set INGOT_WEBGPU_LIBRARY to its path");
+    const Library library("INGOT_WEBGPU_LIBRARY", placesOfWgpu(),
+                          "install wgpu-native, and set INGOT_WEBGPU_LIBRARY to its path");
     uint32_t (*packedVersion)() = nullptr;
     library.bind(packedVersion, "wgpuGetVersion");
     version = packedVersion() >> 24;
-    if (version < kOldestVersion || version > kNewestVersion)
-      fail("wgpu-native has version {}, and Ingot needs one from {} to {}", version, kOldestVersion,
-           kNewestVersion);
+    // One that was built from its sources has version 0, so only its functions tell its header.
+    isStable = library.has("wgpuGetInstanceLimits");
+    if (!isStable &&
+        (!library.has("wgpuGetInstanceCapabilities") || (version != 0 && version < kOldestVersion)))
+      fail("this wgpu-native is too old: Ingot needs version {} or later", kOldestVersion);
 #define INGOT_LOAD(name, ...) library.bind(name, "wgpu" #name);
     INGOT_WEBGPU_FUNCTIONS(INGOT_LOAD)
   }
 
   uint32_t version = 0;
+  /// Whether it follows the stable webgpu.h, as versions from 29 on do.
+  bool isStable = false;
 #define INGOT_DECLARE(name, ...) std::add_pointer_t<__VA_ARGS__> name = nullptr;
   INGOT_WEBGPU_FUNCTIONS(INGOT_DECLARE)
 };
@@ -65,7 +79,9 @@ class WebGpuBackend final : public Backend {
  public:
   explicit WebGpuBackend(unsigned index) {
     // OpenGL is left out: its compute shaders fall short of WebGPU's limits.
-    const InstanceExtras extras = {{nullptr, SType_InstanceExtras}, InstanceBackend_Primary};
+    const InstanceExtras extras = {
+        {nullptr, api.isStable ? stable::SType_InstanceExtras : SType_InstanceExtras},
+        InstanceBackend_Primary};
     const InstanceDescriptor descriptor = {&extras.chain};
     Handle instance = keep(api.CreateInstance(&descriptor), api.InstanceRelease, cleanup_);
     if (!instance) fail("wgpu-native failed to start");
@@ -167,6 +183,9 @@ class WebGpuBackend final : public Backend {
   void openDevice(Handle adapter) {
     Limits limits = {};
     api.AdapterGetLimits(adapter, &limits);
+    // In a request, the largest number stands for a limit's default.
+    for (uint64_t* limit : {&limits.maxBufferSize, &limits.maxStorageBufferBindingSize})
+      *limit = std::min<uint64_t>(*limit, INT64_MAX);
     AdapterInfo info = {};
     api.AdapterGetInfo(adapter, &info);
     properties_ = {
@@ -178,7 +197,8 @@ class WebGpuBackend final : public Backend {
         .maxStorageBuffers = limits.maxStorageBuffersPerShaderStage,
         .maxWorkgroupSize =
             std::min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX),
-        .maxWorkgroupBytes = limits.maxComputeWorkgroupStorageSize};
+        .maxWorkgroupBytes = limits.maxComputeWorkgroupStorageSize,
+        .mayCutLoops = info.adapterType == AdapterType_CPU};
     api.AdapterInfoFreeMembers(info);
 
     const auto onLoss = [](const Handle*, uint32_t, StringView message, void* self, void*) {
@@ -245,9 +265,8 @@ class WebGpuRecording final : public Recording {
       groups_.push_back(step.kind == Command::Kind::Dispatch ? bind(step) : nullptr);
   }
 
-  void submit() override {
-    if (!batch_.parameters.empty())
-      backend_.write(parameters_, std::exchange(batch_.parameters, {}));
+  void submit(std::span<const std::byte> parameters) override {
+    backend_.write(parameters_, parameters);
     backend_.encode([&](Handle encoder) {
       for (size_t next = 0; next < groups_.size();)
         next = groups_[next] ? dispatches(encoder, next) : copy(encoder, next);
@@ -295,7 +314,6 @@ class WebGpuRecording final : public Recording {
   WebGpuBackend& backend_;
   const Api& api_;
   std::span<const Pipeline> pipelines_;
-  /// Its parameters go to the device with the first submission.
   Batch batch_;
   Handle parameters_ = nullptr;
   /// For each step. Null for a copy.
@@ -316,19 +334,26 @@ class WebGpuKernels final : public Kernels {
   }
 
  private:
-  Pipeline compile(const format::KernelT& kernel, std::string_view text) {
+  template <typename Entry>
+  Handle layOut(const format::KernelT& kernel) const {
     const auto entry = [](uint32_t argument, uint32_t type) {
-      return BindGroupLayoutEntry{nullptr, argument, ShaderStage_Compute, {.type = type}};
+      return Entry{
+          .binding = argument, .visibility = ShaderStage_Compute, .buffer = {.type = type}};
     };
     std::vector entries = {entry(format::gpu::kParametersArgument, BufferBindingType_Uniform)};
     for (const Declaration& each : declarationsOf(kernel))
       entries.push_back(entry(each.argument, each.writable ? BufferBindingType_Storage
                                                            : BufferBindingType_ReadOnlyStorage));
-    Handle device = backend_.device;
-    Cleanup temporary;
     const BindGroupLayoutDescriptor group = {.entryCount = entries.size(),
                                              .entries = entries.data()};
-    Handle groupLayout = keep(api_.DeviceCreateBindGroupLayout(device, &group),
+    return api_.DeviceCreateBindGroupLayout(backend_.device, &group);
+  }
+
+  Pipeline compile(const format::KernelT& kernel, std::string_view text) {
+    Handle device = backend_.device;
+    Cleanup temporary;
+    Handle groupLayout = keep(api_.isStable ? layOut<stable::BindGroupLayoutEntry>(kernel)
+                                            : layOut<BindGroupLayoutEntry>(kernel),
                               api_.BindGroupLayoutRelease, cleanup_);
     const PipelineLayoutDescriptor groups = {.bindGroupLayoutCount = 1,
                                              .bindGroupLayouts = &groupLayout};

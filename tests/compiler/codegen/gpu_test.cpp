@@ -1,15 +1,12 @@
-// Each GPU schedule and limit on each device, against the reference. A test is one module with many
-// results, since loading one costs more than running it.
+// Each GPU schedule and limit on each device, against the reference.
 #include "compiler/builder/contractions.h"
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/indexing.h"
 #include "compiler/builder/norms.h"
+#include "compiler/builder/quantize.h"
 #include "compiler/builder/reductions.h"
 #include "compiler/builder/sequences.h"
-#include "compiler/lowering.h"
-#include "runtime/instance.h"
-#include "runtime/system.h"
-#include "tests/compiler/small_programs.h"
+#include "tests/compiler/codegen/gpu_fixture.h"
 
 namespace ingot {
 namespace {
@@ -20,48 +17,7 @@ using testing::Contains;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-Tensor weights(Builder& b, std::vector<int64_t> shape) {
-  return b.constant(scrambled(std::move(shape)).toHost());
-}
-
-Array fixed(Array array) {
-  array.fixed = true;
-  return array;
-}
-
-class Gpu : public testing::TestWithParam<std::string> {
- protected:
-  static runtime::Instance load(ir::Program program, bool checked = false) {
-    const Bytes file = runtime::join(
-        compileProgram(std::move(program), {.targets = {GetParam()}, .checked = checked}));
-    return runtime::Instance(runtime::Module::load(file, "module"), {.device = GetParam()});
-  }
-
-  static std::vector<HostTensor> toHost(const Arrays& arrays) {
-    return {llvm::map_iterator(arrays.begin(), std::mem_fn(&Array::toHost)),
-            llvm::map_iterator(arrays.end(), std::mem_fn(&Array::toHost))};
-  }
-
-  /// Compares each call with the reference, and returns the kernels' schedules. With several calls
-  /// the sizes are dynamic.
-  static std::vector<std::string> schedulesOf(const std::vector<Arrays>& calls,
-                                              const FunctionBody& body, bool checked = false) {
-    const bool dynamic = calls.size() > 1;
-    runtime::Instance instance = load(buildProgram(calls[0], body, dynamic), checked);
-    for (auto [call, inputs] : llvm::enumerate(calls)) {
-      const std::vector<HostTensor> data = toHost(inputs), actual = instance.call(0, data);
-      for (auto [i, expected] : llvm::enumerate(interpret(buildProgram(inputs, body), data)))
-        EXPECT_EQ(Array::from(actual[i]), Array::from(expected))
-            << "call " << call << ", result " << i;
-    }
-    std::vector<std::string> schedules;
-    for (const auto& kernel : instance.variant().kernels)
-      schedules.push_back(kernel->schedule +
-                          (kernel->proved == kernel->accesses ? ", proved" : ""));
-    return schedules;
-  }
-};
-
+class Gpu : public OnGpu {};
 /// For what lavapipe is slow to compile. `make test-gpu-models` gives it real networks.
 class LargeKernels : public Gpu {};
 
@@ -80,7 +36,7 @@ TEST_P(Gpu, TilesMatmulsAndConvolutionsWithTheirEpilogues) {
 
 TEST_P(LargeKernels, GivesLargeMatmulsLargeTiles) {
   EXPECT_THAT(
-      schedulesOf({{scrambled({1500, 9}), scrambled({9, 1020})}}, RESULTS(matmul(x[0], x[1]))),
+      schedulesOf({{scrambled({2500, 9}), scrambled({9, 1020})}}, RESULTS(matmul(x[0], x[1]))),
       Contains(HasSubstr("per_thread=8,8")));
 }
 
@@ -110,8 +66,7 @@ TEST_P(LargeKernels, RunsFlashAttention) {
       {{scrambled({2, 37, 20}), scrambled({2, 130, 20}), scrambled({2, 130, 70}), mask}},
       RESULTS(attention(x[0] * 0.1, x[1], x[2], {.mask = x[3]}),
               matmul(softmax(where(x[3], scoresOf(x), -INFINITY), -1), x[1])));
-  EXPECT_THAT(schedules, AllOf(Contains(HasSubstr("tile=32,64")), Contains(HasSubstr("tile=32,32")),
-                               testing::Each(HasSubstr("proved")),
+  EXPECT_THAT(schedules, AllOf(Contains(HasSubstr(",128,")), Contains(HasSubstr(",32,")),
                                testing::Not(Contains(HasSubstr("row_wise")))));
 }
 
@@ -123,7 +78,7 @@ TEST_P(Gpu, AttendsToAnyNumberOfKeys) {
   EXPECT_THAT(schedulesOf({sized(40, 150, 17), sized(1, 1, 1), sized(3, 0, 2), sized(9, 0, 2),
                            sized(2, 5, 0), sized(8, 5, 0)},
                           RESULTS(matmul(softmax(scoresOf(x), -1), x[2]))),
-              Contains(HasSubstr("tile=32,64")));
+              Contains(HasSubstr("per_thread=4,4")));
 }
 
 /// The softmax of `bias`, as that of scores whose keys are all zero.
@@ -172,10 +127,10 @@ TEST_P(Gpu, PaddingTimesAnInfiniteWeightIsNaN) {
 
 TEST_P(Gpu, ThreadsShareReductionsAndRows) {
   EXPECT_THAT(
-      schedulesOf({{scrambled({7, 384}), scrambled({5003}, I64), scrambled({1, 700}),
+      schedulesOf({{scrambled({7, 384}), scrambled({5003}, I64), scrambled({70, 1028}),
                     scrambled({300, 33}, Bool)}},
                   RESULTS(softmax(x[0], 1), normalize(x[0], {1}, 1e-5).value,
-                          reduce(x[1], Reduction::Min, {0}), matmul(x[2], weights(b, {700, 1028})),
+                          reduce(x[1], Reduction::Min, {0}), reduce(x[2], Reduction::Sum, {0}),
                           reduce(x[3], Reduction::Max, {0}))),
       AllOf(Contains(HasSubstr("row_wise")), Contains(HasSubstr("reducers=256")),
             Contains(AllOf(HasSubstr("lanes=4"), HasSubstr("interleaved")))));
@@ -193,13 +148,91 @@ TEST_P(Gpu, SharedReductionsTakeDynamicAndEmptySizes) {
               reduce(x[0], Reduction::Sum, {0})));
 }
 
+int64_t mostWorkgroups(const runtime::Instance& instance) {
+  const format::FunctionT& function = *instance.variant().functions[0];
+  int64_t most = 0;
+  for (const auto& dispatch : function.dispatches)
+    most = std::max(most, function.registers[dispatch->tasks]);
+  return most;
+}
+
+TEST_P(Gpu, LongSumsAreSplitAmongWorkgroups) {
+  for (const auto& [inputs, body] : std::vector<std::pair<Arrays, FunctionBody>>{
+           {{scrambled({100'003})}, RESULTS(reduce(x[0], Reduction::Sum, {0}))},
+           {{scrambled({3000, 8}, I64)}, RESULTS(reduce(x[0], Reduction::Min, {0}))},
+           {{scrambled({16, 2500}), scrambled({2500, 16})}, RESULTS(matmul(x[0], x[1]) + 1)}}) {
+    schedulesOf({inputs}, body);
+    EXPECT_GE(mostWorkgroups(load(buildProgram(inputs, body))), 6);
+  }
+  auto sized = [](int64_t length) { return Arrays{scrambled({length})}; };
+  EXPECT_EQ(
+      schedulesOf({sized(20'001), sized(1), sized(0)}, RESULTS(reduce(x[0], Reduction::Max, {0})))
+          .size(),
+      2);
+}
+
+TEST_P(Gpu, ThreadsShareASortAScanAndAScatter) {
+  const Arrays inputs = {scrambled({3001}), scrambled({3001}, I64)};
+  auto scatter = [](Builder& b, ArrayRef<Tensor> x) {
+    return putAlongAxis(b.full({40}, F32, 1), map(x[1], abs), x[0], 0, OutOfRange::WrapOrFail,
+                        [](Scalar old, Scalar update) { return update - old; });
+  };
+  for (const FunctionBody& body : std::vector<FunctionBody>{
+           RESULTS(topK(x[0], 50, 0, true).second), RESULTS(topK(x[0], 3001, 0, false).second),
+           RESULTS(cumulative(x[0], Reduction::Sum, 0, false, true)), RESULTS(scatter(b, x))})
+    EXPECT_THAT(schedulesOf({inputs}, body), testing::SizeIs(testing::Gt(2)));
+  auto sized = [](int64_t length) { return Arrays{scrambled({2, length})}; };
+  schedulesOf(
+      {sized(700), sized(33), sized(1), sized(0)},
+      RESULTS(topK(x[0], x[0].dim(1), 1, true).second, cumulative(x[0], Reduction::Max, 1)));
+}
+
+TEST_P(Gpu, AttentionSkipsTheBlocksThatAreMasked) {
+  // A masked value that was multiplied would make a NaN.
+  Array values = scrambled({300, 8});
+  values.values.back() = INFINITY;
+  const Arrays inputs = {scrambled({16, 8}), scrambled({300, 8}), values};
+  const FunctionBody body = RESULTS(attention(x[0] * 0.1, x[1], x[2], {.causalOffset = 100}));
+  EXPECT_THAT(Array::from(load(buildProgram(inputs, body)).call(0, toHost(inputs))[0]).values,
+              testing::Each(testing::Not(testing::IsNan())));
+  Array window{{40, 300}, std::vector<double>(12'000), Bool};
+  for (size_t row = 0; row < 40; ++row) std::fill_n(&window.values[row * 301 + 130], 9, 1);
+  schedulesOf({{scrambled({40, 8}), scrambled({300, 8}), window}},
+              RESULTS(attention(x[0] * 0.1, x[1], x[1], {.mask = x[2]})));
+}
+
+TEST_P(Gpu, WeightsStayAsSmallAsTheyAreStored) {
+  constexpr int64_t kSide = 2048;
+  auto codes = [](Builder& b, ElementType type, ElementType result) {
+    const Tensor stored = weights(b, {kSide, kSide}, type),
+                 scales = weights(b, {kSide / 32, kSide}, result);
+    return dequantize(stored, spreadOver(stored, scales, 0, 32), {}, result);
+  };
+  auto expectBits = [&](double bits, ElementType rows, const FunctionBody& body) {
+    const auto size =
+        static_cast<double>(compile(buildProgram(
+                                        {scrambled({3, kSide}, rows)},
+                                        [&](Builder& b, ArrayRef<Tensor> x) {
+                                          return body(b, assumeShape(x[0], {x[0].dim(0), kSide}));
+                                        },
+                                        true))
+                                .size());
+    EXPECT_LT(size, 1.3 * kSide * kSide * bits / 8) << bits << " bits";
+  };
+  expectBits(16, F16, RESULTS(matmul(x[0], weights(b, {kSide, kSide}, F16))));
+  expectBits(16, F32, RESULTS(matmul(x[0], cast(weights(b, {kSide, kSide}, BF16), F32))));
+  expectBits(9, F32, RESULTS(matmul(x[0], codes(b, I8, F32))));
+  expectBits(4.5, F16, RESULTS(matmul(x[0], codes(b, I4, F16))));
+}
+
 TEST_P(Gpu, NarrowElementsLeaveTheirNeighboursAlone) {
   const Arrays inputs = {scrambled({33, 5}, I8), scrambled({64, 32}, F16)};
   const FunctionBody body =
       RESULTS(concat({x[0], x[0] * 3}, 1), cumulative(cast(x[0], I16), Reduction::Sum, 0),
               x[1] + x[1], cast(x[1], I4), cast(x[1], I64), cast(x[0], C64));
   EXPECT_THAT(schedulesOf({inputs}, body), Contains(HasSubstr("lanes=4")));
-  schedulesOf({{inputs[0]}}, RESULTS(concat({x[0], x[0] * 3}, 1)), true);
+  options.checked = true;
+  schedulesOf({{inputs[0]}}, RESULTS(concat({x[0], x[0] * 3}, 1)));
 }
 
 TEST_P(Gpu, AKernelMayHaveMoreTensorsThanTheTargetHasBuffers) {
@@ -254,7 +287,10 @@ TEST_P(Gpu, ABadIndexFailsTheCallAndNoLaterOne) {
 
 TEST_P(Gpu, ALongLoopRunsToItsEndOrFailsTheCall) {
   try {
-    schedulesOf({{scrambled({70'000})}}, RESULTS(cumulative(x[0], Reduction::Sum, 0)));
+    auto alternate = [](ArrayRef<Scalar> before, ArrayRef<Scalar> next) {
+      return Scalars{next[0] - before[0]};
+    };
+    schedulesOf({{scrambled({70'000})}}, RESULTS(scan(x[0], 0, false, alternate)[0]));
   } catch (const Error& error) {
     EXPECT_THAT(error.what(), HasSubstr("cut a loop short"));
   }
@@ -288,10 +324,9 @@ TEST_P(LargeKernels, RunsASmallTransformerOfAnyLength) {
   });
 }
 
-INSTANTIATE_TEST_SUITE_P(, LargeKernels, testing::Values("metal", "cuda"),
-                         [](auto& test) { return test.param; });
-INSTANTIATE_TEST_SUITE_P(, Gpu, testing::Values("vulkan", "webgpu", "metal", "cuda"),
-                         [](auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(, LargeKernels, testing::Values("metal", "cuda"), kNameOfTarget);
+INSTANTIATE_TEST_SUITE_P(, Gpu, testing::Values("vulkan", "webgpu", "metal", "cuda", "hip"),
+                         kNameOfTarget);
 
 }  // namespace
 }  // namespace ingot

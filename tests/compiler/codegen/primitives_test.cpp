@@ -264,7 +264,8 @@ TEST_P(Operations, SaturateAndWrapBetweenWideTypes) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Operations, testing::Values("cpu", "vulkan", "webgpu", "metal", "cuda"),
+INSTANTIATE_TEST_SUITE_P(, Operations,
+                         testing::Values("cpu", "vulkan", "webgpu", "metal", "cuda", "hip"),
                          [](auto& test) { return test.param; });
 
 }  // namespace

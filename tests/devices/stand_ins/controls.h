@@ -16,6 +16,11 @@ struct Controls {
   std::atomic<bool> lost = false;
   /// Allocations fail.
   std::atomic<bool> full = false;
+  /// Matrix instructions give one wrong sum.
+  std::atomic<bool> faultyMatrixUnits = false;
+  /// On CUDA and HIP, kernels do not end. So many threads wait for them.
+  std::atomic<bool> stalled = false;
+  std::atomic<int> waiting = 0;
   /// Objects and allocations that have not been released.
   std::atomic<int> live = 0;
   /// Launches of a CUDA graph.

@@ -1,20 +1,23 @@
-// A stand-in for libcuda. It is as unkind as NVIDIA's documentation allows:
+// A stand-in for libcuda, and with STAND_IN_HIP for libamdhip64. It is as unkind as the vendors'
+// documentation allows:
 //
-//   - A stream's work runs only when the stream is synchronized.
-//   - A copy from the host reads its source only then. The target of a copy to the host holds
-//   garbage
-//     until then.
+//   - A stream's work runs only when something waits for it.
+//   - A copy from the host reads its source only then. Until then the target of a copy to the host
+//     holds garbage.
 //   - New memory holds garbage, and none may be freed while work that uses it waits.
-//   - Every call needs the context to be current on its thread, and an error on the device is
-//   sticky.
+//   - On CUDA every call needs the context to be current. An error on the device is sticky.
 //
-// INGOT_STAND_IN_CAPABILITY sets its compute capability, which is 80 otherwise.
+// INGOT_STAND_IN_CAPABILITY sets the compute capability (80), INGOT_STAND_IN_DRIVER the driver's
+// version (13000), and INGOT_STAND_IN_ARCHITECTURE AMD's (gfx942).
+#include <algorithm>
 #include <array>
 #include <cstring>
+#include <deque>
 #include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
+#include <thread>
 #include <vector>
 
 #include "runtime/drivers/cuda/api.h"
@@ -29,6 +32,7 @@ namespace ingot::stand_in {
 namespace {
 
 using runtime::gpu::cuda::Address;
+using runtime::gpu::cuda::Handle;
 using runtime::gpu::cuda::Result;
 
 enum : uint16_t {
@@ -44,6 +48,11 @@ enum : uint16_t {
   CaptureUnsupported = 900
 };
 
+#ifdef STAND_IN_HIP
+constexpr bool kIsHip = true;
+#else
+constexpr bool kIsHip = false;
+#endif
 constexpr size_t kTotalMemory = size_t{2} << 30;
 
 struct Counted {
@@ -70,22 +79,53 @@ struct Work {
   std::vector<std::weak_ptr<void>> needs;
   /// Of a copy to the host.
   std::span<std::byte> hostTarget;
+  bool isKernel = false;
 };
 
 struct Graph : Counted {
   std::vector<Work> work;
 };
 
+struct Queue {
+  /// Runs its work until so much has run in all.
+  void runUpTo(size_t count) {
+    while (done < count) {
+      const Work work = std::move(waiting.front());
+      waiting.pop_front();
+      ++done;
+      for (const std::weak_ptr<void>& need : work.needs)
+        require(!need.expired(), "memory and modules outlive the work that uses them");
+      work.run();
+    }
+  }
+
+  std::deque<Work> waiting;
+  size_t done = 0;
+};
+
 struct Stream : Counted {
-  std::vector<Work> queued;
+  std::shared_ptr<Queue> queue = std::make_shared<Queue>();
   Graph* capturing = nullptr;
 
   Result add(Work work) {
-    if (!capturing) fillWithGarbage(work.hostTarget);
-    (capturing ? capturing->work : queued).push_back(std::move(work));
+    if (capturing) return capturing->work.push_back(std::move(work)), Success;
+    fillWithGarbage(work.hostTarget);
+    queue->waiting.push_back(std::move(work));
     return Success;
   }
 };
+
+/// A place in a stream.
+struct Event : Counted {
+  std::shared_ptr<Queue> queue = std::make_shared<Queue>();
+  size_t count = 0;
+};
+
+/// The handles 0 and 1 are the default stream, on which a test can play another library.
+Stream& streamOf(void* handle) {
+  static Stream& usual = *(--standInControls.live, new Stream);
+  return reinterpret_cast<uintptr_t>(handle) <= 1 ? usual : *static_cast<Stream*>(handle);
+}
 
 /// By their first address.
 using Allocations = std::map<Address, std::shared_ptr<Memory>>;
@@ -104,8 +144,9 @@ thread_local int timesPushed = 0;
 /// Runs a call that needs the context. One that only releases something works after an error too.
 Result inContext(const std::function<Result()>& call, bool releases = false) {
   const std::scoped_lock lock(context.mutex);
-  if (releases) require(timesPushed > 0, "the context is current when something is released");
-  if (timesPushed == 0 || context.references == 0) return InvalidContext;
+  const bool isCurrent = kIsHip || (timesPushed > 0 && context.references > 0);
+  if (releases) require(isCurrent, "the context is current when something is released");
+  if (!isCurrent) return InvalidContext;
   return context.stickyError && !releases ? context.stickyError : call();
 }
 
@@ -163,7 +204,7 @@ Result copy(const Allocations& targets, Address to, const Allocations& sources, 
     const auto source = holder(sources, from, size);
     if (!target || !source) return InvalidValue;
     auto* destination = reinterpret_cast<std::byte*>(to);
-    return static_cast<Stream*>(stream)->add(
+    return streamOf(stream).add(
         {[=] { std::memcpy(destination, reinterpret_cast<void*>(from), size); },
          {target, source},
          {destination, &targets == &context.hostMemory ? size : 0}});
@@ -173,7 +214,7 @@ Result copy(const Allocations& targets, Address to, const Allocations& sources, 
 /// A launch copies its parameters at once.
 std::optional<Work> launchOf(const Function& function, void** parameters,
                              std::array<unsigned, 3> grid, unsigned threads) {
-  Work work = {.needs = {function.code}};
+  Work work = {.needs = {function.code}, .isKernel = true};
   std::vector<std::vector<std::byte>> values;
   size_t total = 0;
   while (const int size = function.parameter(values.size())) {
@@ -193,10 +234,12 @@ std::optional<Work> launchOf(const Function& function, void** parameters,
   return work;
 }
 
-int capability() {
-  const char* chosen = std::getenv("INGOT_STAND_IN_CAPABILITY");
-  return chosen ? std::stoi(chosen) : 80;
+std::string setting(const char* variable, const char* otherwise) {
+  const char* chosen = std::getenv(variable);
+  return chosen ? chosen : otherwise;
 }
+
+int capability() { return std::stoi(setting("INGOT_STAND_IN_CAPABILITY", "80")); }
 
 }  // namespace
 
@@ -206,11 +249,16 @@ int capability() {
 
 CUDA_FUNCTION cuInit(unsigned flags) {
   const std::scoped_lock lock(context.mutex);
+  if (kIsHip && standInControls.live == 0) context.stickyError = Success;
   return flags == 0 ? give(&context.initialized, true) : InvalidValue;
 }
 
 CUDA_FUNCTION cuGetErrorString(Result error, const char** text) {
   return give(text, error == LaunchFailed ? "unspecified launch failure" : "invalid call");
+}
+
+CUDA_FUNCTION cuDriverGetVersion(int* version) {
+  return give(version, std::stoi(setting("INGOT_STAND_IN_DRIVER", "13000")));
 }
 
 CUDA_FUNCTION cuDeviceGetCount(int* count) {
@@ -270,7 +318,7 @@ CUDA_FUNCTION cuMemAlloc_v2(Address* address, size_t size) {
 }
 CUDA_FUNCTION cuMemFree_v2(Address address) { return release(context.deviceMemory, address); }
 
-CUDA_FUNCTION cuMemAllocHost_v2(void** pointer, size_t size) {
+CUDA_FUNCTION cuMemHostAlloc(void** pointer, size_t size, unsigned) {
   return allocate(context.hostMemory, pointer, size);
 }
 CUDA_FUNCTION cuMemFreeHost(void* pointer) {
@@ -297,7 +345,7 @@ CUDA_FUNCTION cuModuleLoadData(void** handle, const void* image) {
     auto module = std::make_unique<Module>();
     module->code = CompiledSource::compile(static_cast<const char*>(image), log);
     if (module->code) return give(handle, module.release());
-    std::fputs(log.c_str(), stderr);
+    std::fputs(log.substr(0, log.find('\n') + 1).c_str(), stderr);
     return InvalidImage;
   });
 }
@@ -335,7 +383,7 @@ CUDA_FUNCTION cuLaunchKernel(void* handle, unsigned width, unsigned height, unsi
         depth > 65535 || threads == 0 || threads > function.maxThreads)
       return InvalidValue;
     std::optional<Work> work = launchOf(function, parameters, {width, height, depth}, threads);
-    return work ? static_cast<Stream*>(stream)->add(std::move(*work)) : InvalidValue;
+    return work ? streamOf(stream).add(std::move(*work)) : InvalidValue;
   });
 }
 
@@ -346,17 +394,42 @@ CUDA_FUNCTION cuStreamCreate(void** stream, unsigned) {
 }
 CUDA_FUNCTION cuStreamDestroy_v2(void* stream) { return destroy<Stream>(stream); }
 
-CUDA_FUNCTION cuStreamSynchronize(void* handle) {
+CUDA_FUNCTION cuEventCreate(void** event, unsigned) {
+  return inContext([&] { return give(event, new Event); });
+}
+CUDA_FUNCTION cuEventDestroy_v2(void* event) { return destroy<Event>(event); }
+
+CUDA_FUNCTION cuEventRecord(void* handle, void* stream) {
   return inContext([&]() -> Result {
-    Stream& stream = *static_cast<Stream*>(handle);
-    if (stream.capturing) return CaptureUnsupported;
+    if (streamOf(stream).capturing) return CaptureUnsupported;
+    Event& event = *static_cast<Event*>(handle);
+    event.queue = streamOf(stream).queue;
+    return give(&event.count, event.queue->done + event.queue->waiting.size());
+  });
+}
+
+CUDA_FUNCTION cuStreamWaitEvent(void* stream, void* handle, unsigned) {
+  return inContext([&] {
+    const Event& event = *static_cast<Event*>(handle);
+    return streamOf(stream).add(
+        {[queue = event.queue, count = event.count] { queue->runUpTo(count); }});
+  });
+}
+
+CUDA_FUNCTION cuEventSynchronize(void* handle) {
+  const Event& event = *static_cast<Event*>(handle);
+  auto hasKernels = [&] {
+    const std::scoped_lock lock(context.mutex);
+    return std::ranges::any_of(event.queue->waiting, &Work::isKernel);
+  };
+  if (standInControls.stalled && hasKernels()) {
+    ++standInControls.waiting;
+    while (standInControls.stalled) std::this_thread::yield();
+    --standInControls.waiting;
+  }
+  return inContext([&]() -> Result {
     if (standInControls.lost) return context.stickyError = LaunchFailed;
-    for (const Work& work : stream.queued) {
-      for (const std::weak_ptr<void>& need : work.needs)
-        require(!need.expired(), "memory and modules outlive the work that uses them");
-      work.run();
-    }
-    stream.queued.clear();
+    event.queue->runUpTo(event.count);
     return Success;
   });
 }
@@ -386,13 +459,29 @@ CUDA_FUNCTION cuGraphInstantiateWithFlags(void** executable, void* graph, unsign
 CUDA_FUNCTION cuGraphLaunch(void* executable, void* stream) {
   return inContext([&] {
     ++standInControls.replays;
-    for (const Work& work : static_cast<Graph*>(executable)->work)
-      static_cast<Stream*>(stream)->add(work);
+    for (const Work& work : static_cast<Graph*>(executable)->work) streamOf(stream).add(work);
     return Success;
   });
 }
 
 CUDA_FUNCTION cuGraphExecDestroy(void* executable) { return destroy<Graph>(executable); }
 CUDA_FUNCTION cuGraphDestroy(void* graph) { return destroy<Graph>(graph); }
+
+#ifdef STAND_IN_HIP
+
+#define STAND_IN_ALIAS(name, hip, ...) CUDA_FUNCTION hip(__VA_ARGS__) __attribute__((alias(#name)));
+INGOT_SHARED_FUNCTIONS(STAND_IN_ALIAS)
+
+CUDA_FUNCTION hipGetDevice(int* device) { return give(device, 0); }
+CUDA_FUNCTION hipSetDevice(int device) { return device == 0 ? Success : InvalidDevice; }
+
+CUDA_FUNCTION hipGetDevicePropertiesR0600(void* properties, int device) {
+  constexpr size_t kSize = 1472, kArchitecture = 1160;
+  char* bytes = static_cast<char*>(std::memset(properties, 0, kSize));
+  setting("INGOT_STAND_IN_ARCHITECTURE", "gfx942").copy(bytes + kArchitecture, 255);
+  return onDevice(device, [] { return Success; });
+}
+
+#endif
 
 }  // namespace ingot::stand_in

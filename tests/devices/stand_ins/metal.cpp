@@ -4,6 +4,8 @@
 //   - Until then the buffers that it writes hold garbage, and the host must leave them alone.
 //   - The dispatches of a concurrent encoder run in reverse order between barriers.
 //   - New buffers hold garbage.
+//
+// It is an Apple GPU, or with INGOT_STAND_IN_DISCRETE set one with its own memory and no matrices.
 #include <algorithm>
 #include <cstring>
 #include <deque>
@@ -27,9 +29,11 @@ struct Size {
 };
 
 struct Buffer : Object {
-  explicit Buffer(size_t length) : memory(length) {}
+  explicit Buffer(size_t length, bool isPrivate = false) : memory(length), isPrivate(isPrivate) {}
   Reply receive(Message& message) override {
-    return message.is("contents") ? memory.bytes().data() : Object::receive(message);
+    if (!message.is("contents")) return Object::receive(message);
+    require(!isPrivate, "the host does not touch a private buffer");
+    return memory.bytes().data();
   }
 
   /// While some committed work is to write the buffer, its bytes are set aside.
@@ -48,6 +52,7 @@ struct Buffer : Object {
   }
 
   Memory memory;
+  bool isPrivate;
   std::optional<std::vector<std::byte>> hidden;
 };
 
@@ -280,6 +285,9 @@ struct Device : Object {
   Reply receive(Message& message) override {
     if (message.is("name")) return (new String("Stand-in for tests"))->autorelease();
     if (message.is("isLowPower")) return Count{0};
+    const bool isDiscrete = std::getenv("INGOT_STAND_IN_DISCRETE") != nullptr;
+    if (message.is("hasUnifiedMemory")) return Count{!isDiscrete};
+    if (message.is("supportsFamily:")) return Count{!isDiscrete && message.next<long>() == 1007};
     if (message.is("maxBufferLength")) return kMaxBufferLength;
     if (message.is("maxThreadgroupMemoryLength")) return Count{32 << 10};
     if (message.is("newCommandQueue")) return static_cast<Object*>(new CommandQueue);
@@ -293,8 +301,10 @@ struct Device : Object {
   static Object* newBuffer(Message& message) {
     const auto length = message.next<Count>();
     require(length > 0 && length <= kMaxBufferLength, "a buffer's length is from 1 to the limit");
-    require(message.next<Count>() == 0, "buffers are shared, and their hazards tracked");
-    return standInControls.full ? nullptr : new Buffer(length);
+    const auto options = message.next<Count>();
+    require(options == 0 || options == 32,
+            "buffers are shared or private, and their hazards tracked");
+    return standInControls.full ? nullptr : new Buffer(length, options != 0);
   }
 
   static Object* newLibrary(Message& message) {

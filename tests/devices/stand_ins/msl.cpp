@@ -1,6 +1,7 @@
 #include "tests/devices/stand_ins/msl.h"
 
 #include <cctype>
+#include <cstring>
 #include <sstream>
 #include <stdexcept>
 
@@ -95,6 +96,10 @@ std::map<std::string, MetalKernel> compileMsl(const std::string& source) {
   std::string entries;
   for (size_t at = 0; (at = findWord(text, "kernel", at)) != kNone; ++at)
     entries += declare(text, at, kernels);
+
+  // As part of a pointer's type, the address space is nothing to the host.
+  for (size_t at = 0; (at = findWord(text, "threadgroup", at)) != kNone; ++at)
+    if (text[text.find_first_of("*[;", at)] == '*') text.erase(at, std::strlen("threadgroup"));
 
   std::string log;
   const auto code = CompiledSource::compile(text + entries, log);

@@ -12,8 +12,9 @@ namespace {
 
 template <typename Function>
 Function* ofLavapipe(const char* name) {
-  static void* const kLibrary = dlopen("libvulkan_lvp.so", RTLD_NOW);
-  ingot::stand_in::require(kLibrary, "lavapipe is installed");
+  const char* path = std::getenv("INGOT_STAND_IN_LAVAPIPE");
+  static void* const kLibrary = path ? dlopen(path, RTLD_NOW) : nullptr;
+  ingot::stand_in::require(kLibrary, "INGOT_STAND_IN_LAVAPIPE names lavapipe");
   return reinterpret_cast<Function*>(dlsym(kLibrary, name));
 }
 
@@ -63,6 +64,11 @@ PFN_vkVoidFunction replaced(std::string_view name, PFN_vkVoidFunction function) 
 
 STAND_IN_EXPORT VkResult vk_icdNegotiateLoaderICDInterfaceVersion(uint32_t* version) {
   return ofLavapipe<VkResult(uint32_t*)>(__func__)(version);
+}
+
+STAND_IN_EXPORT PFN_vkVoidFunction vk_icdGetPhysicalDeviceProcAddr(VkInstance instance,
+                                                                   const char* name) {
+  return ofLavapipe<decltype(vk_icdGetPhysicalDeviceProcAddr)>(__func__)(instance, name);
 }
 
 STAND_IN_EXPORT PFN_vkVoidFunction vk_icdGetInstanceProcAddr(VkInstance instance,

@@ -14,19 +14,18 @@
 namespace ingot::stand_in {
 namespace {
 
-using ::stand_in::kSubgroupSize;
+constexpr size_t kStackBytes = 1 << 20, kLargestSubgroup = 64;
 
-constexpr size_t kStackBytes = 1 << 20;
-
-enum class Stop : uint8_t { End, Barrier, Shuffle };
+enum class Stop : uint8_t { End, Barrier, Together };
 
 /// A context only starts it. After that it switches by _longjmp, which makes no system call.
 struct Fiber {
   bool started = false;
   std::jmp_buf place;
   Stop stop = Stop::End;
-  /// Of a shuffle.
-  unsigned offered = 0, lane = 0, received = 0;
+  /// Of an instruction that its subgroup runs together.
+  void* operands = nullptr;
+  void (*instruction)(void* const*) = nullptr;
 };
 
 struct Scheduler {
@@ -73,11 +72,10 @@ struct Scheduler {
   _longjmp(scheduler.running->place, 1);
 }
 
-unsigned exchange(unsigned value, unsigned lane) {
-  scheduler.running->offered = value;
-  scheduler.running->lane = lane;
-  pause(Stop::Shuffle);
-  return scheduler.running->received;
+void together(void* own, void (*instruction)(void* const*)) {
+  scheduler.running->operands = own;
+  scheduler.running->instruction = instruction;
+  pause(Stop::Together);
 }
 
 /// Runs the threads from `first` on to their end or their next barrier.
@@ -88,19 +86,24 @@ Stop runSubgroup(unsigned first, unsigned count, bool backwards) {
     const Stop stop = lanes->stop;
     if (!std::all_of(lanes, lanes + count, [&](const Fiber& each) { return each.stop == stop; }))
       require(false, "all threads reach each barrier and each shuffle");
-    if (stop != Stop::Shuffle) return stop;
-    for (unsigned i = 0; i < count; ++i)
-      lanes[i].received = lanes[i].lane < count ? lanes[lanes[i].lane].offered : ~0U;
+    if (stop != Stop::Together) return stop;
+    std::array<void*, kLargestSubgroup> operands;
+    for (unsigned i = 0; i < count; ++i) {
+      if (count < scheduler.thread->subgroupSize || lanes[i].instruction != lanes->instruction)
+        require(false, "a whole subgroup runs each shuffle and each matrix instruction");
+      operands[i] = lanes[i].operands;
+    }
+    lanes->instruction(operands.data());
   }
 }
 
 void runGroup(unsigned size, bool backwards) {
-  const unsigned subgroups = (size + kSubgroupSize - 1) / kSubgroupSize;
+  const unsigned width = scheduler.thread->subgroupSize, subgroups = (size + width - 1) / width;
   for (unsigned ended = 0; ended < subgroups;) {
     if (ended > 0) require(false, "all threads reach each barrier");
     for (unsigned i = 0; i < subgroups; ++i) {
-      const unsigned first = (backwards ? subgroups - 1 - i : i) * kSubgroupSize;
-      ended += runSubgroup(first, std::min(kSubgroupSize, size - first), backwards) == Stop::End;
+      const unsigned first = (backwards ? subgroups - 1 - i : i) * width;
+      ended += runSubgroup(first, std::min(width, size - first), backwards) == Stop::End;
     }
   }
 }
@@ -116,7 +119,8 @@ void runGrid(KernelEntry* entry, void** arguments, ::stand_in::Thread& thread,
   std::ranges::copy(groups, thread.groups);
   thread.groupSize = groupSize;
   thread.barrier = [] { pause(Stop::Barrier); };
-  thread.exchange = exchange;
+  thread.together = together;
+  thread.hasFaultyMatrixUnits = standInControls.faultyMatrixUnits;
   // From the last to the first, because nothing promises an order.
   for (uint64_t left = uint64_t{groups[0]} * groups[1] * groups[2]; left-- > 0;) {
     thread.group[0] = left % groups[0];

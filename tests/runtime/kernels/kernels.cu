@@ -1,6 +1,10 @@
-// The kernels of tests/runtime/module_writer.cpp.
+// The kernels of tests/runtime/module_writer.cpp, for CUDA and HIP. They take their parameters by
+// value, as those of format 1 do.
 struct Parameters { unsigned tasks, width, statusBase, length; };
 typedef long long i64;
+#if defined(__HIPCC_RTC__) || defined(__builtin_amdgcn_mfma_f32_16x16x16f16)
+#define __shfl_xor_sync(lanes, value, mask) __shfl_xor(value, mask)
+#endif
 
 extern "C" __global__ void add(Parameters p, unsigned*, const i64* x, const i64* y, i64* z) {
   const unsigned task = blockIdx.y * p.width + blockIdx.x;

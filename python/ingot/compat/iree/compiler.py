@@ -71,4 +71,4 @@ def compile_str(input_str: str | bytes, **options: Any) -> bytes | None:
 
 
 def query_available_targets() -> list[str]:
-    return ["cuda", "llvm-cpu", "metal-spirv", "vmvx", "vulkan-spirv", "webgpu-spirv"]
+    return ["cuda", "llvm-cpu", "metal-spirv", "rocm", "vmvx", "vulkan-spirv", "webgpu-spirv"]

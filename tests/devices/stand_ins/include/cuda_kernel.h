@@ -1,4 +1,4 @@
-// The part of CUDA C++ that Ingot's kernels use, for a C++ compiler on the host.
+// The part of CUDA C++ and HIP that Ingot's kernels use, for a C++ compiler on the host.
 #pragma once
 
 #include "thread.h"

@@ -10,8 +10,10 @@ struct Thread {
   unsigned index;
   unsigned groupSize;
   void (*barrier)();
-  /// The value that the given lane of this thread's subgroup passes.
-  unsigned (*exchange)(unsigned value, unsigned lane);
+  /// Waits for the subgroup, and has `instruction` called once with what each of its lanes passes.
+  void (*together)(void* own, void (*instruction)(void* const* lanes));
+  unsigned subgroupSize;
+  bool hasFaultyMatrixUnits;
   /// All workgroup memory of the source's kernels.
   char* sharedBegin;
   char* sharedEnd;
@@ -23,21 +25,39 @@ inline constexpr unsigned kSubgroupSize = 32;
 
 #ifdef STAND_IN_KERNEL
 
+#ifndef STAND_IN_SUBGROUP_SIZE
+#define STAND_IN_SUBGROUP_SIZE 32
+#endif
 #define STAND_IN_SHARED static __attribute__((used, section("workgroup")))
 
 extern "C" {
 extern __attribute__((weak)) char __start_workgroup[], __stop_workgroup[];
 // NOLINTNEXTLINE(misc-definitions-in-headers): each source is a library of its own.
-stand_in::Thread standInThread = {.sharedBegin = __start_workgroup, .sharedEnd = __stop_workgroup};
+stand_in::Thread standInThread = {.subgroupSize = STAND_IN_SUBGROUP_SIZE,
+                                  .sharedBegin = __start_workgroup,
+                                  .sharedEnd = __stop_workgroup};
 }
 
 namespace stand_in {
 
+/// `Instruction` is a lambda with no captures, which takes the lanes.
+template <typename Lane, typename Instruction>
+void together(Lane& own, Instruction) {
+  standInThread.together(
+      &own, [](void* const* lanes) { Instruction()(reinterpret_cast<Lane* const*>(lanes)); });
+}
+
 template <typename Value>
 Value shuffleXor(Value value, unsigned mask) {
-  const unsigned lane = (standInThread.index ^ mask) % kSubgroupSize;
-  return __builtin_bit_cast(Value,
-                            standInThread.exchange(__builtin_bit_cast(unsigned, value), lane));
+  struct Lane {
+    Value offered, received;
+    unsigned mask;
+  } own = {value, value, mask};
+  together(own, [](Lane* const* lanes) {
+    for (unsigned l = 0; l < STAND_IN_SUBGROUP_SIZE; ++l)
+      lanes[l]->received = lanes[(l ^ lanes[l]->mask) % STAND_IN_SUBGROUP_SIZE]->offered;
+  });
+  return own.received;
 }
 
 /// Threads take turns, so any update is atomic.

@@ -1,5 +1,6 @@
-// A stand-in for NVRTC. Its "machine code" is the source as C++ for the host, which cuda.cpp
-// compiles. If INGOT_STAND_IN_NVRTC names the real library, that must accept the source first.
+// A stand-in for NVRTC, and with STAND_IN_HIP for HIPRTC. Its "machine code" is the source as C++
+// for the host, which cuda.cpp compiles. If INGOT_STAND_IN_NVRTC names the real NVRTC, that must
+// accept CUDA C++ first.
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -14,6 +15,7 @@
 namespace ingot::stand_in {
 namespace {
 
+using runtime::gpu::cuda::Handle;
 using runtime::gpu::cuda::Result;
 
 constexpr Result kInvalidInput = 3;
@@ -29,12 +31,12 @@ struct Program {
 
 struct RealNvrtc {
   explicit RealNvrtc(const std::string& path) {
-    // As the driver does: see runtime/drivers/cuda/nvrtc.cpp.
+    // As the driver does: see runtime/drivers/cuda/compilers.cpp.
     dlopen((path.substr(0, path.rfind('/')) + "/libnvrtc-builtins.so.13.0").c_str(), RTLD_NOW);
     void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
     require(library, path + " can be loaded");
 #define INGOT_FIND(name, ...) name = reinterpret_cast<decltype(name)>(dlsym(library, #name));
-    INGOT_NVRTC_FUNCTIONS(INGOT_FIND)
+    INGOT_SHARED_COMPILER_FUNCTIONS(INGOT_FIND)
   }
 
   Result check(Program& program, int count, const char* const* options) const {
@@ -49,8 +51,7 @@ struct RealNvrtc {
     return result;
   }
 
-  using Handle = runtime::gpu::cuda::Handle;
-  INGOT_NVRTC_FUNCTIONS(INGOT_CUDA_POINTER)
+  INGOT_SHARED_COMPILER_FUNCTIONS(INGOT_CUDA_POINTER)
 };
 
 /// For each kernel, the functions and the number that cuda.cpp looks for.
@@ -72,6 +73,36 @@ std::string entriesOf(const std::string& source) {
             << ", i); } }\n";
   }
   return entries.str();
+}
+
+/// The call that stands for an `asm` statement, whose text goes from its first quote to its end.
+std::string callFor(const std::string& statement) {
+  const size_t textEnd = statement.find('"', 1), nameEnd = statement.find_first_of(" ;");
+  std::vector<std::string> operands;
+  for (size_t at = textEnd + 1; (at = statement.find("\"(", at)) != std::string::npos;) {
+    const size_t start = ++at;
+    for (int depth = 0; (depth += (statement[at] == '(') - (statement[at] == ')')) > 0;) ++at;
+    operands.push_back(statement.substr(start, at + 1 - start));
+  }
+  std::string call = "stand_in::ptx::" + statement.substr(1, nameEnd - 1) + '(';
+  std::ranges::replace(call, '.', '_');
+  for (size_t at = nameEnd; at < textEnd; ++at)
+    if (statement[at] == '%')
+      call += operands.at(std::stoul(statement.substr(++at, 2))),
+          at += std::isdigit(statement[at + 1]) != 0;
+    else if (statement[at] == ',' || std::isdigit(statement[at]) != 0)
+      call += statement[at];
+  return call + ");";
+}
+
+std::string withoutAsm(const std::string& source) {
+  std::istringstream lines(source);
+  std::string text;
+  for (std::string line; std::getline(lines, line); text += '\n') {
+    const std::string rest = line.substr(std::min(line.find_first_not_of(' '), line.size()));
+    text += rest.starts_with("asm") ? callFor(rest.substr(rest.find('"'))) : line;
+  }
+  return text;
 }
 
 Result measure(const std::string& text, size_t* size) {
@@ -124,6 +155,16 @@ NVRTC_FUNCTION nvrtcCompileProgram(void* handle, int count, const char* const* o
   const auto given = [&](const std::string& option) {
     return std::count(options, options + count, option) > 0;
   };
+#ifdef STAND_IN_HIP
+  require(given("-ffp-contract=off") && given("-fno-strict-aliasing"),
+          "the options are those of the module's format");
+  program.native = true;
+  const bool isCdna = std::string_view(options[0]).starts_with("--offload-arch=gfx9");
+  program.image = std::string("#define STAND_IN_SUBGROUP_SIZE ") + (isCdna ? "64" : "32") +
+                  "\n#include <cuda_kernel.h>\n#include <amdgcn.h>\n" + program.source + "\n" +
+                  entriesOf(program.source);
+  return 0;
+#endif
   require(given("--fmad=false"), "products and sums are not fused unasked");
   bool known = false;
   for (int each : kArchitectures) {
@@ -135,7 +176,8 @@ NVRTC_FUNCTION nvrtcCompileProgram(void* handle, int count, const char* const* o
     static const RealNvrtc kReal(path);
     if (kReal.check(program, count, options) != 0) return kCompilationFailed;
   }
-  program.image = "#include <cuda_kernel.h>\n" + program.source + "\n" + entriesOf(program.source);
+  program.image = "#include <cuda_kernel.h>\n#include <ptx.h>\n" + withoutAsm(program.source) +
+                  entriesOf(program.source);
   return 0;
 }
 
@@ -156,5 +198,11 @@ NVRTC_FUNCTION nvrtcGetCUBINSize(void* program, size_t* size) {
   return nvrtcGetPTXSize(program, size);
 }
 NVRTC_FUNCTION nvrtcGetCUBIN(void* program, char* code) { return nvrtcGetPTX(program, code); }
+
+#ifdef STAND_IN_HIP
+#define STAND_IN_ALIAS(name, hip, ...) \
+  NVRTC_FUNCTION hip(__VA_ARGS__) __attribute__((alias(#name)));
+INGOT_SHARED_COMPILER_FUNCTIONS(STAND_IN_ALIAS)
+#endif
 
 }  // namespace ingot::stand_in

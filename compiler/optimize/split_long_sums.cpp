@@ -1,0 +1,184 @@
+// A map with few results and a long reduction becomes two. The first has one more axis, for the
+// parts of the reduction's longest loop. The second is the old map, and sums the parts instead.
+#include "compiler/builder/reductions.h"
+#include "compiler/ir/rewriting.h"
+#include "compiler/optimize/access.h"
+#include "compiler/optimize/constness.h"
+#include "compiler/optimize/passes.h"
+
+namespace ingot {
+namespace {
+
+/// In terms. A part starts on a whole vector of the narrowest elements.
+constexpr int64_t kAlignment = 32;
+
+/// Loops, one inside another, that fold terms into one value in any order.
+struct LongSum {
+  llvm::SmallVector<ir::LoopOp> loops;
+  Primitive primitive = {};
+
+  static std::optional<LongSum> of(ir::MapOp map) {
+    LongSum sum;
+    for (mlir::Region* region = &map.getBody();;) {
+      auto hasBody = [](mlir::Operation& op) { return op.getNumRegions() > 0; };
+      const auto count = llvm::count_if(region->front(), hasBody);
+      if (count == 0) break;
+      auto loop = mlir::dyn_cast<ir::LoopOp>(*llvm::find_if(region->front(), hasBody));
+      if (count > 1 || !loop || loop.getNumResults() != 1 || extentOf(loop).varies())
+        return std::nullopt;
+      if (!sum.loops.empty() &&
+          (loop.getInits()[0] != region->getArgument(0) || !region->getArgument(0).hasOneUse() ||
+           ir::yieldedBy(*region)[0] != loop.getResult(0)))
+        return std::nullopt;
+      sum.loops.push_back(loop);
+      region = &loop.getBody();
+    }
+    if (sum.loops.empty()) return std::nullopt;
+    mlir::Region& step = sum.loops.back().getBody();
+    const auto primitive = ir::foldedBy(ir::yieldedBy(step)[0], step.getArgument(0));
+    if (!primitive) return std::nullopt;
+    sum.primitive = *primitive;
+    return sum;
+  }
+
+  static Dim extentOf(ir::LoopOp loop) { return loop.getVariable().asAtom()->extent(); }
+  Shape extents() const { return llvm::map_to_vector<4>(loops, extentOf); }
+};
+
+/// How a workgroup takes a sum: its number of results, and how many times Costs::shortestPart is
+/// worth one.
+struct Task {
+  double results, length;
+};
+/// A tile of a matmul; neighbouring columns that are summed together; and one row.
+constexpr Task kTile = {4096, 1}, kColumns = {64, 1}, kRow = {1, 32};
+
+const Task& taskFor(ir::MapOp map, const LongSum& sum) {
+  constexpr double kSharers = 8;
+  const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
+  const Dim inner = ir::LoopOp(sum.loops.back()).getVariable();
+  bool areShared = true, liesAlongSum = true;
+  double mostBytes = 0;
+  for (ir::LoadOp load : ir::loadsOf(sum.loops[0])) {
+    const Access access = Access::of(load);
+    double sharers = 1;
+    for (auto [axis, size] : llvm::zip(axesOf(shape), shape))
+      if (axis != 0 && !access.dependsOn(axis)) sharers *= estimate(size);
+    areShared &= sharers >= kSharers;
+    if (const double bytes = estimate(ir::byteCount(access.source)); bytes > mostBytes) {
+      mostBytes = bytes;
+      const std::optional<Dim> stride = strideOf(access.position(), inner);
+      liesAlongSum = !stride || *stride == 1;
+    }
+  }
+  return areShared ? kTile : liesAlongSum ? kRow : kColumns;
+}
+
+/// The terms of each part of a loop of `extent`. Zero if it is to stay whole.
+int64_t lengthOfParts(ir::MapOp map, const LongSum& sum, const Dim& extent, const Costs& costs) {
+  const Dim results = product(ir::shapeOf(map.getResult(0)));
+  if (results == 0 || (!results.isConstant() && typicalValues(results).empty())) return 0;
+  const Task& task = taskFor(map, sum);
+  const double wanted = costs.busyTasks / std::ceil(estimate(results) / task.results);
+  const double terms = ir::estimateCount(sum.extents());
+  if (wanted < 2 || terms == 0) return 0;
+  const double shortest =
+      std::max(task.length * costs.shortestPart * estimate(extent) / terms, 1.0);
+  auto aligned = [](double count) -> int64_t {
+    return llvm::alignTo(std::ceil(count), kAlignment);
+  };
+  if (!extent.isConstant())
+    return &task == &kTile || rangeOf(extent).high < 2 * aligned(shortest) ? 0 : aligned(shortest);
+  const int64_t trips = extent.value(), least = aligned(std::max(shortest, trips / wanted));
+  if (2 * least > trips) return 0;
+  for (int64_t length = least; length < 2 * least; length += kAlignment)
+    if (trips % length == 0) return length;
+  return least;
+}
+
+Scalar identityOf(Builder& builder, Primitive primitive, ElementType type) {
+  if (primitive == Primitive::Min) return identityOf(builder, Reduction::Min, type);
+  if (primitive == Primitive::Max) return identityOf(builder, Reduction::Max, type);
+  if (primitive == Primitive::And) return builder.literalBits(type, encode(-1, type));
+  return builder.literal(type, -0.0);
+}
+
+/// Makes a copy of the sum's loops run over one part of the loop `level`. Beyond the end of that
+/// loop the last term is read again, and counts for nothing.
+void restrictToPart(Builder& builder, LongSum copy, size_t level, const Dim& part, int64_t length) {
+  ir::LoopOp loop = copy.loops[level];
+  const Dim old = loop.getVariable(), extent = LongSum::extentOf(loop);
+  loop.setVariable(Dim::variable(length));
+  const Dim index = part * length + loop.getVariable();
+  const bool isWhole = mod(extent, length) == 0;
+  auto moved = [&](const Atom& atom) -> std::optional<Dim> {
+    if (atom.kind != Atom::Kind::Variable || atom.id != old.asAtom()->id) return std::nullopt;
+    return isWhole ? index : min(index, extent - 1);
+  };
+  loop.walk([&](mlir::Operation* op) {
+    ir::changeIndices(op, [&](const Dim& dim) { return dim.substitute(moved); });
+  });
+
+  const mlir::OpBuilder::InsertionGuard guard(builder.scalarOps());
+  builder.scalarOps().setInsertionPoint(copy.loops[0]);
+  const ElementType type = ir::elementOf(loop.getResult(0));
+  copy.loops[0]->setOperand(0, identityOf(builder, copy.primitive, type).value());
+  if (isWhole) return;
+  mlir::Region& body = copy.loops.back().getBody();
+  mlir::Operation* step = ir::yieldedBy(body)[0].getDefiningOp();
+  builder.scalarOps().setInsertionPoint(step);
+  for (mlir::OpOperand& operand : step->getOpOperands()) {
+    if (operand.get() == body.getArgument(0)) continue;
+    const Scalar term(builder, operand.get());
+    const Scalar nothing = identityOf(builder, copy.primitive, term.type());
+    operand.set(select(builder.index(extent - 1 - index) < 0, nothing, term).value());
+  }
+}
+
+void split(Builder& builder, ir::MapOp map, LongSum sum, size_t level, int64_t length) {
+  const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
+  const Dim parts = ceilDiv(max(sum.extents()[level], 0), length);
+  const Tensor partials = builder.generate(join({parts, shape}), [&](ArrayRef<Dim> at) {
+    mlir::Block& body = *builder.scalarOps().getInsertionBlock();
+    ir::inlineBody(builder.scalarOps(), map.getBody(), at.drop_front());
+    LongSum copy{{*body.getOps<ir::LoopOp>().begin()}, sum.primitive};
+    while (copy.loops.size() < sum.loops.size())
+      copy.loops.push_back(*copy.loops.back().getBody().getOps<ir::LoopOp>().begin());
+    while (&body.back() != copy.loops[0]) body.back().erase();
+    restrictToPart(builder, copy, level, at[0], length);
+    return Scalar(builder, copy.loops[0].getResult(0));
+  });
+  partials.value().getDefiningOp<ir::MapOp>().setRole(ir::MapRole::Packing);
+
+  ir::LoopOp whole = sum.loops[0];
+  builder.scalarOps().setInsertionPoint(whole);
+  auto add = [&](const Dim& part, ArrayRef<Scalar> total) {
+    const Scalar own = partials(join({part, axesOf(shape)}));
+    return Scalars{builder.apply(sum.primitive, own.type(), {total[0], own})};
+  };
+  whole.getResult(0).replaceAllUsesWith(
+      builder.loop(parts, Scalar(builder, whole.getInits()[0]), add)[0].value());
+  whole.erase();
+}
+
+}  // namespace
+
+void splitLongSums(ir::Program& program, const Costs& costs) {
+  if (costs.busyTasks == 0) return;
+  Builder builder(program);
+  Constness constness;
+  ir::forEachHostBlock(program, [&](mlir::Block& block) {
+    for (ir::MapOp map : llvm::to_vector(block.getOps<ir::MapOp>())) {
+      const std::optional<LongSum> sum = LongSum::of(map);
+      if (!sum || constness.isFixed(map.getResult(0))) continue;
+      const Shape extents = sum->extents();
+      const size_t level = std::ranges::max_element(extents, {}, estimate) - extents.begin();
+      builder.tensorOps().setInsertionPoint(map);
+      builder.setLocation(map.getLoc());
+      if (const int64_t length = lengthOfParts(map, *sum, extents[level], costs))
+        split(builder, map, *sum, level, length);
+    }
+  });
+}
+
+}  // namespace ingot

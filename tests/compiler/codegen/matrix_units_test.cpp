@@ -1,0 +1,123 @@
+// Matrix units on each kind of device that has them.
+#include <dlfcn.h>
+
+#include "compiler/builder/contractions.h"
+#include "compiler/builder/elementwise.h"
+#include "compiler/builder/quantize.h"
+#include "tests/compiler/codegen/gpu_fixture.h"
+#include "tests/devices/stand_ins/controls.h"
+
+namespace ingot {
+namespace {
+
+using enum ElementType;
+using testing::Contains;
+using testing::Each;
+using testing::HasSubstr;
+using testing::Not;
+
+class MatrixUnits : public OnGpu {};
+const auto kUsesThem = HasSubstr("matrix_units");
+
+TEST_P(MatrixUnits, MultiplyHalvesWhicheverWayTheyAreStored) {
+  const Window same{.padding = {1, 1}};
+  EXPECT_THAT(schedulesOf({{scrambled({37, 72}, F16), scrambled({72, 40}, F16),
+                            scrambled({19, 21}, F16), scrambled({1, 6, 5, 16}, F16)}},
+                          RESULTS(matmul(x[0], weights(b, {72, 67}, F16)) + 1, matmul(x[0], x[1]),
+                                  matmul(x[2], transpose(x[2], {1, 0})),
+                                  convolve(x[3], weights(b, {3, 3, 16, 24}, F16), {same, same}))),
+              Each(kUsesThem));
+}
+
+TEST_P(MatrixUnits, ServeADynamicNumberOfRows) {
+  auto rows = [](int64_t count) { return Arrays{scrambled({count, 64}, F16)}; };
+  EXPECT_THAT(schedulesOf({rows(1), rows(5), rows(70), rows(600), rows(0)},
+                          RESULTS(matmul(assumeShape(x[0], {x[0].dim(0), 64}),
+                                         weights(b, {64, 136}, F16)))),
+              testing::AllOf(Contains(kUsesThem), Contains(HasSubstr("reducers"))));
+}
+
+TEST_P(MatrixUnits, TakeEveryTile) {
+  size_t tiles = 0;
+  for (size_t tile = 1; tile == 1 || tile < tiles; ++tile) {
+    options.reschedule = [&](const ScheduleChoice& choice) {
+      tiles = choice.candidates.size();
+      return choice.candidates[std::min(tile, tiles - 1)];
+    };
+    if (GetParam() == "vulkan" && tile % 3 != 1) continue;
+    EXPECT_THAT(schedulesOf({{scrambled({130, 72}, F16), scrambled({72, 136}, F16)}},
+                            RESULTS(matmul(x[0], x[1], F32))),
+                Each(kUsesThem));
+  }
+}
+
+TEST_P(MatrixUnits, MultiplyOtherTypes) {
+  auto fourBits = [](Builder& b) {
+    const Tensor codes = weights(b, {64, 24}, I4);
+    return dequantize(codes, spreadOver(codes, weights(b, {2, 24}, F16) * 0.25, 0, 32),
+                      b.full({}, I4, 1), F16);
+  };
+  auto bytes = [](Tensor codes, double zero) {
+    Builder& b = codes.builder();
+    return dequantize(codes, b.full({}, F32, 0.5), b.full({}, codes.type(), zero), F32);
+  };
+  const auto schedules =
+      schedulesOf({{scrambled({20, 64}, F16), scrambled({20, 64}, BF16), scrambled({20, 64}, I8)}},
+                  RESULTS(matmul(x[0], fourBits(b)), matmul(x[1], weights(b, {64, 24}, BF16)),
+                          matmul(bytes(cast(x[2], U8), 120), bytes(weights(b, {64, 24}, I8), 0))));
+  // Lavapipe has no bf16, and Apple's units no integers.
+  EXPECT_EQ(llvm::count_if(schedules, [](auto& text) { return testing::Value(text, kUsesThem); }),
+            GetParam() == "vulkan" || GetParam() == "metal" ? 2 : 3);
+}
+
+TEST_P(MatrixUnits, Attend) {
+  for (const int64_t features : {24, 64, 200}) {
+    const Arrays inputs = {scrambled({2, 20, 32}, F16), scrambled({1, 150, 32}, F16),
+                           scrambled({1, 150, features}, F16)};
+    const FunctionBody body =
+        RESULTS(attention(x[0], x[1], x[2], {.scale = b.full({}, F16, 0.01), .causalOffset = 120}));
+    runtime::Instance instance = load(buildProgram(inputs, body));
+    EXPECT_THAT(instance.variant().kernels[0]->schedule, kUsesThem);
+    // Each weight, and the result, is rounded to 11 bits, and no value is beyond 8.
+    EXPECT_THAT(Array::from(instance.call(0, toHost(inputs))[0]).values,
+                testing::Pointwise(
+                    testing::DoubleNear(8 * 0x1p-10),
+                    Array::from(interpret(buildProgram(inputs, body), toHost(inputs))[0]).values));
+  }
+}
+
+class CudaMatrixUnits : public OnGpu {};
+
+TEST_P(CudaMatrixUnits, DropDigitsOfF32OnlyWhenAsked) {
+  const Arrays inputs = {scrambled({20, 40}), scrambled({40, 24})};
+  EXPECT_THAT(schedulesOf({inputs}, RESULTS(matmul(x[0], x[1]))), Each(Not(kUsesThem)));
+  options.precision = Precision::Fast;
+  EXPECT_THAT(schedulesOf({inputs}, RESULTS(matmul(x[0], x[1]))), Each(kUsesThem));
+}
+
+class FaultyMatrixUnits : public OnGpu {};
+
+TEST_P(FaultyMatrixUnits, AreLeftAloneWithAWarning) {
+  const std::string variable = "INGOT_" + llvm::StringRef(GetParam()).upper() + "_LIBRARY";
+  auto& controls = *static_cast<stand_in::Controls*>(
+      dlsym(dlopen(std::getenv(variable.c_str()), RTLD_NOW), "standInControls"));
+  controls.faultyMatrixUnits = true;
+  testing::internal::CaptureStderr();
+  EXPECT_THAT(schedulesOf({{scrambled({20, 40}, F16), scrambled({40, 24}, F16)}},
+                          RESULTS(matmul(x[0], x[1]))),
+              Each(Not(kUsesThem)));
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              HasSubstr("sums of a small f16 matmul are wrong"));
+  controls.faultyMatrixUnits = false;
+}
+
+INSTANTIATE_TEST_SUITE_P(Gpu, MatrixUnits, testing::Values("vulkan", "metal", "cuda", "hip"),
+                         kNameOfTarget);
+INSTANTIATE_TEST_SUITE_P(StandIns, MatrixUnits, testing::Values("hip_gfx1100", "hip_gfx1201"),
+                         kNameOfTarget);
+INSTANTIATE_TEST_SUITE_P(Gpu, CudaMatrixUnits, testing::Values("cuda"), kNameOfTarget);
+INSTANTIATE_TEST_SUITE_P(StandIns, FaultyMatrixUnits, testing::Values("metal", "cuda", "hip"),
+                         kNameOfTarget);
+
+}  // namespace
+}  // namespace ingot
