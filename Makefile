@@ -1,27 +1,26 @@
-# Each target installs what it lacks on Debian 12, with sudo when not root.
+# Each target installs what it lacks on Debian 12, with sudo when not root. `build`, `demo` and
+# `test-cpu` also work with Homebrew or conda-forge: see .ci/configure.
 #
 #   make build     build/bin/ingot, and the runtime library in build/lib
 #   make demo      compiles and runs a small model
 #   make check     the quickest tests, and the formatters: for after each edit
+#   make test-cpu  the C++ tests that need only this machine's processor
 #   make test      the linters and all quick tests
 #   make lint      the linters alone; TIDY_ALL=1 adds the checks that take a quarter of an hour
 #   make format    formats the C++ and the Python
 #   make install   under PREFIX
 #
-# bench/*.mk and tests/*/*.mk add the benchmarks and the long suites. PYTHON names an interpreter
-# that has tests/requirements.txt; by default one is set up in build/venv.
+# The files */*.mk and tests/*/*.mk add releases, benchmarks and long suites. PYTHON names an
+# interpreter that has tests/requirements.txt; by default one is set up in build/venv.
 
-BUILD_PACKAGES := cmake ninja-build ccache clang-22 lld-22 llvm-22-dev libmlir-22-dev \
-  mlir-22-tools libprotobuf-dev protobuf-compiler libflatbuffers-dev flatbuffers-compiler \
-  libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev zlib1g-dev libzstd-dev libgtest-dev \
-  libgmock-dev libminizip-dev libvulkan-dev glslang-tools spirv-headers python3-dev python3-venv
-TEST_PACKAGES := llvm-22 pkgconf qemu-user
+TEST_PACKAGES := llvm-22 pkgconf qemu-user qemu-system-arm qemu-system-misc
 LINT_PACKAGES := clang-format-22 clang-tidy-22 shellcheck
 
-JOBS ?= $(shell nproc)
+JOBS ?= $(shell nproc 2>/dev/null || sysctl -n hw.ncpu)
 PREFIX ?= /usr/local
 PYTHON ?= build/venv/bin/python
 export JOBS
+export PATH := $(CURDIR)/build/conda/bin:$(PATH)
 
 sources = $(shell find $(filter-out build/ build-%,$(wildcard */)) -name '$(1)')
 CPP_FILES = $(foreach pattern,*.c *.cpp *.h *.hpp,$(call sources,$(pattern)))
@@ -29,14 +28,13 @@ TYPED_PYTHON = .ci/tidy.py $(filter-out tests/%,$(call sources,*.py) $(call sour
 
 # Ninja and the test runners use every core themselves.
 .NOTPARALLEL:
-.PHONY: build configure build-all python demo check test unit-tests python-tests lint format install clean
+.PHONY: build configure build-all python demo check test-cpu test unit-tests python-tests lint format install clean
 
 build: configure
 	cmake --build build -j $(JOBS) --target ingot ingot_shared ingot_static
 
 configure:
-	@.ci/install $(BUILD_PACKAGES)
-	@test -f build/build.ninja || cmake --preset default
+	@.ci/configure
 
 build-all: configure
 	cmake --build build -j $(JOBS)
@@ -60,12 +58,14 @@ CHANGED_CPP = $(call changed,'*.c' '*.cpp' '*.h' '*.hpp')
 # Tests that need a GPU or its stand-in, and the suites that take over ten seconds.
 SLOW_TESTS := */vulkan:*/webgpu:*/metal:*/cuda:*/hip:*Gpu*:*EachDevice:StandIn*:Operations.*:Shrinking.*:LowPrecision.*
 
-check: configure python
+check: test-cpu python
 	@.ci/install $(LINT_PACKAGES)
-	cmake --build build -j $(JOBS) --target ingot ingot-fuzz compiler_tests runtime_tests
 	@$(if $(CHANGED_CPP),clang-format-22 --dry-run --Werror $(CHANGED_CPP))
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
+
+test-cpu: configure
+	cmake --build build -j $(JOBS) --target ingot ingot-fuzz compiler_tests runtime_tests
 	printf '%s\n' 'compiler_tests --gtest_brief --gtest_filter=-$(SLOW_TESTS)' \
 	  'runtime_tests --gtest_brief --gtest_filter=-$(SLOW_TESTS)' 'ingot-fuzz --count=100' | \
 	  xargs -P $(JOBS) -L 1 env PATH=build/bin:"$$PATH"
@@ -77,12 +77,17 @@ unit-tests: build-all devices
 
 python-tests: build python devices
 	@.ci/install $(TEST_PACKAGES)
-	$(PYTHON) -m pytest -q -n $(JOBS)
+	tests/devices/emulate $(PYTHON) -m pytest -q -n $(JOBS)
 
-lint: build-all wheels
+build/actionlint:
+	.ci/install-conda "$(CURDIR)/$@" actionlint=1.7.12
+
+lint: build-all wheels build/actionlint
 	@.ci/install $(LINT_PACKAGES)
 	@clang-format-22 --dry-run --Werror $(CPP_FILES)
-	shellcheck .ci/run .ci/install* tests/*/emulate tests/*/install* python/iree-tool web/install-tools
+	shellcheck .ci/run .ci/configure .ci/install* tests/*/emulate tests/*/install* tests/gpu_kit/run \
+	  examples/bare_metal/run packaging/release python/iree-tool web/install-tools
+	build/actionlint/bin/actionlint
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m mypy $(TYPED_PYTHON)
@@ -100,4 +105,4 @@ install: build
 clean:
 	rm -rf build build-*/
 
-include $(wildcard bench/*.mk tests/*/*.mk)
+include $(wildcard bench/*.mk packaging/*.mk tests/*/*.mk)

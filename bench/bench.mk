@@ -19,7 +19,10 @@ build/torch/installed: bench/requirements.txt
 bench-models: torch-python
 	$(TORCH_PYTHON) bench/models.py
 
+# llama.cpp is built from its source, for this processor.
 bench: build bench-models
+	CMAKE_ARGS="-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF" $(TORCH_PYTHON) -m pip install --quiet \
+	  --disable-pip-version-check --no-cache-dir --no-binary llama-cpp-python llama-cpp-python
 	$(TORCH_PYTHON) bench/models.py --wide
 	$(call wheel,$(TORCH_PYTHON),torch,.)
 	$(call with_wheel,torch) $(TORCH_PYTHON) bench/race.py $(or $(BENCH_FLAGS),--publish)

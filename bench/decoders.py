@@ -5,6 +5,7 @@ The inputs are `input_ids`, `attention_mask`, `position_ids`, and `past_key_valu
 """
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ import catalog
 import numpy as np
 import onnxruntime
 import torch
-from huggingface_hub import hf_hub_download
-from transformers import AutoModelForCausalLM, DynamicCache
+from huggingface_hub import snapshot_download
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
 
 class WithCache(torch.nn.Module):
@@ -73,13 +74,21 @@ def export(repository: str, path: Path) -> None:
         raise RuntimeError(f"{path.name} as exported differs from its network")
 
 
-def write_gguf(repository: str, path: Path) -> None:
-    """A Llama model for llama.cpp, with every matrix as Q4_0 like its ONNX counterpart's."""
+def write_gguf(
+    source: str | Path, path: Path, kind: Any = None, quantize: Callable[..., Any] | None = None
+) -> None:
+    """A Llama model, from a repository or a folder, as `llama-quantize` writes Q4_0: tied
+    embeddings have 8 bits. With a `kind`, every matrix is of that type.
+    """
     import gguf
     from safetensors.torch import load_file
 
-    config = json.loads(Path(hf_hub_download(repository, "config.json")).read_text())
-    tokenizer = json.loads(Path(hf_hub_download(repository, "tokenizer.json")).read_text())
+    patterns = ["config.json", "tokenizer*", "model.safetensors"]
+    folder = Path(
+        source if isinstance(source, Path) else snapshot_download(source, allow_patterns=patterns)
+    )
+    config = AutoConfig.from_pretrained(folder).to_dict()
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
     layers = config["num_hidden_layers"]
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_block_count(layers)
@@ -89,7 +98,7 @@ def write_gguf(repository: str, path: Path) -> None:
     writer.add_head_count(config["num_attention_heads"])
     writer.add_head_count_kv(config["num_key_value_heads"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_rope_freq_base(config["rope_parameters"]["rope_theta"])
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0)
 
     vocabulary = tokenizer["model"]["vocab"]
@@ -105,18 +114,20 @@ def write_gguf(repository: str, path: Path) -> None:
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
+    writer.add_chat_template(AutoTokenizer.from_pretrained(folder).chat_template)
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
     depth = config["hidden_size"] // config["num_attention_heads"]
-    q4 = gguf.GGMLQuantizationType.Q4_0
-    for name, tensor in load_file(hf_hub_download(repository, "model.safetensors")).items():
+    types = gguf.GGMLQuantizationType
+    for name, tensor in load_file(folder / "model.safetensors").items():
         x = tensor.float().numpy()
         # llama.cpp rotates neighbouring features, where `transformers` rotates a head's two halves.
         if name.endswith(("q_proj.weight", "k_proj.weight")):
             x = x.reshape(-1, 2, depth // 2, x.shape[1]).swapaxes(1, 2).reshape(x.shape)
         name = names.get_name(name, try_suffixes=(".weight",))
         if x.ndim == 2:
-            writer.add_tensor(name, gguf.quantize(x, q4), raw_dtype=q4)
+            own = kind or (types.Q8_0 if name.startswith("token_embd") else types.Q4_0)
+            writer.add_tensor(name, (quantize or gguf.quantize)(x, own), raw_dtype=own)
         else:
             writer.add_tensor(name, x)
     writer.write_header_to_file()

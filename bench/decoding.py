@@ -1,10 +1,7 @@
 """Tokens for each second while a language model generates, with its cache growing from nothing."""
 
 import argparse
-import json
-import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -25,8 +22,8 @@ TITLES = {"gpt2-decoder": "GPT-2", "smollm2": "SmolLM2-135M", "smollm2-q4": "Smo
 # The engines may round the activations of a 4-bit model to 8 bits, each in its own way.
 FOUR_BIT_TOLERANCE = 0.1
 
-# Gives the seconds that the tokens took, and the last one's logits if it can.
-Decode = Callable[[], tuple[float, catalog.Array | None]]
+# Gives the seconds that the tokens took, and the last one's logits.
+Decode = Callable[[], tuple[float, catalog.Array]]
 
 
 def steps() -> list[catalog.Inputs]:
@@ -68,19 +65,6 @@ def onnx_runtime(source: Path, threads: int) -> Decode:
     return decode
 
 
-def llama_cpp(program: str, gguf: Path, threads: int) -> Decode:
-    command = [program, "-m", str(gguf), "-p", "0", "-n", str(TOKENS), "-t", str(threads)]
-    settings = ["--flash-attn", "1", "--repetitions", "1", "--output", "json"]
-
-    def decode() -> tuple[float, None]:
-        output = subprocess.run([*command, *settings], capture_output=True)
-        if output.returncode != 0:
-            raise RuntimeError(f"{program} failed: {output.stderr.decode()[-300:]}")
-        return TOKENS / json.loads(output.stdout)[0]["avg_ts"], None
-
-    return decode
-
-
 def bytes_for_each_token(source: Path) -> int:
     """Of the weights that are read whole, which an embedding is not."""
     import onnx
@@ -112,8 +96,7 @@ def heat(runs: dict[str, Decode], threads: int, rounds: int, tolerance: float) -
 
 
 def race(model: str, options: argparse.Namespace) -> list[dict[str, Any]]:
-    source, gguf = catalog.existing(options.folder / f"{model}.onnx"), f"{model}.gguf"
-    llama = shutil.which(options.llama_bench) if (options.folder / gguf).exists() else None
+    source = catalog.existing(options.folder / f"{model}.onnx")
     weights, heats = bytes_for_each_token(source), []
     tolerance = FOUR_BIT_TOLERANCE if model.endswith("q4") else catalog.TOLERANCE
     with tempfile.TemporaryDirectory() as scratch:
@@ -121,8 +104,6 @@ def race(model: str, options: argparse.Namespace) -> list[dict[str, Any]]:
         ingot_library.compile_model(source, module, FLAGS)
         for threads in options.threads:
             runs = {"ingot": ingot(module, threads), "onnxruntime": onnx_runtime(source, threads)}
-            if llama:
-                runs["llama.cpp"] = llama_cpp(llama, options.folder / gguf, threads)
             heats.append({"model": model, "threads": threads, "bytes_for_each_token": weights})
             heats[-1] |= heat(runs, threads, options.rounds, tolerance)
             print(" ".join(row_of(heats[-1])), file=sys.stderr)
@@ -136,15 +117,11 @@ def row_of(heat: dict[str, Any]) -> list[str]:
     for kind in ("sustained_gbps", "gbps"):
         rounds = zip(rates["ingot"], heat["limits"], strict=True)
         row.append(f"{statistics.median(a * gigabytes / b[kind] for a, b in rounds):.0%}")
-    for peer in ("onnxruntime", "llama.cpp"):
-        ratios = [a / b for a, b in zip(rates["ingot"], rates.get(peer, []), strict=False)]
-        row.append(f"{statistics.median(ratios):.2f}" if ratios else "")
-    return row
+    ratios = [a / b for a, b in zip(rates["ingot"], rates["onnxruntime"], strict=True)]
+    return [*row, f"{statistics.median(ratios):.2f}"]
 
 
 def suite(options: argparse.Namespace) -> report.Results:
-    if not shutil.which(options.llama_bench):
-        print(f"there is no {options.llama_bench}, so llama.cpp is left out", file=sys.stderr)
     heats, failures = [], []
     for model in options.models or TITLES:
         try:
@@ -152,6 +129,6 @@ def suite(options: argparse.Namespace) -> report.Results:
         except RuntimeError as error:
             failures.append(f"{model}: {error}")
     titles = ["Model", "Threads", "Tokens/s", "GB/s of weights", "Share of sustained bandwidth"]
-    titles += ["Share of the best burst", "Over ONNX Runtime", "Over llama.cpp"]
+    titles += ["Share of the best burst", "Over ONNX Runtime"]
     markdown = report.table(titles, [row_of(heat) for heat in heats])
     return report.Results(markdown, {"tokens": TOKENS, "heats": heats}, failures=failures)

@@ -57,6 +57,18 @@ def pytorch(options: argparse.Namespace) -> report.Results:
     return torch_backend.suite(options)
 
 
+def language(options: argparse.Namespace) -> report.Results:
+    import language_models
+
+    return language_models.suite(options)
+
+
+def forests(options: argparse.Namespace) -> report.Results:
+    import trees
+
+    return trees.suite(options)
+
+
 def on_gpu(entrants: Sequence[str], options: argparse.Namespace) -> report.Results:
     """Threads mean nothing there, so it races once. Those of IREE's driver may never go idle."""
     once = argparse.Namespace(**vars(options) | {"threads": [1], "waits": False})
@@ -73,6 +85,8 @@ SUITES: dict[str, Callable[[argparse.Namespace], report.Results]] = {
     "bf16": bf16,
     "pytorch": pytorch,
     "decoding": decoding.suite,
+    "language": language,
+    "trees": forests,
     "costs": costs.suite,
 }
 # These run only when they are named.
@@ -87,7 +101,6 @@ def main() -> int:
     models = [*catalog.MODELS, *decoding.TITLES]
     parser.add_argument("--models", nargs="+", choices=models, help="in place of one suite's")
     parser.add_argument("--engines", nargs="+", choices=engines.ENGINES, help="likewise")
-    parser.add_argument("--llama-bench", default="llama-bench", help="llama.cpp's program")
     parser.add_argument("--only", default="", help="a pattern for the cases of `wide` and `ops`")
     parser.add_argument("--tuning", action="store_true", help="leave out their held-out third")
     parser.add_argument("--publish", action="store_true", help="update docs/performance.md")

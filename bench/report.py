@@ -21,6 +21,7 @@ PACKAGES = {
     "ONNX Runtime": "onnxruntime",
     "OpenVINO": "openvino",
     "torch.compile": "torch",
+    "llama.cpp": "llama-cpp-python",
     "IREE": "iree-base-runtime",
 }
 

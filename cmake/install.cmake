@@ -8,14 +8,18 @@ foreach(kind shared static)
     INTERFACE_INCLUDE_DIRECTORIES $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 endforeach()
 # A project in C links with the C compiler, which leaves these out.
-target_link_libraries(ingot_static INTERFACE stdc++ m)
+target_link_libraries(ingot_static INTERFACE $<IF:$<PLATFORM_ID:Darwin>,c++,stdc++> m)
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/Ingot)
-install(TARGETS ingot_shared ingot_static EXPORT Ingot
-        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+set(libraries ingot_shared ingot_static)
+export(TARGETS ${libraries} NAMESPACE Ingot:: FILE ${PROJECT_BINARY_DIR}/IngotTargets.cmake)
+if(ZIG_TARGET)
+  # It would need Zig's own C++ library.
+  list(REMOVE_ITEM libraries ingot_static)
+endif()
+install(TARGETS ${libraries} EXPORT Ingot INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ingot TYPE INCLUDE)
 install(EXPORT Ingot NAMESPACE Ingot:: FILE IngotTargets.cmake DESTINATION ${package})
-export(EXPORT Ingot NAMESPACE Ingot:: FILE ${PROJECT_BINARY_DIR}/IngotTargets.cmake)
 
 configure_file(cmake/IngotConfig.cmake IngotConfig.cmake COPYONLY)
 write_basic_package_version_file(IngotConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

@@ -31,7 +31,6 @@ function(add_layer name folder)
   target_link_libraries(ingot_${name} PRIVATE ingot_format)
   # The compiler's time goes to LLVM, so its own code is optimised for a quick build.
   target_compile_options(ingot_${name} PRIVATE -O1 -fpch-instantiate-templates)
-  target_compile_definitions(ingot_${name} PRIVATE INGOT_VERSION="${PROJECT_VERSION}")
   if(name STREQUAL ir)
     target_precompile_headers(ingot_ir PRIVATE ${PROJECT_SOURCE_DIR}/compiler/ir/precompiled.h)
   else()

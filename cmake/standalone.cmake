@@ -11,9 +11,16 @@ function(add_standalone name)
   # lld takes archives in any order.
   target_link_libraries(${name} PRIVATE
     $<TARGET_FILE:ingot_compiler> ingot_values ${libraries} ${archives} z zstd)
-  target_link_options(${name} PRIVATE LINKER:--as-needed,--gc-sections,--strip-all,--disable-new-dtags)
+  if(APPLE)
+    set(options -dead_strip,-dead_strip_dylibs,-x)
+    set(origin @loader_path)
+  else()
+    set(options --as-needed,--gc-sections,--strip-all,--disable-new-dtags)
+    set(origin $ORIGIN)
+  endif()
+  target_link_options(${name} PRIVATE LINKER:${options})
   set_target_properties(${name} PROPERTIES
-    LINKER_LANGUAGE CXX BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN/../lib)
+    LINKER_LANGUAGE CXX BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH ${origin}/../lib)
 endfunction()
 
 # The program for a wheel.

@@ -35,6 +35,8 @@ add_layer(package compiler/package USES codegen)
 add_layer(pipeline compiler USES import package)
 add_layer(diagnose compiler/diagnose USES pipeline)
 target_sources(ingot_ir PRIVATE ${generated})
+set_source_files_properties(pipeline.cpp diagnose/fault_report.cpp PROPERTIES
+  COMPILE_DEFINITIONS INGOT_VERSION="${PROJECT_VERSION}")
 
 # The importers and the GPU generator only glue calls together and are not optimised, which the
 # precompiled header need not match.
@@ -42,4 +44,5 @@ file(GLOB_RECURSE glue CONFIGURE_DEPENDS import/*.cpp codegen/gpu/*.cpp)
 set_source_files_properties(${glue} PROPERTIES COMPILE_OPTIONS "-O0;-Xclang;-fno-validate-pch")
 
 include(import/onnx/onnx.cmake)
+include(import/tflite/tflite.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/standalone.cmake)

@@ -11,11 +11,14 @@
 #include "compiler/optimize/matrix_check.h"
 #include "compiler/optimize/passes.h"
 #include "compiler/package/host_program.h"
+#include "compiler/package/object/write_object.h"
 #include "compiler/package/parameters.h"
+#include "compiler/package/state_functions.h"
 #include "compiler/plan/checker.h"
 #include "compiler/plan/fusion.h"
 #include "compiler/plan/stages.h"
 #include "compiler/plan/track_writes.h"
+#include "compiler/quantize_model.h"
 #include "runtime/input_files.h"
 #include "runtime/instance.h"
 #include "runtime/system.h"
@@ -25,13 +28,19 @@ namespace {
 
 constexpr const char* kSelfCheckPrefix = "check_";
 
+bool isOfState(const ir::Program& program, size_t function) {
+  return function + program.stateFunctions >= program.functions.size();
+}
+
 /// A module while its variants are added. They share its constants.
 struct ModuleDraft {
   explicit ModuleDraft(const ir::Program& program) {
     module.name = program.name;
+    module.description = program.description;
     module.producer = "Ingot " INGOT_VERSION;
-    for (const format::SignatureT& signature : program.signatures)
-      module.signatures.push_back(std::make_unique<format::SignatureT>(signature));
+    for (const auto& [index, signature] : llvm::enumerate(program.signatures))
+      (isOfState(program, index) ? module.state_signatures : module.signatures)
+          .push_back(std::make_unique<format::SignatureT>(signature));
   }
   std::vector<Bytes> write() && { return std::move(constants).writeModule(std::move(module)); }
 
@@ -39,15 +48,15 @@ struct ModuleDraft {
   ConstantPool constants;
 };
 
-MemoryPlan plan(ir::Program& program, const Target& target, bool checked,
-                const Observer& observer) {
+MemoryPlan plan(ir::Program& program, const Target& target, bool checked, const Observer& observer,
+                bool hasRuntime = true) {
   observer.progress("planning");
   fuseKernels(program);
   if (target.hasScratch() && !checked) joinStages(program, target.costs.stages);
   observer.finished("5-fused", program);
   if (checked) trackWrites(program);
   if (target.gpu) gpu::limitBindings(program, *target.gpu);
-  MemoryPlan memory = planMemory(program);
+  MemoryPlan memory = planMemory(program, hasRuntime);
   if (target.gpu) gpu::dropArenas(memory);
   checkPlan(program, memory);
   return memory;
@@ -56,8 +65,9 @@ MemoryPlan plan(ir::Program& program, const Target& target, bool checked,
 void package(const ir::Program& program, const MemoryPlan& memory, const Launches& launches,
              ConstantPool& constants, format::VariantT& variant) {
   variant.initializer = writeHostProgram(program.initializer, {}, memory, launches, constants);
-  for (auto [function, signature] : llvm::zip(program.functions, program.signatures))
-    variant.functions.push_back(writeHostProgram(function, signature, memory, launches, constants));
+  for (auto [index, function, signature] : llvm::enumerate(program.functions, program.signatures))
+    (isOfState(program, index) ? variant.state_functions : variant.functions)
+        .push_back(writeHostProgram(function, signature, memory, launches, constants));
   for (const ir::Global& global : program.globals) {
     format::GlobalT& added = *variant.globals.emplace_back(std::make_unique<format::GlobalT>());
     added.name = global.name;
@@ -125,11 +135,20 @@ void optimize(ir::Program& program, const Target& target, const CompileOptions& 
   versionByRows(program, target);
   decompose(program, target);
   sumAsIntegers(program, target);
+  lookUpCodes(program);
   chooseLayouts(program, target, options.precision);
   splitLongSums(program, target.costs);
   observer.finished("3-laid-out", program);
   if (!options.import.opaqueConstants) foldConstants(program, evaluateHere);
   observer.finished("4-folded", program);
+}
+
+/// The stages that are the same for every target.
+void prepare(ir::Program& program, const Observer& observer) {
+  observer.progress("optimizing");
+  ir::removeDeadCode(program);
+  observer.finished("1-imported", program);
+  raiseStructure(program);
 }
 
 /// Under the names of their folders in a dump.
@@ -169,6 +188,14 @@ Observer observerFor(const CompileOptions& options, const std::string& within = 
           }};
 }
 
+ir::Program programOf(const Source& source, const CompileOptions& options) {
+  observerFor(options).progress("importing");
+  ir::Program program = importModel(source, options.import);
+  if (options.embedded) embedParameters(program, options.embedded);
+  if (options.quantize != Quantization::None) quantizeModel(program, options);
+  return program;
+}
+
 }  // namespace
 
 ir::Program copyOf(const ir::Program& program) {
@@ -183,20 +210,23 @@ ir::Program copyOf(const ir::Program& program) {
   copy.name = program.name;
   copy.signatures = program.signatures;
   copy.globals = program.globals;
+  copy.stateFunctions = program.stateFunctions;
   return copy;
 }
 
 std::vector<Bytes> compileProgram(ir::Program program, const CompileOptions& options) {
   const Targets targets = targetsFor(options);
+  for (const auto& [name, target] : targets)
+    if (target.cpu && target.cpu->architecture->isBare)
+      fail("{} has no runtime to load a module; add --emit=object", options.triple);
   const Observer observer = observerFor(options);
-  observer.progress("optimizing");
-  ir::removeDeadCode(program);
-  observer.finished("1-imported", program);
-  raiseStructure(program);
+  prepare(program, observer);
+  const uint64_t fingerprint = addStateFunctions(program);
   observer.finished("2-raised", program);
 
   // The draft knows constants by their ops, so each target's program lasts until it is written.
   ModuleDraft draft(program);
+  draft.module.fingerprint = fingerprint;
   std::vector<ir::Program> programs;
   while (programs.size() + 1 < targets.size()) programs.push_back(copyOf(program));
   programs.push_back(std::move(program));
@@ -211,12 +241,34 @@ std::vector<Bytes> compileProgram(ir::Program program, const CompileOptions& opt
 }
 
 std::vector<Bytes> compile(const Source& source, const CompileOptions& options) {
-  observerFor(options).progress("importing");
-  ir::Program program = importModel(source, options.import);
-  if (options.embedded) embedParameters(program, options.embedded);
+  ir::Program program = programOf(source, options);
   for (const auto& [name, target] : targetsFor(options))
     if (target.gpu) gpu::checkTypes(program, *target.gpu);
   return compileProgram(std::move(program), options);
+}
+
+CompiledObject compileObject(const Source& source, const CompileOptions& options,
+                             const ObjectOptions& object) {
+  const Targets targets = targetsFor(options);
+  const Target& target = targets.front().second;
+  if (targets.size() > 1 || !target.cpu || target.cpu->is("wasm32") || options.sanitize)
+    fail("an object is for one CPU other than WebAssembly, and takes no --sanitize");
+  ir::Program program = programOf(source, options);
+  const Observer observer = observerFor(options);
+  prepare(program, observer);
+  program.module->walk([](ir::ParameterOp parameter) {
+    fail("an object holds its weights; supply '{}' with --parameters", parameter.getKey().str());
+  });
+  optimize(program, target, options, observer);
+  const MemoryPlan memory = plan(program, target, options.checked, observer, false);
+  cpu::ObjectFile file(*target.cpu);
+  format::VariantT variant;
+  ConstantPool constants;
+  const Launches launches = cpu::generateCode(
+      program, *target.cpu, {options.checked, false, options.reschedule}, observer, variant, &file);
+  package(program, memory, launches, constants, variant);
+  observer.progress("compiling kernels");
+  return writeObject(program, variant, constants.contents(), std::move(file), object);
 }
 
 }  // namespace ingot

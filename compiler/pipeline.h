@@ -11,6 +11,8 @@
 #include "compiler/codegen/schedule_choice.h"
 #include "compiler/import/source.h"
 #include "compiler/optimize/precision.h"
+#include "compiler/optimize/quantization.h"
+#include "compiler/package/object/object_options.h"
 #include "format/host_tensor.h"
 #include "format/parameter_lookup.h"
 
@@ -31,6 +33,11 @@ struct CompileOptions {
   /// Empty for this machine's.
   std::string triple;
   Precision precision = Precision::Model;
+  Quantization quantize = Quantization::None;
+  /// If set, it gives the inputs of some calls that are like the real ones, for `quantize`.
+  std::function<std::vector<std::vector<HostTensor>>(const format::SignatureT&)> calibration;
+  /// Hears what `quantize` has done, and the error that it has caused.
+  std::function<void(std::string_view)> report;
   /// Tests each load and store when it runs, and that no element is used before it is written.
   bool checked = false;
   /// Shows each load and store of CPU kernels to ASan or TSan, if the runtime runs under one.
@@ -47,6 +54,10 @@ struct CompileOptions {
 
 /// Returns the module file as pieces to be joined, so that weights are not copied once more.
 std::vector<Bytes> compile(const Source& source, const CompileOptions& options);
+
+/// For one CPU, and a program that has no runtime.
+CompiledObject compileObject(const Source& source, const CompileOptions& options,
+                             const ObjectOptions& object);
 
 /// A model that is run, as imported, by the reference interpreter. Globals last from call to call.
 class InterpretedModel {

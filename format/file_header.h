@@ -9,6 +9,9 @@ namespace ingot::format {
 
 inline constexpr std::array<char, 8> kMagic = {'\x89', 'I', 'N', 'G', 'O', 'T', '\r', '\n'};
 inline constexpr uint32_t kVersion = 1;
+/// A saved state is laid out as a module that has only a fingerprint and constants.
+inline constexpr std::array<char, 8> kStateMagic = {'\x89', 'I', 'N', 'G', 'S', 'T', '\r', '\n'};
+inline constexpr uint32_t kStateVersion = 1;
 inline constexpr uint64_t kSectionAlignment = 4096;
 /// Of every constant and every buffer that the runtime allocates.
 inline constexpr uint64_t kBufferAlignment = 64;

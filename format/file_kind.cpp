@@ -84,6 +84,7 @@ FileKind kindOfZip(std::string_view content) {
   if (content.size() < kName) return FileKind::Zip;
   const size_t size =
       static_cast<uint8_t>(content[kNameSize]) | static_cast<uint8_t>(content[kNameSize + 1]) << 8;
+  if (content.substr(kName, size) == "language-model.json") return FileKind::LanguageModel;
   return content.substr(kName, size).ends_with(".npy") ? FileKind::Npz : FileKind::Zip;
 }
 
@@ -156,6 +157,7 @@ std::string_view describe(FileKind kind) {
     case JaxExport: return "a function that jax.export has serialized";
     case Hlo: return "XLA's HLO text";
     case Tflite: return "a TFLite model";
+    case LanguageModel: return "a saved language model, for `ingot chat`, `ingot serve` or LanguageModel";
     case ExecuTorch: return "an ExecuTorch program";
     case TensorFlow: return "a TensorFlow or Core ML model";
     case Safetensors: return "a safetensors file";

@@ -16,6 +16,7 @@ enum class FileKind : uint8_t {
   Compressed,
   Tar,
   Zip,
+  LanguageModel,
   // Models.
   OnnxTextProto,
   OnnxJson,

@@ -98,4 +98,60 @@ HostTensor evaluate(ir::AttentionOp op, const Environment& environment) {
   return result.tensor;
 }
 
+HostTensor evaluate(ir::PagedAttentionOp op, const Environment& environment) {
+  const NewTensor result = environment.allocate(op);
+  const std::vector<int64_t>&shape = result.tensor.shape, &pool = environment[op.getKeys()].shape;
+  const int64_t heads = shape[1], group = shape[2], queries = shape[3], features = shape[4];
+  const int64_t depth = pool[2], slots = pool[3], width = environment[op.getTable()].shape[1];
+  std::vector<std::vector<double>> operands;
+  for (const mlir::Value operand : op.getOperands())
+    operands.push_back(numbersIn(environment[operand]));
+  const std::vector<double>&query = operands[0], &keys = operands[1], &values = operands[2],
+        &table = operands[3], &lengths = operands[4];
+  const Arithmetic arithmetic{Encoding(ElementType::F32), environment.noise};
+  Cursor cursor(environment.symbols, {});
+  const ScalarFunction scoreOf = functionOf(op.getScore(), environment, cursor);
+  // As in plain attention, a value that only other queries see may be multiplied by a weight of 0.
+  const bool leavesOutMasked = environment.noise && environment.noise->takesOther();
+
+  for (int64_t row = 0; features > 0 && row < shape[0] * heads * group * queries; ++row) {
+    const int64_t text = row / (heads * group * queries), head = row / (group * queries) % heads;
+    if (lengths[text] < static_cast<double>(queries) ||
+        lengths[text] > static_cast<double>(width * slots))
+      fail("an index is out of range");
+    const auto length = static_cast<int64_t>(lengths[text]);
+    auto firstSeenBy = [&](int64_t position) {
+      return op.getWindow() > 0 ? std::max<int64_t>(position + 1 - op.getWindow(), 0) : 0;
+    };
+    const int64_t own = length - queries + row % queries, first = firstSeenBy(own);
+    const int64_t begin = leavesOutMasked ? first : firstSeenBy(length - queries) / slots * slots;
+    const int64_t end = leavesOutMasked ? own + 1 : length;
+    // Of a page and a head, among all of them.
+    auto sheetOf = [&](int64_t position) {
+      const double page = table[text * width + position / slots];
+      if (page < 0 || page >= static_cast<double>(pool[0])) fail("an index is out of range");
+      return static_cast<int64_t>(page) * heads + head;
+    };
+    auto scaled = [&](double code, size_t side, int64_t position) {
+      if (op.getScales().empty()) return code;
+      return arithmetic.apply(Mul, code,
+                              operands[5 + side][sheetOf(position) * slots + position % slots]);
+    };
+    std::vector<double> weights(end - begin, -INFINITY);
+    for (int64_t n = first; n <= own; ++n)
+      weights[n - begin] = arithmetic.type.toDouble(scoreOf(arithmetic.dot(depth, [&](int64_t d) {
+        return std::pair(query[row * depth + d],
+                         scaled(keys[(sheetOf(n) * depth + d) * slots + n % slots], 0, n));
+      }))[0]);
+    arithmetic.softmax(weights, ir::ZeroedRows::Masked);
+    for (int64_t f = 0; f < features; ++f)
+      result.set(row * features + f, arithmetic.dot(end - begin, [&](int64_t i) {
+        const int64_t n = begin + i;
+        return std::pair(weights[i],
+                         scaled(values[(sheetOf(n) * slots + n % slots) * features + f], 1, n));
+      }));
+  }
+  return result.tensor;
+}
+
 }  // namespace ingot::reference

@@ -3,6 +3,7 @@
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/TypeSwitch.h>
 
+#include "format/custom_ops.h"
 #include "format/random_state.h"
 #include "format/signature.h"
 #include "reference/scalars.h"
@@ -95,12 +96,14 @@ class Call {
   void step(mlir::Operation* op) try {
     HostTensors results =
         llvm::TypeSwitch<mlir::Operation*, HostTensors>(op)
-            .Case<ir::ViewOp, ir::MapOp, ir::NestOp, ir::ContractOp, ir::AttentionOp, ir::SortOp,
-                  ir::TopKOp, ir::ScanOp, ir::ScatterOp, ir::FftOp>(
+            .Case<ir::ViewOp, ir::MapOp, ir::NestOp, ir::ContractOp, ir::AttentionOp,
+                  ir::PagedAttentionOp, ir::SortOp, ir::TopKOp, ir::ScanOp, ir::ScatterOp,
+                  ir::FftOp>(
                 [&](auto tensorOp) { return HostTensors{evaluate(tensorOp, environment_)}; })
             .Case<ir::IfOp, ir::WhileOp, ir::MeasureOp, ir::DefineOp, ir::RequireOp,
                   ir::GetGlobalOp, ir::SetGlobalOp, ir::ConstantOp, ir::ParameterOp, ir::EmptyOp,
-                  ir::OpaqueOp, ir::ConcatOp>([&](auto hostOp) { return execute(hostOp); })
+                  ir::OpaqueOp, ir::ConcatOp, ir::CallOp>(
+                [&](auto hostOp) { return execute(hostOp); })
             .Default([](mlir::Operation* other) -> HostTensors {
               fail("internal error: {} is outside a body", other->getName().getStringRef().str());
             });
@@ -125,6 +128,16 @@ class Call {
 
   static bool isTrue(const HostTensor& condition) {
     return condition.bytes.slice(0, 1).data()[0] != std::byte{0};
+  }
+
+  HostTensors execute(ir::CallOp op) {
+    const std::shared_ptr<const CustomOp> found = findCustomOp(op.getName(), "");
+    if (!found) fail("nothing has registered the custom op {}", op.getName().str());
+    HostTensors results;
+    for (const mlir::Value result : op.getResults())
+      results.push_back(environment_.allocate(result).tensor);
+    found->function(op.getConfig().str(), environment_[op.getInputs()], results);
+    return results;
   }
 
   HostTensors execute(ir::IfOp op) {

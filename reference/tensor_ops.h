@@ -21,6 +21,7 @@ HostTensor evaluate(ir::ContractOp op, const Environment& environment);
 
 // attention.cpp
 HostTensor evaluate(ir::AttentionOp op, const Environment& environment);
+HostTensor evaluate(ir::PagedAttentionOp op, const Environment& environment);
 
 // sequences.cpp
 HostTensor evaluate(ir::SortOp op, const Environment& environment);

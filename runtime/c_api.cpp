@@ -4,13 +4,14 @@
 #include <map>
 #include <optional>
 
-#include <ingot/ingot.h>
-
 #include "format/signature.h"
+#include "include/ingot/ingot.h"
+#include "runtime/c_functions.h"
 #include "runtime/instance.h"
 #include "runtime/interrupt.h"
 #include "runtime/parameters/parameters.h"
 #include "runtime/recycled.h"
+#include "runtime/saved_state.h"
 #include "runtime/system.h"
 
 using namespace ingot;
@@ -27,6 +28,7 @@ struct ingot_module {
     for (const auto& each : module->metadata().signatures)
       signatures.push_back({each->name.c_str(), each->inputs.size(), describe(each->inputs),
                             declaredResults(*each), describe(each->results)});
+    state = describe(module->state());
   }
 
   const ingot_port* describe(std::span<const std::unique_ptr<format::PortT>> all) {
@@ -46,6 +48,7 @@ struct ingot_module {
 
   std::shared_ptr<const runtime::Module> module;
   std::vector<ingot_signature> signatures;
+  const ingot_port* state;
   // What the signatures point into.
   std::deque<std::vector<ingot_port>> ports;
   std::deque<std::vector<int64_t>> shapes;
@@ -70,6 +73,11 @@ struct ingot_instance : runtime::Instance {
 };
 
 struct ingot_result {
+  void adopt(HostTensor tensor) noexcept {
+    owner = std::move(tensor);
+    view = runtime::viewOf(owner);
+  }
+
   HostTensor owner;
   ingot_tensor view;
 };
@@ -152,12 +160,7 @@ void call(runtime::Instance& instance, size_t function, std::span<const ingot_te
   for (size_t i = 0; i < given.size(); ++i) borrow(given[i], i, inputs[i]);
   instance.call(function, inputs, results);
 
-  for (size_t i = 0; i < handles.size(); ++i) {
-    const HostTensor& owner = handles[i]->owner = std::move(results[i]);
-    handles[i]->view = {static_cast<ingot_type>(owner.type),
-                        static_cast<uint32_t>(owner.shape.size()), owner.shape.data(),
-                        owner.bytes.data(), owner.bytes.size()};
-  }
+  for (size_t i = 0; i < handles.size(); ++i) handles[i]->adopt(std::move(results[i]));
   for (HostTensor& result : results) result.bytes = {};
 }
 
@@ -273,6 +276,10 @@ ingot_error* ingot_module_load_memory(const void* data, size_t size, ingot_modul
 
 void ingot_module_free(ingot_module* module) { delete module; }
 
+const char* ingot_module_description(const ingot_module* module) {
+  return module ? module->module->metadata().description.c_str() : "";
+}
+
 const char* ingot_module_name(const ingot_module* module) {
   return module ? module->module->metadata().name.c_str() : "";
 }
@@ -370,6 +377,61 @@ ingot_error* ingot_call_with_options(ingot_instance* instance, size_t function,
                                      ingot_result** results, size_t resultCount,
                                      const ingot_call_options* options) {
   return guardedCall(instance, function, inputs, inputCount, results, resultCount, options);
+}
+
+const ingot_port* ingot_module_state(const ingot_module* module, size_t* count) {
+  if (count) *count = module ? module->module->state().size() : 0;
+  return module ? module->state : nullptr;
+}
+
+ingot_error* ingot_instance_read_state(ingot_instance* instance, ingot_result** tensors,
+                                       size_t count) {
+  const runtime::Interrupt none;
+  std::fill_n(tensors, tensors ? count : 0, nullptr);
+  return guarded([&] {
+    if (count > 0) required(tensors, "tensors");
+    std::vector<HostTensor> state = required(instance, "instance")->readState();
+    if (count != state.size()) fail("the state has {} tensors, not {}", state.size(), count);
+    std::vector<std::unique_ptr<ingot_result>> handles(count);
+    for (auto& handle : handles) handle = std::make_unique<ingot_result>();
+    for (size_t i = 0; i < count; ++i)
+      (tensors[i] = handles[i].release())->adopt(std::move(state[i]));
+  });
+}
+
+ingot_error* ingot_instance_write_state(ingot_instance* instance, const ingot_tensor* tensors,
+                                        size_t count) {
+  const runtime::Interrupt none;
+  return guarded([&] {
+    std::vector<HostTensor> state(count);
+    for (size_t i = 0; i < count; ++i) borrow(required(tensors, "tensors")[i], i, state[i]);
+    required(instance, "instance")->writeState(state);
+  });
+}
+
+ingot_error* ingot_instance_save_state(ingot_instance* instance, ingot_result** file) {
+  const runtime::Interrupt none;
+  return create(file, "file", [&] {
+    const Bytes bytes = runtime::join(runtime::saveState(*required(instance, "instance")));
+    auto handle = std::make_unique<ingot_result>();
+    handle->adopt({ElementType::U8, {static_cast<int64_t>(bytes.size())}, bytes});
+    return handle;
+  });
+}
+
+ingot_error* ingot_instance_load_state(ingot_instance* instance, const void* data, size_t size) {
+  const runtime::Interrupt none;
+  return guarded([&] {
+    const Bytes file(nullptr, size > 0 ? required(data, "data") : data, size);
+    runtime::loadState(*required(instance, "instance"), file);
+  });
+}
+
+ingot_error* ingot_register_custom_op(const char* name, const char* device,
+                                      ingot_custom_function function, void* context) {
+  return guarded([&] {
+    runtime::registerCFunction(required(name, "name"), device ? device : "", function, context);
+  });
 }
 
 const ingot_tensor* ingot_result_tensor(const ingot_result* result) {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
+#include "format/custom_ops.h"
 #include "format/file_header.h"
 #include "runtime/system.h"
 
@@ -47,10 +49,11 @@ Executable::Executable(std::shared_ptr<const Module> module, std::shared_ptr<Dev
     : module_(std::move(module)),
       device_(std::move(device)),
       parameters_(std::move(parameters)),
-      preparations_(module_->functionCount()),
+      preparations_(module_->functionCount() + module_->metadata().state_signatures.size()),
       constants_(module_->metadata().constants.size()),
       constantOwners_(constants_.size()) {
   loadVariant();
+  refuseMissingCustomOps();
   initialize();
 }
 
@@ -165,8 +168,27 @@ void Executable::setInitialState(Environment& environment) const {
 
 const Executable::Preparation& Executable::prepare(size_t function) {
   Preparation& preparation = preparations_[function];
-  if (!preparation.done) prepare(*variant_->functions[function], preparation);
+  if (!preparation.done) prepare(this->function(function), preparation);
   return preparation;
+}
+
+const format::FunctionT& Executable::function(size_t index) const {
+  const size_t own = variant_->functions.size();
+  return index < own ? *variant_->functions[index] : *variant_->state_functions[index - own];
+}
+
+bool Executable::hasState() const {
+  return std::ranges::count(mutableGlobals(*variant_), true) > 0;
+}
+
+void Executable::refuseMissingCustomOps() const {
+  std::set<std::string> missing;
+  for (const auto& function : variant_->functions)
+    for (const auto& call : function->calls)
+      if (!findCustomOp(call->name, device_->target())) missing.insert(call->name);
+  if (!missing.empty())
+    fail("'{}' needs the custom op{} {}, which nothing has registered", module_->name(),
+         missing.size() > 1 ? "s" : "", fmt::join(missing, ", "));
 }
 
 void Executable::prepare(const format::FunctionT& function, Preparation& preparation) {

@@ -25,6 +25,11 @@ class Executable {
   const format::VariantT& variant() const { return *variant_; }
   const std::shared_ptr<Device>& device() const { return device_; }
 
+  /// Those that read and write the state are numbered after the model's own.
+  const format::FunctionT& function(size_t index) const;
+  /// Whether any call changes a global.
+  bool hasState() const;
+
   /// What is worked out for a function before its first call.
   struct Preparation {
     std::atomic<bool> done = false;
@@ -51,6 +56,7 @@ class Executable {
   };
 
   void loadVariant();
+  void refuseMissingCustomOps() const;
   void runOnce(const format::FunctionT& function, Environment& environment);
   void initialize();
   void keepInitialValues(Environment& initialized);

@@ -11,11 +11,13 @@ struct ForkHandler::Registry {
   }
 
   Registry() {
+#ifndef _WIN32
     pthread_atfork([] { get().lockAll(); }, [] { get().unlockAll(); },
                    [] {
                      get().unlockAll();
                      for (const ForkHandler* handler : get().handlers) handler->inChild_();
                    });
+#endif
   }
 
   void lockAll() {

@@ -5,6 +5,7 @@
 #include <ranges>
 #include <utility>
 
+#include "format/custom_ops.h"
 #include "format/signature.h"
 #include "runtime/interrupt.h"
 #include "runtime/system.h"
@@ -168,6 +169,9 @@ void Frame::interpret(const format::FunctionT& function, Profile* profile) {
         else
           dispatch(*function.dispatches[a]);
         break;
+      case Opcode::Call:
+        callCustomOp(*function.calls[a]);
+        break;
       case Opcode::Read:
         registers_[a] = read(slots_[b], registers_[c], sizeof(int64_t));
         break;
@@ -284,6 +288,41 @@ void Frame::timeDispatch(const format::DispatchT& timed, DispatchProfile& profil
   for (const format::Binding& binding : timed.bindings)
     profile.bytes += static_cast<double>(registers_[binding.length()]) *
                      (binding.access() == format::Access::ReadWrite ? 2 : 1);
+}
+
+void Frame::callCustomOp(const format::CallT& call) {
+  Device& device = environment_.device;
+  const std::shared_ptr<const CustomOp> op = findCustomOp(call.name, device.target());
+  if (!op) fail("the custom op {} is no longer registered", call.name);
+  const bool isDirect = device.sharesHostMemory() || !op->target.empty();
+  recorder_.flush();
+
+  std::vector<HostTensor> tensors;
+  std::vector<Buffer> buffers;
+  for (const auto* places : {&call.inputs, &call.results})
+    for (const auto& place : *places) {
+      const bool isResult = places == &call.results;
+      HostTensor& tensor = tensors.emplace_back(call.types[buffers.size()]);
+      for (const uint32_t size : place->shape) tensor.shape.push_back(registers_[size]);
+      const size_t size = denseByteSize(tensor.type, tensor.shape);
+      const Block* block = slots_[place->slot];
+      checkWithin(block, 0, static_cast<int64_t>(size));
+      if (isResult && block && block->kind != Block::Kind::Pooled)
+        fail("the module is faulty: a custom op would write to an input or a constant");
+      buffers.push_back(block ? block->buffer : Buffer());
+      tensor.bytes = {nullptr, buffers.back().handle, size};
+      if (isDirect) continue;
+      Memory copy(size);
+      if (!isResult && size > 0) device.read(buffers.back(), 0, {copy.data(), size});
+      tensor.bytes = std::move(copy).freeze();
+    }
+
+  const size_t inputs = call.inputs.size();
+  op->function(call.config, std::span(tensors).first(inputs), std::span(tensors).subspan(inputs));
+  if (!op->target.empty()) device.follow(nullptr);
+  for (size_t i = inputs; !isDirect && i < tensors.size(); ++i)
+    if (const Bytes& bytes = tensors[i].bytes; bytes.size() > 0)
+      device.write(buffers[i], {bytes.data(), bytes.size()});
 }
 
 void Frame::own(Block*& holder, size_t size, Fit fit) {

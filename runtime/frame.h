@@ -76,6 +76,7 @@ class Frame {
 
   void dispatch(const format::DispatchT& dispatch);
   void timeDispatch(const format::DispatchT& dispatch, DispatchProfile& profile);
+  void callCustomOp(const format::CallT& call);
   void own(Block*& holder, size_t size, Fit fit);
   void extend(Block*& holder, size_t kept, size_t size);
   void update(const format::Instruction& instruction);

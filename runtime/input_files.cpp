@@ -4,27 +4,28 @@
 #include <map>
 #include <mutex>
 
-#include <sys/stat.h>
-
 #include "format/error.h"
+#include "runtime/system.h"
 
 namespace ingot::runtime {
 namespace {
 
+constexpr int kStandardOutput = 1;
+
 struct InputFiles {
   std::mutex mutex;
   /// For messages.
-  std::map<std::pair<dev_t, ino_t>, std::string> names;
+  std::map<decltype(FileStatus::identity), std::string> names;
 };
 
 /// Never freed, since threads may read files while the process exits.
 std::atomic<InputFiles*> inputFiles = nullptr;
 
-void rememberInput(const struct stat& file, const std::string& name) {
+void rememberInput(const std::optional<FileStatus>& file, const std::string& name) {
   InputFiles* inputs = inputFiles;
-  if (!inputs || !S_ISREG(file.st_mode)) return;
+  if (!inputs || !file || !file->isRegular) return;
   const std::scoped_lock lock(inputs->mutex);
-  inputs->names.try_emplace({file.st_dev, file.st_ino}, name);
+  inputs->names.try_emplace(file->identity, name);
 }
 
 }  // namespace
@@ -34,21 +35,21 @@ void protectInputFiles() {
 }
 
 void noteInputFile(int descriptor, const std::string& name) {
-  if (struct stat file{}; fstat(descriptor, &file) == 0) rememberInput(file, name);
+  rememberInput(statusOf(descriptor), name);
 }
 
 void noteInputFile(const std::filesystem::path& path) {
-  if (struct stat file{}; stat(path.c_str(), &file) == 0)
-    rememberInput(file, fmt::format("'{}'", path.string()));
+  rememberInput(statusOf(path), fmt::format("'{}'", path.string()));
 }
 
 void refuseToOverwriteInput(const std::filesystem::path& output) {
   InputFiles* inputs = inputFiles;
-  struct stat file{};
-  if (!inputs || stat(output.c_str(), &file) != 0) return;
+  if (!inputs) return;
+  const std::optional<FileStatus> file =
+      output == "-" ? statusOf(kStandardOutput) : statusOf(output);
+  if (!file) return;
   const std::scoped_lock lock(inputs->mutex);
-  if (const auto found = inputs->names.find({file.st_dev, file.st_ino});
-      found != inputs->names.end())
+  if (const auto found = inputs->names.find(file->identity); found != inputs->names.end())
     fail("writing '{}' would destroy {}, which this command reads; choose another output",
          output.string(), found->second);
 }

@@ -16,6 +16,7 @@ void noteInputFile(int descriptor, const std::string& name);
 void noteInputFile(const std::filesystem::path& path);
 
 /// Fails if `output` leads to an input file. Call it before writing to any path that a user chose.
+/// `-` is standard output.
 void refuseToOverwriteInput(const std::filesystem::path& output);
 
 }  // namespace ingot::runtime

@@ -84,7 +84,32 @@ void Instance::call(size_t function, std::span<const HostTensor> inputs,
   checkInputs(signature, inputs);
   if (results.size() != signature.results.size())
     fail("'{}' has {} results, not {}", signature.name, signature.results.size(), results.size());
-  run(function, inputs, results, Residence::Host, profile);
+  run(function, signature, inputs, results, Residence::Host, profile);
+}
+
+const format::SignatureT* Instance::stateSignature(size_t index) const {
+  const auto& signatures = module().metadata().state_signatures;
+  if (signatures.empty() && executable_->hasState())
+    fail("'{}' was compiled before state could be read or written; compile it again",
+         module().name());
+  return signatures.empty() ? nullptr : signatures[index].get();
+}
+
+std::vector<HostTensor> Instance::readState() {
+  const format::SignatureT* signature = stateSignature(0);
+  std::vector<HostTensor> state(module().state().size());
+  if (signature) run(module().functionCount(), *signature, {}, state, Residence::Host, nullptr);
+  return state;
+}
+
+void Instance::writeState(std::span<const HostTensor> state) {
+  const format::SignatureT* signature = stateSignature(1);
+  if (state.size() != module().state().size())
+    fail("the state of '{}' has {} tensors, not {}", module().name(), module().state().size(),
+         state.size());
+  if (!signature) return;
+  checkInputs(*signature, state);
+  run(module().functionCount() + 1, *signature, state, {}, Residence::Host, nullptr);
 }
 
 void Instance::seed(uint64_t seed) {
@@ -144,7 +169,7 @@ std::vector<DeviceTensor> Instance::callOnDevice(size_t function,
   }
   std::vector<HostTensor> made(signature.results.size());
   std::vector<DeviceTensor> results(made.size());
-  run(function, given, made, Residence::Device, nullptr);
+  run(function, signature, given, made, Residence::Device, nullptr);
   for (size_t i = 0; i < made.size(); ++i) {
     results[i].device_ = executable_->device();
     results[i].tensor_ = std::move(made[i]);
@@ -152,8 +177,9 @@ std::vector<DeviceTensor> Instance::callOnDevice(size_t function,
   return results;
 }
 
-void Instance::run(size_t function, std::span<const HostTensor> inputs,
-                   std::span<HostTensor> results, Residence residence, Profile* profile) {
+void Instance::run(size_t function, const format::SignatureT& signature,
+                   std::span<const HostTensor> inputs, std::span<HostTensor> results,
+                   Residence residence, Profile* profile) {
   Interrupt::check(0);
   const Executable::Preparation& preparation = executable_->prepare(function);
   if (preparation.readsGlobals || preparation.writesGlobals) refuseTornGlobals();
@@ -166,8 +192,8 @@ void Instance::run(size_t function, std::span<const HostTensor> inputs,
 
   std::unique_ptr<Frame> frame = takeFrame();
   try {
-    frame->run(*variant().functions[function], preparation.fits, module().signature(function),
-               inputs, results, residence, profile);
+    frame->run(executable_->function(function), preparation.fits, signature, inputs, results,
+               residence, profile);
   } catch (...) {
     returnFrame(std::move(frame));
     throw;

@@ -50,6 +50,11 @@ class Instance {
   /// Restarts the random ops from `seed`. Fails if there are none.
   void seed(uint64_t seed);
 
+  /// The globals that calls change, in the model's own shapes, as Module::state describes them.
+  std::vector<HostTensor> readState();
+  /// Tensors that do not fit change nothing.
+  void writeState(std::span<const HostTensor> state);
+
   DeviceTensor upload(const HostTensor& tensor);
   /// For a tensor whose bytes are in the memory of this GPU, and belong to another library. What is
   /// queued on `stream` has still to write them.
@@ -60,10 +65,12 @@ class Instance {
  private:
   void recoverFromFork();
   void refuseTornGlobals() const;
+  /// Of the function that reads the state, or the one that writes it. Null if there is no state.
+  const format::SignatureT* stateSignature(size_t index) const;
   std::unique_ptr<Frame> takeFrame();
   void returnFrame(std::unique_ptr<Frame> frame) noexcept;
-  void run(size_t function, std::span<const HostTensor> inputs, std::span<HostTensor> results,
-           Residence residence, Profile* profile);
+  void run(size_t function, const format::SignatureT& signature, std::span<const HostTensor> inputs,
+           std::span<HostTensor> results, Residence residence, Profile* profile);
 
   std::shared_ptr<Executable> executable_;
   Environment environment_;

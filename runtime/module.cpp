@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 #include <xxhash.h>
 
-#include "format/file_header.h"
+#include "format/container.h"
 #include "format/file_kind.h"
 #include "runtime/system.h"
 #include "runtime/verifier.h"
@@ -17,8 +16,6 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic(format::kMagic.data(), format::kMagic.size());
-constexpr unsigned kMaxDepth = 16;
-constexpr unsigned kMaxTables = 1 << 26;
 /// Of one shader, which is once for each variant of its target at most.
 constexpr size_t kMostRepeats = 32;
 
@@ -34,7 +31,7 @@ bool hasMagic(std::string_view file) {
   return !file.empty() && kMagic.starts_with(file.substr(0, kMagic.size()));
 }
 
-format::FileHeader readHeader(const Bytes& file, const std::string& name) {
+void refuseOtherFiles(const Bytes& file, const std::string& name) {
   if (isIreeModule(file.text()))
     fail("'{}' was compiled by IREE; recompile its source model with `ingot compile`", name);
   if (const FileKind kind = kindOf(file.text()); kind != FileKind::Unknown)
@@ -42,38 +39,6 @@ format::FileHeader readHeader(const Bytes& file, const std::string& name) {
   if (!hasMagic(file.text()))
     fail("'{}' is {}; make one with `ingot compile`", name,
          file.size() == 0 ? "empty, and no Ingot module" : "not an Ingot module");
-  format::FileHeader header;
-  if (file.size() < sizeof(header)) fail("'{}' is cut short: it has {} bytes", name, file.size());
-  std::memcpy(&header, file.data(), sizeof(header));
-  if (header.version != format::kVersion)
-    fail("'{}' has format version {}, and this runtime reads version {}; recompile the model", name,
-         header.version, format::kVersion);
-
-  uint64_t size = 0;
-  if (header.metadataSize >= FLATBUFFERS_MAX_BUFFER_SIZE ||
-      header.dataOffset < sizeof(header) + header.metadataSize ||
-      header.dataOffset % format::kSectionAlignment != 0 ||
-      __builtin_add_overflow(header.dataOffset, header.dataSize, &size) || size < file.size())
-    fail("'{}' is damaged: its header does not describe it; recompile the model", name);
-  if (size > file.size())
-    fail("'{}' is cut short: it has {} of its {} bytes", name, file.size(), size);
-  return header;
-}
-
-/// FlatBuffers' verifier checks that a vector's length is aligned, but not elements that are wider.
-bool registersAreAligned(const format::Module& module) {
-  auto isAligned = [](const format::Function* function) {
-    const auto* registers = function ? function->registers() : nullptr;
-    return flatbuffers::VectorLength(registers) == 0 ||
-           reinterpret_cast<uintptr_t>(registers->Data()) % alignof(int64_t) == 0;
-  };
-  auto all = [](const auto* tables, auto test) {
-    return !tables || std::all_of(tables->begin(), tables->end(), test);
-  };
-  return all(module.variants(), [&](const format::Variant* variant) {
-    return isAligned(variant->initializer()) && isAligned(variant->self_check()) &&
-           all(variant->functions(), isAligned);
-  });
 }
 
 void restoreRepeatedShaders(format::ModuleT& module) {
@@ -98,27 +63,22 @@ bool Module::isCompiled(const Bytes& file) {
 }
 
 std::shared_ptr<const Module> Module::load(Bytes file, std::string name) {
-  const format::FileHeader header = readHeader(file, name);
+  refuseOtherFiles(file, name);
   if (reinterpret_cast<uintptr_t>(file.data()) % format::kBufferAlignment != 0)
     file = join({&file, 1});
-
+  const format::Container container(std::move(file), "'" + name + "'", format::kVersion,
+                                    "; recompile the model");
   std::shared_ptr<Module> module(new Module);
+  module->metadata_ = container.metadata();
   try {
-    const auto* metadata = reinterpret_cast<const uint8_t*>(file.data()) + sizeof(header);
-    if (XXH3_64bits(metadata, header.metadataSize) != header.metadataChecksum)
-      fail("its metadata does not match its checksum");
-    flatbuffers::Verifier verifier(metadata, header.metadataSize, kMaxDepth, kMaxTables);
-    if (!format::VerifyModuleBuffer(verifier) || !registersAreAligned(*format::GetModule(metadata)))
-      fail("its metadata is malformed");
-    format::GetModule(metadata)->UnPackTo(&module->metadata_);
     restoreRepeatedShaders(module->metadata_);
-    verifyModule(module->metadata_, header.dataSize);
+    verifyModule(module->metadata_, container.data().size());
   } catch (const Error& error) {
-    fail("'{}' is damaged: {}; recompile the model", name, error.what());
+    container.failAsDamaged(error.what());
   }
   module->name_ = std::move(name);
-  module->file_ = file;
-  module->data_ = file.slice(header.dataOffset, header.dataSize);
+  module->file_ = container.file();
+  module->data_ = container.data();
   module->checked_ = std::vector<std::atomic<bool>>(module->metadata_.constants.size());
   return module;
 }

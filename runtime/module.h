@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,12 @@ class Module {
   const Bytes& file() const { return file_; }
   size_t functionCount() const { return metadata_.signatures.size(); }
   const format::SignatureT& signature(size_t function) const;
+
+  /// The tensors of an instance's state.
+  std::span<const std::unique_ptr<format::PortT>> state() const {
+    if (metadata_.state_signatures.empty()) return {};
+    return metadata_.state_signatures[1]->inputs;
+  }
 
   /// The bytes of a constant that is not a parameter. The first request checks their checksum.
   Bytes constant(size_t index) const;

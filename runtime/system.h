@@ -1,7 +1,6 @@
 // Everything that the runtime asks of the operating system and the processor.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -19,6 +18,18 @@ namespace ingot::runtime {
 
 inline constexpr size_t kHugePage = size_t{2} << 20;
 
+struct FileStatus {
+  bool isRegular = false, isFolder = false;
+  /// The same under any name or link.
+  std::pair<uint64_t, uint64_t> identity;
+  int64_t size = 0;
+  /// When it was last written, in the system's own units.
+  std::pair<int64_t, int64_t> written;
+};
+/// Nothing if there is no such file.
+std::optional<FileStatus> statusOf(int descriptor);
+std::optional<FileStatus> statusOf(const std::filesystem::path& path);
+
 /// A file that is held open, so that it may be replaced or removed meanwhile. Anything but a
 /// regular file, such as a pipe, is read to its end, up to 2 GiB.
 class OpenFile {
@@ -31,13 +42,11 @@ class OpenFile {
   Bytes copy(const Bytes& part) const;
 
  private:
-  /// The size, and the seconds and nanoseconds of the last write.
-  using Stamp = std::array<int64_t, 3>;
-  Stamp currentStamp() const;
+  FileStatus currentStatus() const;
 
   std::string name_;
   std::shared_ptr<const int> descriptor_;
-  Stamp stamp_;
+  FileStatus status_;
   Bytes mapping_;
   bool isMapped_ = false;
 };
@@ -105,7 +114,7 @@ void spinPause();
 
 // ---- The processor
 
-/// As LLVM names it, such as `x86_64`.
+/// As LLVM names it, such as `x86_64`. Windows has its own calling convention: `x86_64-windows`.
 std::string_view cpuArchitecture();
 
 /// Whether both the processor and the operating system support one of format/cpu_abi.h's features.

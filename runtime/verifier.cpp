@@ -38,6 +38,7 @@ class FunctionVerifier {
     places(function_.results, signature.results);
     for (const auto& message : function_.messages) registers(message->values);
     for (const auto& each : function_.dispatches) dispatch(*each);
+    for (const auto& each : function_.calls) call(*each);
     for (const Instruction& each : function_.instructions) instruction(each);
   }
 
@@ -80,6 +81,17 @@ class FunctionVerifier {
     for (size_t i = 0; i < std::min<size_t>(kernel.writes.size(), kernel.bindings); ++i)
       if (kernel.writes[i] && dispatch.bindings[i].access() == Access::Read)
         fail("kernel '{}' writes what a dispatch only lets it read", kernel.name);
+  }
+
+  void call(const CallT& call) const {
+    if (call.types.size() != call.inputs.size() + call.results.size())
+      fail("a custom op lacks the types of its tensors");
+    for (const ElementType type : call.types) checkEnum(type, "element type");
+    for (const auto* tensors : {&call.inputs, &call.results})
+      for (const auto& place : *tensors) {
+        slot(place->slot);
+        registers(place->shape);
+      }
   }
 
   void instruction(const Instruction& instruction) const {
@@ -127,6 +139,8 @@ class FunctionVerifier {
                           "a global's shape");
       case Opcode::Dispatch:
         return checkIndex(a, function_.dispatches.size(), "dispatch");
+      case Opcode::Call:
+        return checkIndex(a, function_.calls.size(), "custom op");
       case Opcode::Read:
       case Opcode::ReadByte:
         slot(b);
@@ -173,10 +187,14 @@ void verifyGpuCode(const VariantT& variant) {
 }
 
 void verifyVariant(const ModuleT& module, const VariantT& variant) {
-  if (variant.functions.size() != module.signatures.size())
-    fail("the functions for {} do not match the signatures", variant.target);
-  for (size_t i = 0; i < variant.functions.size(); ++i)
-    FunctionVerifier(module, variant, *variant.functions[i]).verify(*module.signatures[i]);
+  for (const auto& [functions, signatures] :
+       {std::tie(variant.functions, module.signatures),
+        std::tie(variant.state_functions, module.state_signatures)}) {
+    if (functions.size() != signatures.size())
+      fail("the functions for {} do not match the signatures", variant.target);
+    for (size_t i = 0; i < functions.size(); ++i)
+      FunctionVerifier(module, variant, *functions[i]).verify(*signatures[i]);
+  }
   for (const FunctionT* function : {variant.initializer.get(), variant.self_check.get()})
     if (function) FunctionVerifier(module, variant, *function).verify({});
 
@@ -194,6 +212,12 @@ void verifyVariant(const ModuleT& module, const VariantT& variant) {
 
 void verifyModule(const ModuleT& module, uint64_t dataSize) {
   for (const auto& signature : module.signatures) verifySignature(*signature);
+  for (const auto& signature : module.state_signatures) verifySignature(*signature);
+  if (const auto& state = module.state_signatures;
+      !state.empty() &&
+      (state.size() != 2 || !state[0]->inputs.empty() ||
+       state[0]->results.size() != state[1]->inputs.size() || !state[1]->results.empty()))
+    fail("the functions for its state do not match");
   for (const auto& constant : module.constants) verifyConstant(*constant, dataSize);
   for (const auto& variant : module.variants) verifyVariant(module, *variant);
 }

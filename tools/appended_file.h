@@ -2,7 +2,6 @@
 #pragma once
 
 #include <atomic>
-#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -14,7 +13,7 @@ namespace ingot::tools {
 class AppendedFile {
  public:
   /// Creates the file if need be, and waits for its lock. `name` is for messages.
-  AppendedFile(std::filesystem::path path, std::string name);
+  AppendedFile(std::string path, std::string name);
   AppendedFile(const AppendedFile&) = delete;
   AppendedFile& operator=(const AppendedFile&) = delete;
   ~AppendedFile();
@@ -28,8 +27,7 @@ class AppendedFile {
   /// False if the file was removed or replaced while this process waited.
   bool openAndLock();
 
-  std::filesystem::path path_;
-  std::string name_;
+  std::string path_, name_;
   int descriptor_ = -1;
   int64_t oldSize_ = 0;
   bool isNew_ = false;

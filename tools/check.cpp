@@ -1,16 +1,7 @@
 // `ingot check`: runs the assertions in test files.
-#include <csignal>
-#include <cstring>
-
-#include <sys/wait.h>
-#include <unistd.h>
-
-#ifdef __linux__
-#include <sys/prctl.h>
-#endif
-
 #include "runtime/input_files.h"
 #include "tools/commands.h"
+#include "tools/system.h"
 
 namespace ingot::tools {
 namespace {
@@ -43,23 +34,9 @@ bool checkFile(const ProgramOptions& options) {
 
 /// In a process of its own, so that a fault in one file's kernels cannot affect the others.
 bool checkFileApart(const ProgramOptions& options) {
-  constexpr int kReportedFailure = 3;
-  std::fflush(stdout);
-  const pid_t child = fork();
-  if (child < 0) return checkFile(options);
-  if (child == 0) {
-#ifdef __linux__
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-#endif
-    const bool passed = checkFile(options);
-    std::fflush(stdout);
-    _exit(passed ? kSuccess : kReportedFailure);
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  if (status != 0 && !(WIFEXITED(status) && WEXITSTATUS(status) == kReportedFailure))
-    fmt::print("FAIL {}: the check ended with an internal fault\n", options.path);
-  return status == 0;
+  const std::optional<bool> passed = runApart([&] { return checkFile(options); });
+  if (!passed) fmt::print("FAIL {}: the check ended with an internal fault\n", options.path);
+  return passed.value_or(false);
 }
 
 }  // namespace

@@ -3,8 +3,10 @@
 
 #include <charconv>
 
+#include "tools/custom_op_library.h"
 #include "tools/flags.h"
 #include "tools/schedule_file.h"
+#include "tools/values/samples.h"
 
 namespace ingot::tools {
 namespace {
@@ -54,6 +56,12 @@ void addCompileFlags(CLI::App& app, CompileOptions& options, ScheduleFile& sched
       ->type_name("NAME=SIZE")
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
       ->each([&](const std::string& text) { setDimension(options.import.dims, text); });
+  app.add_flag("--independent-dims", options.import.independentDims,
+               "Lets an ONNX model's inputs differ in dimensions that have one name");
+  app.add_option("--override", options.import.overrides, "Makes an ONNX initializer an input")
+      ->type_name("NAME")
+      ->allow_extra_args(false)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   app.add_option("--specialize", "Adds faster code for calls in which a dimension has this size")
       ->type_name("NAME=SIZE")
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
@@ -97,6 +105,24 @@ void addCompileFlags(CLI::App& app, CompileOptions& options, ScheduleFile& sched
       ->type_name("FOLDER");
 }
 
+void addQuantizeFlags(CLI::App& app, CompileOptions& options) {
+  const std::map<std::string, Quantization> names = {
+      {"int8", Quantization::Int8}, {"int4", Quantization::Int4}, {"w8a8", Quantization::W8A8}};
+  CLI::Option* quantize =
+      app.add_option("--quantize", "Rounds weights to 8 or 4 bits; w8a8 rounds activations too")
+          ->check(CLI::IsMember(names))
+          ->each([&options, names](const std::string& name) { options.quantize = names.at(name); });
+  app.add_option_function<std::string>(
+         "--calibration",
+         [&](const std::string& folder) {
+           options.calibration = std::bind_front(readSamples, folder);
+         },
+         "Inputs like the real ones, which set the ranges of w8a8 and show the error in results")
+      ->type_name("FOLDER")
+      ->needs(quantize);
+  options.report = [](std::string_view text) { fmt::print(stderr, "{}\n", text); };
+}
+
 void addModule(CLI::App& app, ProgramOptions& options) {
   app.add_option("module,--module", options.path, "A compiled module or a model; - reads stdin")
       ->required();
@@ -106,6 +132,21 @@ void addDeviceFlags(CLI::App& app, ProgramOptions& options) {
   app.add_option("--device", options.device, "See `ingot devices`")->capture_default_str();
   app.add_option("--threads", options.threads, "The default, 0, is one for each usable core");
   addParameterFlag(app, options);
+  app.add_option("--custom-ops", "A shared library that registers the model's custom ops")
+      ->type_name("FILE")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->each(loadCustomOps);
+}
+
+void addProductFlags(CLI::App& app, ProductOptions& options) {
+  app.add_option("-o,--output", options.output, "The module file; - writes to stdout")->required();
+  app.add_option("--emit", "A module, or an object file and a C header that need no runtime")
+      ->check(CLI::IsMember({"module", "object"}))
+      ->each([&](const std::string& kind) { options.isObject = kind == "object"; });
+  app.add_option("--bound", "For an object: the largest value of a dynamic dimension")
+      ->type_name("NAME=SIZE")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->each([&](const std::string& text) { setDimension(options.bounds, text); });
 }
 
 void addBenchFlags(CLI::App& app, BenchOptions& options) {
@@ -155,9 +196,9 @@ int ingotMain(const std::vector<std::string>& arguments) {
   ScheduleFile schedules;
 
   CLI::App& compile = *app.add_subcommand("compile", "Compiles a model into a module file");
-  compile.add_option("model", program.path, "ONNX, or MLIR text or bytecode; - reads stdin")
-      ->required();
-  compile.add_option("-o,--output", output, "The module file; - writes to stdout")->required();
+  compile.add_option("model", program.path, "ONNX, TFLite or MLIR; - reads stdin")->required();
+  ProductOptions product;
+  addProductFlags(compile, product);
   addList(compile, "--target", program.compile.targets,
           "Any of cpu, vulkan, webgpu, metal, cuda and hip")
       ->delimiter(',');
@@ -194,14 +235,37 @@ int ingotMain(const std::vector<std::string>& arguments) {
   addModule(inspect, program);
   addInspectFlags(inspect, inspectOptions);
 
+  CLI::App& weights = *app.add_subcommand("parameters", "Lists, converts and extracts weights");
+  weights.require_subcommand(1);
+  CLI::App& list = *weights.add_subcommand("list", "Shows the tensors of a file of weights");
+  CLI::App& convert = *weights.add_subcommand("convert", "Rewrites such a file in another format");
+  CLI::App& extract =
+      *weights.add_subcommand("extract", "Moves a model's weights into such a file");
+  for (CLI::App* command : {&list, &convert})
+    command->add_option("file", program.path, "safetensors or its index, GGUF or IRPA")->required();
+  for (CLI::App* command : {&convert, &extract})
+    command->add_option("-o,--output", output, "A .safetensors, .gguf or .irpa file")->required();
+  list.add_flag("--json", inspectOptions.json, "Prints JSON");
+  bool dropsMetadata = false;
+  convert.add_flag("--drop-metadata", dropsMetadata, "Keeps only the tensors");
+  addModule(extract, program);
+  extract.add_option("--remainder", product.output, "Saves the module that lacks them")->required();
+
   const CLI::App& devices = *app.add_subcommand("devices", "Lists what can run here");
   const CLI::App& ops = *app.add_subcommand("ops", "Lists the ops that models may use");
   for (CLI::App* command : {&compile, &run, &bench, &check, &verify, &reduce, &inspect, &tune})
     addCompileFlags(*command, program.compile, schedules);
+  for (CLI::App* command : {&compile, &run, &bench, &inspect, &tune})
+    addQuantizeFlags(*command, program.compile);
+  // The Python package takes these two commands before they get here.
+  const CLI::App* chat =
+      app.add_subcommand("chat", "Talks with a language model")->prefix_command();
+  const CLI::App* serve =
+      app.add_subcommand("serve", "Serves a language model with OpenAI's API")->prefix_command();
 
   if (const std::optional<int> status = parseFlags(app, arguments)) return *status;
   auto carryOut = [&] {
-    if (compile) return compileCommand(program, output);
+    if (compile) return compileCommand(program, product);
     if (run) return runCommand(program, call, result);
     if (bench) return benchCommand(program, call, benchOptions);
     if (tune) return tuneCommand(program, call, benchOptions.seconds, output);
@@ -209,8 +273,13 @@ int ingotMain(const std::vector<std::string>& arguments) {
     if (verify) return verifyCommand(program, call, firstNan);
     if (reduce) return reduceCommand(program, call, caseFolder);
     if (inspect) return inspectCommand(program, inspectOptions);
+    if (list) return listParametersCommand(program.path, inspectOptions.json);
+    if (convert) return convertParametersCommand(program.path, output, dropsMetadata);
+    if (extract) return extractParametersCommand(program, output, product.output);
     if (devices) return devicesCommand();
     if (ops) return opsCommand();
+    if (*chat || *serve)
+      fail("this needs the Python package: run `pip install '.[text]'`, and use its `ingot`");
     fmt::print(stderr, "{}", app.help());
     return kWrongUsage;
   };

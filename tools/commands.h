@@ -14,6 +14,13 @@ inline constexpr int kSuccess = 0;
 inline constexpr int kFailure = 1;
 inline constexpr int kWrongUsage = 2;
 
+struct ProductOptions {
+  std::string output;
+  /// An object file and a C header, in the place of a module.
+  bool isObject = false;
+  std::map<std::string, int64_t> bounds;
+};
+
 struct CallOptions {
   std::string function;
   std::vector<std::string> inputs;
@@ -50,7 +57,7 @@ struct InspectOptions {
 
 // Each returns the exit status.
 
-int compileCommand(const ProgramOptions& options, const std::string& output);
+int compileCommand(const ProgramOptions& options, const ProductOptions& product);
 int runCommand(const ProgramOptions& options, const CallOptions& call, const ResultOptions& result);
 int benchCommand(const ProgramOptions& options, const CallOptions& call, BenchOptions bench);
 /// Each round measures for about `seconds`.
@@ -61,6 +68,11 @@ int verifyCommand(const ProgramOptions& options, const CallOptions& call, bool f
 int reduceCommand(const ProgramOptions& options, const CallOptions& call,
                   const std::string& folder);
 int inspectCommand(const ProgramOptions& options, const InspectOptions& inspect);
+int listParametersCommand(const std::string& file, bool json);
+int convertParametersCommand(const std::string& file, const std::string& output,
+                             bool dropsMetadata);
+int extractParametersCommand(const ProgramOptions& options, const std::string& output,
+                             const std::string& module);
 int devicesCommand();
 int opsCommand();
 

@@ -107,7 +107,7 @@ void printTarget(const Report& target) {
   fmt::print("  {} of their {} loads and stores are proved to be in bounds\n", proved, accesses);
 }
 
-void print(const Report& report) {
+void printModule(const Report& report) {
   fmt::print("Module {}, made by {}\n\nFunctions\n", textOf(report["name"]),
              textOf(report["producer"]));
   for (const Report& function : report["functions"])

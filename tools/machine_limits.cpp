@@ -10,9 +10,8 @@
 #include <thread>
 #include <vector>
 
-#include <unistd.h>
-
 #include "runtime/system.h"
+#include "tools/system.h"
 
 namespace ingot::tools {
 namespace {
@@ -108,8 +107,7 @@ MachineLimits measureLimits(unsigned threads) {
   MachineLimits limits{
       std::ranges::max(ratesOf(threads, 2 * kTries, [](unsigned, size_t) { return multiply(); }))};
 
-  const auto cache = static_cast<size_t>(std::max(0L, sysconf(_SC_LEVEL3_CACHE_SIZE)));
-  const size_t bytes = std::clamp(kBytesPerCacheByte * cache, kLeastBytes, 4 * kLeastBytes);
+  const size_t bytes = std::clamp(kBytesPerCacheByte * cacheBytes(), kLeastBytes, 4 * kLeastBytes);
   const size_t share = bytes / threads / kCacheLine * kCacheLine;
   const runtime::Memory memory(bytes);
   // Pages that were never written are all the same page.

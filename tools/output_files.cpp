@@ -7,12 +7,13 @@
 #include <random>
 #include <system_error>
 
-#include <sys/stat.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "runtime/input_files.h"
 #include "runtime/system.h"
 #include "tools/appended_file.h"
+#include "tools/system.h"
 
 namespace ingot::tools {
 namespace {
@@ -27,7 +28,7 @@ struct Output {
   std::string name;
   std::vector<Bytes> pieces;
   /// Empty for a file that is appended to.
-  fs::path temporary;
+  std::string temporary;
   std::unique_ptr<AppendedFile> appended;
 };
 
@@ -46,11 +47,12 @@ bool writePieces(std::FILE* file, const std::vector<Bytes>& pieces) {
   return std::fflush(file) == 0;
 }
 
-void writeFile(const fs::path& path, const char* mode, const std::vector<Bytes>& pieces,
+void writeFile(const std::string& path, int flags, const std::vector<Bytes>& pieces,
                const std::string& name) {
   // What is written in whole huge pages stays in them, for whoever maps it next.
   const runtime::Memory buffer(runtime::kHugePage);
-  std::FILE* file = std::fopen(path.c_str(), mode);
+  const int descriptor = open(path.c_str(), O_WRONLY | flags, kFileMode);
+  std::FILE* file = descriptor < 0 ? nullptr : fdopen(descriptor, "wb");
   if (!file) failToWrite(name);
   std::setvbuf(file, reinterpret_cast<char*>(buffer.data()), _IOFBF, buffer.size());
   const bool written = writePieces(file, pieces);
@@ -58,10 +60,8 @@ void writeFile(const fs::path& path, const char* mode, const std::vector<Bytes>&
 }
 
 bool isStandardOutput(const std::string& path) {
-  struct stat file{};
-  struct stat output{};
-  return path == "-" || (stat(path.c_str(), &file) == 0 && fstat(STDOUT_FILENO, &output) == 0 &&
-                         file.st_dev == output.st_dev && file.st_ino == output.st_ino);
+  const auto file = runtime::statusOf(path), output = runtime::statusOf(STDOUT_FILENO);
+  return path == "-" || (file && output && file->identity == output->identity);
 }
 
 /// Replacing a link would break it, so the file that it leads to is replaced, even if it is new.
@@ -78,10 +78,11 @@ void plan(const OutputFile& file, Outputs& outputs) {
   Output& output = entry->second;
   if (!isNew && !file.append)
     fail("two results would replace each other in '{}'; append the later with +FILE", file.path);
-  if (fs::exists(target) && access(target.c_str(), W_OK) != 0) failToWrite(file.path);
+  if (fs::exists(target) && access(target.string().c_str(), W_OK) != 0) failToWrite(file.path);
   if (!file.append)
     output.temporary =
-        target.parent_path() / fmt::format(".ingot-{}-{:08x}", getpid(), std::random_device()());
+        (target.parent_path() / fmt::format(".ingot-{}-{:08x}", getpid(), std::random_device()()))
+            .string();
   output.pieces.insert(output.pieces.end(), file.pieces.begin(), file.pieces.end());
 }
 
@@ -93,18 +94,21 @@ void write(Outputs& outputs) {
   const std::unique_ptr<const void, decltype(cleanUp)> guard(underway = &outputs, cleanUp);
   for (auto& [target, each] : outputs) {
     if (each.temporary.empty()) {
-      each.appended = std::make_unique<AppendedFile>(target, each.name);
+      each.appended = std::make_unique<AppendedFile>(target.string(), each.name);
       continue;
     }
-    writeFile(each.temporary, "wx", each.pieces, each.name);
-    if (struct stat old{}; stat(target.c_str(), &old) == 0)
-      chmod(each.temporary.c_str(), old.st_mode & ACCESSPERMS);
+    writeFile(each.temporary, O_CREAT | O_EXCL, each.pieces, each.name);
+    std::error_code ignored;
+    if (const fs::file_status old = fs::status(target, ignored); fs::exists(old))
+      fs::permissions(each.temporary, old.permissions() & fs::perms::all, ignored);
   }
   for (const auto& [target, each] : outputs)
     if (each.appended) each.appended->append(each.pieces);
-  for (const auto& [target, each] : outputs)
-    if (!each.appended && std::rename(each.temporary.c_str(), target.c_str()) != 0)
-      failToWrite(each.name);
+  for (const auto& [target, each] : outputs) {
+    std::error_code error;
+    if (!each.appended) fs::rename(each.temporary, target, error);
+    if (error) fail("cannot write '{}': {}", each.name, error.message());
+  }
   for (const auto& [target, each] : outputs)
     if (each.appended) each.appended->commit();
 }
@@ -115,13 +119,13 @@ void writeFiles(const std::vector<OutputFile>& files) {
   for (const OutputFile& file : files) checkOutputPath(file.path);
   Outputs outputs;
   for (const OutputFile& file : files) {
-    struct stat status{};
-    const bool exists = stat(file.path.c_str(), &status) == 0;
-    if (file.path.empty() || (!exists && errno != ENOENT)) failToWrite(file.path);
+    if (access(file.path.c_str(), F_OK) != 0 && (file.path.empty() || errno != ENOENT))
+      failToWrite(file.path);
+    const auto status = runtime::statusOf(file.path);
     if (isStandardOutput(file.path)) {
       if (!writePieces(stdout, file.pieces)) failToWrite(file.path);
-    } else if (exists && !S_ISREG(status.st_mode)) {
-      writeFile(file.path, "a", file.pieces, file.path);
+    } else if (status && !status->isRegular) {
+      writeFile(file.path, O_APPEND, file.pieces, file.path);
     } else {
       plan(file, outputs);
     }
@@ -129,9 +133,7 @@ void writeFiles(const std::vector<OutputFile>& files) {
   write(outputs);
 }
 
-void checkOutputPath(const std::string& path) {
-  runtime::refuseToOverwriteInput(path == "-" ? "/dev/stdout" : path);
-}
+void checkOutputPath(const std::string& path) { runtime::refuseToOverwriteInput(path); }
 
 void removeTemporaryFiles() noexcept {
   const Outputs* outputs = underway;

@@ -66,7 +66,9 @@ std::shared_ptr<const runtime::Module> loadModule(const Source& source,
   if (options.cpu != CompileOptions().cpu || !options.features.empty() || !options.triple.empty() ||
       options.precision != Precision::Model || options.checked || options.sanitize ||
       !options.dumpTo.empty() || !options.import.retype.empty() || !options.import.state.empty() ||
-      !options.import.specialize.empty() || !options.import.typical.empty() || options.reschedule)
+      !options.import.specialize.empty() || !options.import.typical.empty() || options.reschedule ||
+      options.quantize != Quantization::None || options.import.independentDims ||
+      !options.import.overrides.empty())
     fail("'{}' is already compiled, so the compiler's flags cannot apply to it", source.name);
   auto module = runtime::Module::load(source.bytes, source.name);
   for (const auto& [name, size] : options.import.dims)
@@ -80,6 +82,8 @@ Program::Program(const ProgramOptions& options) {
   if (options.device == kReferenceDevice) {
     if (runtime::Module::isCompiled(source.bytes))
       fail("'{}' is compiled, and the reference device needs the source model", source.name);
+    if (options.compile.quantize != Quantization::None)
+      fail("the reference device runs a model as it is, and takes no --quantize");
     interpreted_ = std::make_unique<InterpretedModel>(source, options.compile.import,
                                                       parametersFor(source, options));
     for (const format::SignatureT& each : interpreted_->signatures()) signatures_.push_back(&each);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <utility>
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -12,8 +13,10 @@ namespace ingot::tools {
 class ProgressLine {
  public:
   explicit ProgressLine(std::string_view work) : work_(work) {}
-  ~ProgressLine() {
-    if (shown_) std::fputs("\r\033[K", stderr);
+  ~ProgressLine() { clear(); }
+
+  void clear() {
+    if (std::exchange(shown_, false)) std::fputs("\r\033[K", stderr);
   }
 
   void show(std::string_view stage, size_t done, size_t total) {

@@ -30,6 +30,9 @@ void InterpretedModel::seed(uint64_t) { refuse(); }
 // NOLINTEND(readability-convert-member-functions-to-static)
 
 std::vector<Bytes> compileOrReport(const Source&, const CompileOptions&) { refuse(); }
+CompiledObject compileObject(const Source&, const CompileOptions&, const ObjectOptions&) {
+  refuse();
+}
 std::vector<format::ConstantT> namedWeightsOf(const Source&, const ImportOptions&) { refuse(); }
 std::vector<std::string> supportedOps() { refuse(); }
 std::string saveCrashedCompilation(std::string_view) { return {}; }

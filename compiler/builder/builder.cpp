@@ -91,6 +91,13 @@ void Builder::function(std::string name, ArrayRef<Input> inputs,
   program_.signatures.push_back(std::move(signature));
 }
 
+Tensors Builder::call(std::string_view name, std::string_view config, ArrayRef<Tensor> inputs,
+                      ArrayRef<mlir::Type> results, bool hasEffects) {
+  if (name.empty()) fail("a custom op needs a name");
+  return resultsOf(ir::CallOp::create(tensorOps_, location_, results, valuesOf(inputs), name,
+                                      config, hasEffects));
+}
+
 void Builder::initialize(function_ref<void()> body) {
   const mlir::OpBuilder::InsertionGuard guard(tensorOps_);
   tensorOps_.setInsertionPoint(program_.initializer.getBody().front().getTerminator());

@@ -138,6 +138,10 @@ class Builder {
   Tensors nest(ArrayRef<Tensor> inits, ArrayRef<Dim> domain,
                function_ref<void(ArrayRef<Tensor>, ArrayRef<Dim>)> body);
 
+  /// See `call` in ops.td.
+  Tensors call(std::string_view name, std::string_view config, ArrayRef<Tensor> inputs,
+               ArrayRef<mlir::Type> results, bool hasEffects);
+
   // ---- Control flow on the host. A condition is a bool tensor of one element.
 
   /// The branches agree in types and ranks, but may differ in sizes.

@@ -20,6 +20,10 @@ Tensor einsum(std::string_view equation, ArrayRef<Tensor> operands);
 /// NumPy's: batch axes broadcast, and a vector loses its axis.
 Tensor matmul(Tensor lhs, Tensor rhs, std::optional<ElementType> type = {});
 
+/// For a mixture of experts: of `rows` [count, depth], those before ends[0] are multiplied by
+/// matrices[0], the next up to ends[1] by matrices[1], and so on. Any that remain give zeros.
+Tensor groupedMatmul(Tensor rows, Tensor matrices, Tensor ends);
+
 /// input [batch, spatial..., channels] and filter [spatial..., channels / groups, features] give
 /// [batch, spatial..., features]. There is one window for each spatial axis, whose size is taken
 /// from the filter. Transposing other layouts to and from this one costs nothing.

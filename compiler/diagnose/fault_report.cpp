@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include <llvm/TargetParser/Host.h>
+#include <unistd.h>
 
 #include "compiler/diagnose/diagnosis.h"
 #include "compiler/diagnose/reproducer.h"

@@ -4,10 +4,13 @@
 #include <csignal>
 #include <cstring>
 
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
 
 #include "format/error.h"
 
@@ -15,7 +18,9 @@ namespace ingot {
 namespace {
 
 [[noreturn]] void runChild(const std::function<std::string()>& work, int output) noexcept {
+#ifdef __linux__
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+#endif
   const rlimit none{0, 0};
   setrlimit(RLIMIT_CORE, &none);
   // It is for the parent to report these.

@@ -25,6 +25,7 @@ std::string_view adviceFor(FileKind kind) {
     case Utf16:
     case Compressed:
     case Tar:
+    case LanguageModel:
       return "";
     case OnnxSyntax:
       return "; convert it with `onnx.save(onnx.load(FILE, format='onnxtxt'), 'model.onnx')`";
@@ -35,8 +36,8 @@ std::string_view adviceFor(FileKind kind) {
              "`jax.export.deserialize(data).mlir_module()`";
     case Hlo:
       return "; save StableHLO instead, as JAX's `lowered.as_text()` gives it";
-    case Tflite:
-      return "; convert it to MLIR with tosa-converter-for-tflite";
+    case Zip:
+      return "; pass a .pt2 file to `ingot.compile` in Python, or export the model to ONNX or MLIR";
     case Safetensors:
     case SafetensorsIndex:
     case Gguf:
@@ -63,13 +64,19 @@ void read(Source source, const ImportOptions& options, Builder& builder) {
     fail("{} is a reproducer, which only `ingot verify` and `ingot reduce` read", source.name);
 
   const FileKind kind = content.starts_with(kMlirBytecode) ? FileKind::Unknown : kindOf(content);
+  const bool isMlir =
+      kind == FileKind::Unknown && (content.starts_with(kMlirBytecode) || isText(content));
+  const bool isForOnnx = !options.overrides.empty() || options.independentDims;
+  if (isForOnnx && (kind == FileKind::Tflite || isMlir))
+    fail("--override and --independent-dims are for ONNX models");
+  if (kind == FileKind::Tflite) return importTflite(source, options, builder);
   if (kind == FileKind::OnnxTextProto)
     source.bytes = onnx::binaryFromTextProto(source);
   else if (kind == FileKind::OnnxJson)
     source.bytes = onnx::binaryFromJson(source);
   else if (kind != FileKind::Unknown)
     fail("{} is {}{}", source.name, describe(kind), adviceFor(kind));
-  else if (content.starts_with(kMlirBytecode) || isText(content))
+  else if (isMlir)
     return importMlir(source, options, builder);
   importOnnx(source, options, builder);
 }

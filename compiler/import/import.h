@@ -11,6 +11,7 @@ ir::Program importModel(const Source& source, const ImportOptions& options);
 
 // The front ends. Each honours `options.dims`, and fails for a name that the model lacks.
 void importOnnx(const Source& source, const ImportOptions& options, Builder& builder);
+void importTflite(const Source& source, const ImportOptions& options, Builder& builder);
 void importMlir(const Source& source, const ImportOptions& options, Builder& builder);
 
 }  // namespace ingot

@@ -18,7 +18,7 @@ inline constexpr std::string_view kReproducerStart = R"({"ingot-reproducer":)";
 
 struct Source {
   std::string name;  ///< For messages.
-  Bytes bytes;       ///< ONNX, or MLIR as text or bytecode.
+  Bytes bytes;       ///< ONNX, TFLite, or MLIR as text or bytecode.
   /// Where external data is looked for. Empty when the model is not a file.
   std::filesystem::path folder;
 };
@@ -37,6 +37,10 @@ struct ImportOptions {
   std::map<std::string, std::vector<int64_t>> typical;
   /// Inputs and results that leave the signature, and are kept from call to call.
   std::vector<StatePattern> state;
+  /// Initializers of an ONNX model that become inputs, after the others.
+  std::vector<std::string> overrides;
+  /// Each dynamic axis of an ONNX model's inputs is a size of its own, whatever its name.
+  bool independentDims = false;
   /// Element types to replace in the inputs and results.
   std::map<ElementType, ElementType> retype;
   /// Hides constants from folding, so that tests run real kernels.

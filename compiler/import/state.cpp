@@ -66,6 +66,8 @@ class StateKeeper {
     const unsigned sizes =
         builder_.global(signature_.name + ".sizes", ElementType::Bool, remembered);
 
+    builder_.program().globals[sizes].remembers = Shape(llvm::make_first_range(symbols_));
+
     builder_.tensorOps().setInsertionPointToStart(&body_);
     recallSizes(builder_.getGlobal(sizes).shape());
     for (State& state : states_) read(state);
@@ -117,11 +119,17 @@ class StateKeeper {
       if (size.isConstant()) continue;
       if (llvm::none_of(symbols_, [&](const auto& known) { return known.first == size; }))
         symbols_.emplace_back(size, after[axis]);
+      if (!isGiven(size) && rangeOf(size).low > 0)
+        fail(
+            "the input `{}` cannot be state: it starts empty, but its size `{}` must be at least "
+            "{}; export it with a minimum of 0",
+            state.name, size.str(), rangeOf(size).low);
       if (state.grows || isGiven(size)) continue;
       state.grows = true;
       state.axis = static_cast<int64_t>(axis);
     }
     state.global = builder_.global(state.name, type, product(before));
+    builder_.program().globals[state.global].standsFor = {Shape(before), state.axis};
     states_.push_back(std::move(state));
   }
 

@@ -224,6 +224,26 @@ def AttentionOp : IngotOp<"attention"> {
   let regions = (region SizedRegion<1>:$score);
 }
 
+def PagedAttentionOp : IngotOp<"paged_attention"> {
+  let summary = "Causal attention of several texts, whose keys and values lie in shared pages.";
+  let description = [{
+    `query` is [texts, heads, group, queries, depth] in f32. `keys` are [pages, heads, depth, slots]
+    and `values` [pages, heads, slots, features], in any type that f32 holds. If there are `scales`,
+    they are those of the keys and of the values, as [pages, heads, slots].
+
+    Position p of a text is slot p % slots of the page table[text, p / slots]. The queries are the
+    last of the text's `lengths` positions. Each sees its own and the earlier ones, but with a
+    `window` no more than so many. `score` turns a product into a score, and has no axes.
+
+    The call fails if a length is less than the queries or beyond the table, or a page is missing.
+    Nothing beyond a text's length is used, in the table or in a page.
+  }];
+  let arguments = (ins Tensor:$query, Tensor:$keys, Tensor:$values, Tensor:$table, Tensor:$lengths,
+                       Variadic<Tensor>:$scales, UI32Attr:$window);
+  let results = (outs Tensor:$result);
+  let regions = (region SizedRegion<1>:$score);
+}
+
 def SortOp : IngotOp<"sort"> {
   let summary = "The i64 indices along `axis` that put tensors of one shape in order. It is stable.";
   let description = [{
@@ -270,6 +290,16 @@ def FftOp : IngotOp<"fft"> {
   let summary = "The discrete Fourier transform along the last axis. The inverse is not scaled.";
   let arguments = (ins Tensor:$input, UnitAttr:$inverse);
   let results = (outs Tensor:$result);
+}
+
+def CallOp : IngotOp<"call"> {
+  let summary = "A custom op: the function that the user has registered under `name`.";
+  let description = [{
+    It gets `config` as it is. Unless it `hasEffects`, it is left out where no result is used.
+  }];
+  let arguments = (ins Variadic<Tensor>:$inputs, StrAttr:$name, StrAttr:$config,
+                       UnitAttr:$hasEffects);
+  let results = (outs Variadic<Tensor>:$results);
 }
 
 // ---- Scalars

@@ -16,7 +16,7 @@ void visitHostBlocks(mlir::Block& block, function_ref<void(mlir::Block&)> visit)
 
 /// Whether the op's regions hold scalar ops, whose effects count only if its results are used.
 bool hasBodies(mlir::Operation* op) {
-  return mlir::isa<MapOp, NestOp, AttentionOp, SortOp, ScanOp, ScatterOp>(op);
+  return mlir::isa<MapOp, NestOp, AttentionOp, PagedAttentionOp, SortOp, ScanOp, ScatterOp>(op);
 }
 
 bool hasEffects(mlir::Operation* root) {
@@ -24,6 +24,8 @@ bool hasEffects(mlir::Operation* root) {
   return root
       ->walk<kPreOrder>([](mlir::Operation* op) {
         if (hasBodies(op)) return mlir::WalkResult::skip();
+        if (auto call = mlir::dyn_cast<CallOp>(op); call && call.getHasEffects())
+          return mlir::WalkResult::interrupt();
         return mlir::isa<MeasureOp, DefineOp, RequireOp, SetGlobalOp, LetOp, StoreOp>(op)
                    ? mlir::WalkResult::interrupt()
                    : mlir::WalkResult::advance();

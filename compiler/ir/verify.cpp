@@ -149,7 +149,7 @@ class Verifier {
               AccumulateOp, OnlineSoftmaxOp>(within(true))
         .Case<MeasureOp, DefineOp, RequireOp, GetGlobalOp, SetGlobalOp, ConstantOp, ParameterOp,
               EmptyOp, OpaqueOp, ViewOp, ConcatOp, MapOp, NestOp, ContractOp, AttentionOp, SortOp,
-              TopKOp, ScanOp, ScatterOp, FftOp>(within(false))
+              PagedAttentionOp, TopKOp, ScanOp, ScatterOp, FftOp, CallOp>(within(false))
         .Default([&](mlir::Operation*) { expect(false, "it does not belong in a function"); });
   }
 
@@ -359,6 +359,25 @@ class Verifier {
     checkDims(op.getGuards(), scores);
     checkBody(op.getScore(), scores, type, type);
   }
+
+  void check(PagedAttentionOp op) {
+    const ArrayRef<Dim> query = shapeOf(op.getQuery()), keys = shapeOf(op.getKeys()),
+                        table = shapeOf(op.getTable()), result = shapeOf(op);
+    expect(query.size() == 5 && keys.size() == 4 && table.size() == 2 && result.size() == 5 &&
+               elementOf(op) == ElementType::F32 && elementOf(op.getQuery()) == ElementType::F32,
+           "its operands have the wrong ranks or types");
+    const Shape places = {keys[0], query[1], keys[3]};
+    expect(result.drop_back() == query.drop_back() && keys[1] == query[1] && keys[2] == query[4] &&
+               shapeOf(op.getValues()) == ArrayRef(join({places, result.back()})) &&
+               table[0] == query[0] && shapeOf(op.getLengths()) == ArrayRef(query[0]),
+           "the sizes of its operands do not agree");
+    expect(op.getScales().empty() || op.getScales().size() == 2, "it takes two scales or none");
+    for (const mlir::Value scales : op.getScales())
+      expect(shapeOf(scales) == ArrayRef(places), "it needs a scale for each slot");
+    checkBody(op.getScore(), {}, ElementType::F32, ElementType::F32);
+  }
+
+  void check(CallOp op) const { expect(!op.getName().empty(), "it needs a name"); }
 
   void checkAlongAxis(mlir::ValueRange inputs, size_t axis) const {
     expect(!inputs.empty() && axis < shapeOf(inputs[0]).size(), "it needs an input with that axis");

@@ -4,6 +4,7 @@
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/contraction.h"
 #include "compiler/optimize/encoding.h"
+#include "compiler/optimize/lookups.h"
 #include "compiler/optimize/packing.h"
 
 namespace ingot {
@@ -65,7 +66,9 @@ class LayoutChooser {
     Contraction contraction = Contraction::of(op, lowering_.constness);
     if (const Tensor result = lowerByWinograd(lowering_, contraction)) return replace(op, result);
     const Access lhs = Access{op.getLhs(), Indices(op.getLhsIndices())}.resolved();
-    if (hasIrregularWindows(contraction, lhs) && op.getLhs() != lhs.source && !encodingOf(lhs)) {
+    const bool liesBadly = hasIrregularWindows(contraction, lhs) ||
+                           (!lowering_.isFixed(lhs) && contraction.rowsScatterBlocks());
+    if (liesBadly && op.getLhs() != lhs.source && !encodingOf(lhs)) {
       op.getLhsMutable().assign(storedCopy({builder_, op.getLhs()}).value());
       contraction = Contraction::of(op, lowering_.constness);
     }
@@ -94,6 +97,9 @@ class LayoutChooser {
   }
 
   void rewrite(ir::MapOp op) {
+    // A decomposition that multiplies by itself has chosen its own order.
+    if (op.walk([](ir::AccumulateOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted())
+      return;
     const ArrayRef<Dim> shape = ir::shapeOf(op.getResult(0));
     const auto accesses =
         llvm::map_to_vector(ir::loadsOf(op), [](ir::LoadOp load) { return Access::of(load); });
@@ -177,6 +183,7 @@ void chooseLayouts(ir::Program& program, const Target& target, Precision precisi
       if (mlir::isa<ir::MapOp, ir::NestOp>(op)) LayoutChooser::foldViews(&op);
   });
   program.module->walk([&](ir::DequantizeOp op) { expand(lowering.builder, op); });
+  lookUpInPackedWeights(lowering);
   ir::removeDeadCode(program);
 }
 

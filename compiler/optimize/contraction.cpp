@@ -188,6 +188,19 @@ Indices Contraction::splitFor(const Access& access, size_t i) {
   return inner > 1 && mod(domain[i], inner) == 0 ? split(i, inner) : axesOf(domain);
 }
 
+bool Contraction::rowsScatterBlocks() const {
+  const std::optional<Encoding> weights = encodingOf(operands[1]);
+  if (!weights || !weights->scale) return false;
+  return llvm::any_of(llvm::seq(rank, domain.size()), [&](size_t i) {
+    const int64_t block = divisorOf(weights->scale->position(), axis(i));
+    const int64_t run = divisorOf(operands[0].position(), axis(i));
+    if (block <= 1 || run <= 1 || mod(domain[i], run) != 0) return false;
+    Contraction apart = *this;
+    apart.split(i, run);
+    return run % block != 0 || !apart.rows().isContiguous(apart.axis(i + 1));
+  });
+}
+
 std::pair<Axes, bool> arrange(Lowering& lowering, Contraction& c) {
   // A reduction over merged axes, such as heads and their features, becomes one loop for each.
   for (size_t i = c.rank; i < c.domain.size(); ++i)

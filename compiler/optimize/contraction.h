@@ -29,6 +29,9 @@ struct Contraction {
   double reuseOf(const Access& access) const;
   /// One more than the last axis of the reduction that `access` moves with, or else `rank`.
   size_t reachOf(const Access& access) const;
+  /// Whether loops in the order of the rows' memory would jump among the blocks that quantized
+  /// weights have scales for, as when a feature map with its channels last is flattened.
+  bool rowsScatterBlocks() const;
 
   /// Returns the old axes in terms of the new, for other accesses to follow.
   Indices change(Shape newDomain, Indices oldAxes);

@@ -7,6 +7,16 @@
 
 namespace ingot {
 
+/// Codes of a few bits, and the words that a contraction has packed them into.
+struct PackedFields {
+  /// The two accesses and the shift are written in its axes.
+  Shape domain;
+  Access codes, words;
+  Dim shift;
+  /// Of a field, and the code that a field of 0 stands for.
+  int64_t bits, least;
+};
+
 class Lowering {
  public:
   Lowering(ir::Program& program, const Target& target, Precision precision = Precision::Model)
@@ -51,6 +61,7 @@ class Lowering {
   Constness constness;
   const Target& target;
   const Precision precision;
+  std::vector<PackedFields> packedFields;
 
  private:
   std::map<mlir::Block*, std::unordered_map<Dim, Dim>> symbols_;

@@ -1,6 +1,6 @@
 // Weights that stay in their few bits, and are dequantized in registers to the very floats that the
 // model has. Integer sums, and all under `--precision=fast`, are instead scaled once for each
-// block.
+// block. That flag also rounds what 4-bit weights multiply to bytes.
 #include "compiler/builder/splat.h"
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/encoding.h"
@@ -33,6 +33,9 @@ class BlockSum : TiledSum {
         !c.rows().dependsOn(c.axis(last())) || !isWorthCopying(c, c.rows()))
       return overElements();
     follow(c.split(last(), kWordBits / bits_));
+    if (lowering.tradesAccuracy() && !(x_ && x_->hasIntegers()) &&
+        takesDot4(lowering.target, {0, 15}))
+      roundRows();
     return hasIntegerRows() ? overBytes() : overFields();
   }
 
@@ -63,6 +66,12 @@ class BlockSum : TiledSum {
   Scalar integer(const Dim& value) { return cast(builder.index(value), I32); }
   /// A code from 0 up.
   Scalar field(ArrayRef<Dim> at) { return cast(load(w_.codes, at), I32) - w_.range.low; }
+
+  /// `place` is that of a code among the fields of its word.
+  void note(const Access& words, const Dim& place) {
+    lowering.packedFields.push_back(
+        {c.domain, w_.codes, words, place * bits_, bits_, w_.range.low});
+  }
 
   /// `block` gives the sum of a block's terms without their scale.
   Tensor scaleBlocks(function_ref<Scalar(Indices)> block) {
@@ -108,19 +117,37 @@ class BlockSum : TiledSum {
     });
   }
 
-  /// Of each block of the rows. Contractions that read them alike share it.
-  Access sumsOfRows() {
-    Access table = tabulate(builder, c.domain, inner_, c.rows(), [&](const Indices& block) {
-      auto step = [&](const Indices& at, Scalar total) { return total + real(c.rows(), at); };
-      return sumOver(c, inner_, c.domain.size(), block, builder.literal(F32, 0), step);
-    });
+  /// A function of the rows and the first `axes` axes. Contractions that read them alike share it.
+  Access tableOfRows(llvm::StringRef name, size_t axes, function_ref<Scalar(Indices)> element) {
+    Access table = tabulate(builder, c.domain, axes, c.rows(), element);
     mlir::OpBuilder& ops = builder.tensorOps();
-    const mlir::Attribute recipe = ops.getArrayAttr({ops.getAttr<ir::DimsAttr>(c.rows().indices),
-                                                     ops.getAttr<ir::DimsAttr>(table.indices),
-                                                     ops.getAttr<ir::DimsAttr>(c.reduction())});
+    const mlir::Attribute recipe = ops.getArrayAttr(
+        {ops.getStringAttr(name), ops.getAttr<ir::DimsAttr>(c.rows().indices),
+         ops.getAttr<ir::DimsAttr>(table.indices), ops.getAttr<ir::DimsAttr>(c.reduction())});
     auto made = [&] { return Tensor(builder, table.source); };
     table.source = lowering.prepared(c.rows().source, recipe, made).value();
     return table;
+  }
+
+  Access sumsOfRows() {
+    return tableOfRows("sums", inner_, [&](const Indices& block) {
+      auto step = [&](const Indices& at, Scalar total) { return total + real(c.rows(), at); };
+      return sumOver(c, inner_, c.domain.size(), block, builder.literal(F32, 0), step);
+    });
+  }
+
+  /// Rounds each block of the rows to the multiples of a 127th of its largest element.
+  void roundRows() {
+    const Access scales = tableOfRows("scales", inner_, [&](const Indices& block) {
+      auto step = [&](const Indices& at, Scalar most) {
+        return maximum(most, abs(real(c.rows(), at)));
+      };
+      return sumOver(c, inner_, c.domain.size(), block, builder.literal(F32, 0), step) / INT8_MAX;
+    });
+    const Access codes = tableOfRows("codes", c.domain.size(), [&](const Indices& at) {
+      return cast(roundEven(real(c.rows(), at) / real(scales, at)), I8);
+    });
+    x_ = Encoding{codes, {-INT8_MAX, INT8_MAX}, {}, scales};
   }
 
   /// What a field of 0 stands for, before it is scaled.
@@ -135,6 +162,7 @@ class BlockSum : TiledSum {
   Tensor overFields() {
     constexpr int kMantissa = 23, kBias = 127;
     const Access words = wordsOf(w_.codes, [&](const Indices& at) { return field(at); });
+    note(words, c.axis(last()));
     // As a literal, LLVM would set it after each mask instead.
     const Tensor exponentBits = builder.opaque(builder.integers(0xFF << kMantissa));
     return sumOfBlocks([&](const Indices& block, Scalar start, AddTerm add) {
@@ -163,6 +191,8 @@ class BlockSum : TiledSum {
       at.back() = mod(at.back(), perByte) * kBytesInWord + floorDiv(at.back(), perByte);
       return field(at);
     });
+    const Dim own = c.axis(last());
+    note(words, mod(own, kBytesInWord) * perByte + floorDiv(own, kBytesInWord));
     c.rows() = x_->codes;
     c.rows() = narrowed(lowering, c.rows(), I8);
     const Access sums = sumsOfRows();

@@ -22,6 +22,9 @@ void decompose(ir::Program& program, const Target& target);
 /// Makes contractions of dequantized operands multiply the integers behind them.
 void sumAsIntegers(ir::Program& program, const Target& target);
 
+/// Makes a lookup in quantized weights, such as an embedding, dequantize only what it finds.
+void lookUpCodes(ir::Program& program);
+
 /// Folds views into the loads that read them, turns contractions and attention into loops over
 /// packed operands, and orders each tensor's axes as suits its producer. Channels-last follows.
 void chooseLayouts(ir::Program& program, const Target& target, Precision precision);

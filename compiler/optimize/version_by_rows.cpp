@@ -76,6 +76,21 @@ void makeVersions(Lowering& lowering, ir::AttentionOp op) {
                     });
 }
 
+void makeVersions(Lowering& lowering, ir::PagedAttentionOp op) {
+  constexpr int64_t kRows = 3;
+  Builder& builder = lowering.builder;
+  const Tensor query(builder, op.getQuery());
+  auto version = [&](ArrayRef<Dim> shape) {
+    const Shape queries = with(query.shape(), kRows, shape[kRows]);
+    const Tensor own = builder.view(query, queries, axesOf(queries));
+    mlir::Operation* copy = builder.tensorOps().clone(*op);
+    copy->setOperand(0, own.value());
+    copy->getResult(0).setType(builder.tensorType(query.type(), shape));
+    return Tensor(builder, copy->getResult(0));
+  };
+  replaceByVersions(lowering, op, kRows, lowering.target.costs.queriesToGather, version);
+}
+
 }  // namespace
 
 void versionByRows(ir::Program& program, const Target& target) {
@@ -83,8 +98,9 @@ void versionByRows(ir::Program& program, const Target& target) {
   ir::forEachHostBlock(program, [&](mlir::Block& block) {
     for (mlir::Operation* op : ir::snapshot(block)) {
       lowering.moveTo(op);
-      llvm::TypeSwitch<mlir::Operation*>(op).Case<ir::ContractOp, ir::AttentionOp>(
-          [&](auto known) { makeVersions(lowering, known); });
+      llvm::TypeSwitch<mlir::Operation*>(op)
+          .Case<ir::ContractOp, ir::AttentionOp, ir::PagedAttentionOp>(
+              [&](auto known) { makeVersions(lowering, known); });
     }
   });
   ir::removeDeadCode(program);

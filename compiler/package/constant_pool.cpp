@@ -4,7 +4,7 @@
 
 #include "compiler/ir/rewriting.h"
 #include "compiler/package/parameters.h"
-#include "format/file_header.h"
+#include "format/container.h"
 
 namespace ingot {
 namespace {
@@ -55,27 +55,7 @@ uint32_t ConstantPool::add(ir::ParameterOp parameter) {
 std::vector<Bytes> ConstantPool::writeModule(format::ModuleT module) && {
   module.constants = std::move(constants_);
   leaveOutRepeatedShaders(module);
-  flatbuffers::FlatBufferBuilder metadata;
-  metadata.Finish(format::Module::Pack(metadata, &module));
-  format::FileHeader header;
-  header.metadataSize = metadata.GetSize();
-  header.metadataChecksum = XXH3_64bits(metadata.GetBufferPointer(), metadata.GetSize());
-  header.dataOffset = llvm::alignTo(sizeof(header) + metadata.GetSize(), format::kSectionAlignment);
-  header.dataSize = dataSize_;
-
-  std::vector<std::byte> start(header.dataOffset);
-  std::memcpy(start.data(), &header, sizeof(header));
-  std::memcpy(start.data() + sizeof(header), metadata.GetBufferPointer(), metadata.GetSize());
-  std::vector<Bytes> pieces = {Bytes::holding(std::move(start))};
-  const Bytes zeros = Bytes::holding(std::vector<std::byte>(format::kBufferAlignment));
-  uint64_t end = 0;
-  for (auto [constant, bytes] : llvm::zip(module.constants, contents_)) {
-    if (!constant->key.empty()) continue;
-    if (constant->offset > end) pieces.push_back(zeros.slice(0, constant->offset - end));
-    pieces.push_back(bytes);
-    end = constant->offset + constant->size;
-  }
-  return pieces;
+  return format::writeContainer({}, module, contents_);
 }
 
 }  // namespace ingot

@@ -10,6 +10,9 @@ class ConstantPool {
   /// The number of a `constant` or `parameter` op's tensor. Nothing for any other tensor.
   std::optional<uint32_t> numberOf(mlir::Value tensor);
 
+  /// The bytes of each. A parameter has none.
+  ArrayRef<Bytes> contents() const { return contents_; }
+
   /// Adds the constants to `module`, and returns the pieces of its file.
   std::vector<Bytes> writeModule(format::ModuleT module) &&;
 

@@ -31,9 +31,7 @@ class HostWriter {
     writeBlock(body, [&](mlir::ValueRange values) {
       for (auto [value, slot] : llvm::zip(values, results)) {
         share(slot, value);
-        format::PlaceT& place = *out_.results.emplace_back(std::make_unique<format::PlaceT>());
-        place.slot = slot;
-        place.shape = r_.of(ir::shapeOf(value));
+        out_.results.push_back(placeOf(slot, value));
       }
     });
     out_.arena = largestArena_.str();
@@ -44,6 +42,13 @@ class HostWriter {
     Slots slots(count);
     for (uint32_t& slot : slots) slot = out_.slots++;
     return slots;
+  }
+
+  std::unique_ptr<format::PlaceT> placeOf(uint32_t slot, mlir::Value tensor) {
+    auto place = std::make_unique<format::PlaceT>();
+    place->slot = slot;
+    place->shape = r_.of(ir::shapeOf(tensor));
+    return place;
   }
 
   void enter(mlir::BlockArgument input, const format::SignatureT& signature) {
@@ -108,7 +113,7 @@ class HostWriter {
         if (op == segment.ops.back() && !segment.cells.empty()) r_.emit(Opcode::Release, arena_);
         llvm::TypeSwitch<mlir::Operation*>(op)
             .Case<ir::NestOp, ir::EmptyOp, ir::IfOp, ir::WhileOp, ir::MeasureOp, ir::GetGlobalOp,
-                  ir::SetGlobalOp>([&](auto known) { write(known); })
+                  ir::SetGlobalOp, ir::CallOp>([&](auto known) { write(known); })
             .Case([&](ir::YieldOp end) { yield(end.getValues()); });
         for (const mlir::Value input : ir::inputsOf(op)) releaseAfter(op, input);
         for (const mlir::Value result : op->getResults()) releaseAfter(op, result);
@@ -268,6 +273,26 @@ class HostWriter {
     share(slot, set.getValue());
     r_.emit(Opcode::SetGlobal, slot, set.getIndex(), first);
     r_.emit(Opcode::Release, slot);
+  }
+
+  void write(ir::CallOp op) {
+    auto call = std::make_unique<format::CallT>();
+    call->name = op.getName();
+    call->config = op.getConfig();
+    const Slots inputs = newSlots(op.getNumOperands());
+    for (auto [input, slot] : llvm::zip(op.getInputs(), inputs)) {
+      share(slot, input);
+      call->inputs.push_back(placeOf(slot, input));
+      call->types.push_back(ir::elementOf(input));
+    }
+    for (const mlir::Value result : op.getResults()) {
+      r_.emit(Opcode::Allocate, slots_[result] = out_.slots++, r_.of(ir::byteCount(result)));
+      call->results.push_back(placeOf(slots_[result], result));
+      call->types.push_back(ir::elementOf(result));
+    }
+    r_.emit(Opcode::Call, out_.calls.size());
+    out_.calls.push_back(std::move(call));
+    for (const uint32_t slot : inputs) r_.emit(Opcode::Release, slot);
   }
 
   /// The slots of the results of control flow, and the registers of the sizes that it decides.

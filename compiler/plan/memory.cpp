@@ -168,9 +168,9 @@ mlir::Value storageOf(mlir::Value tensor) {
   return tensor;
 }
 
-MemoryPlan planMemory(ir::Program& program) {
+MemoryPlan planMemory(ir::Program& program, bool changesInPlace) {
   MemoryPlan plan;
-  plan.inPlace = planInPlace(program);
+  if (changesInPlace) plan.inPlace = planInPlace(program);
   ir::forEachHostBlock(program, [&](mlir::Block& block) { BlockPlanner(block, plan).run(); });
   return plan;
 }

@@ -27,6 +27,7 @@ struct MemoryPlan {
 /// The tensor whose bytes a view or an opaque value has.
 mlir::Value storageOf(mlir::Value tensor);
 
-MemoryPlan planMemory(ir::Program& program);
+/// Changing globals in place takes the runtime, which undoes the change if the call fails.
+MemoryPlan planMemory(ir::Program& program, bool changesInPlace = true);
 
 }  // namespace ingot

@@ -19,6 +19,8 @@ struct Costs {
 
   /// Queries. With fewer, attention is two matrix-vector products around a softmax.
   int64_t queriesToFuse = 4;
+  /// With so many queries for each text, it pays to gather its pages for fused attention.
+  int64_t queriesToGather = 16;
   /// Keys. From here on it pays to search a mask for the keys that it hides.
   int64_t keysToSearchMask = 256;
   /// Features of a value, beyond which attention is not fused.

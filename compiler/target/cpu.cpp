@@ -20,15 +20,21 @@ using enum Primitive;
 llvm::ArrayRef<Architecture> architectures() {
 #define INGOT_ITEM(name) name,
   // clang-format off
+  auto x86 = [](const char* triple) -> Architecture {
+    return {.triple = triple,
+            .plainCpu = "x86-64",
+            .features = {INGOT_X86_FEATURES(INGOT_ITEM)},
+            .isas = {{"avx512bw", 64, true, {12, 12, 8, 6}, {7, 2}},
+                     {"avx2", 32, true, {10, 6}, {7, 1}},
+                     {"", 16, false, {8, 5}, {7, 1}}},
+            .dots = {{Dot2I16, ""}, {Dot4I8, "avxvnni"}, {Dot4I8, "avx512vnni"},
+                     {Dot2Bf16, "avx512bf16"}}};
+  };
+  // A core without vectors computes two lanes one after the other.
+  const Isa scalars = {"", 8, false, {2}, {1, 1}};
   static const std::vector<Architecture> kAll = {
-      {.triple = "x86_64-unknown-linux-gnu",
-       .plainCpu = "x86-64",
-       .features = {INGOT_X86_FEATURES(INGOT_ITEM)},
-       .isas = {{"avx512bw", 64, true, {12, 12, 8, 6}, {7, 2}},
-                {"avx2", 32, true, {10, 6}, {7, 1}},
-                {"", 16, false, {8, 5}, {7, 1}}},
-       .dots = {{Dot2I16, ""}, {Dot4I8, "avxvnni"}, {Dot4I8, "avx512vnni"},
-                {Dot2Bf16, "avx512bf16"}}},
+      x86("x86_64-unknown-linux-gnu"),
+      x86("x86_64-pc-windows-elf"),
       // Apple's systems and Android keep x18 for themselves.
       {.triple = "aarch64-unknown-linux-gnu",
        .plainCpu = "generic",
@@ -51,6 +57,19 @@ llvm::ArrayRef<Architecture> architectures() {
        .baseline = "+simd128,+sign-ext,+nontrapping-fptoint,+mutable-globals,+bulk-memory",
        .isas = {{"", 16, false, {8, 4}, {7, 1}}},
        .dots = {{Dot2I16, ""}}},
+      // Helium has eight registers. The DSP extension multiplies pairs of halves.
+      {.triple = "thumb-unknown-none-eabi",
+       .plainCpu = "cortex-m4",
+       .features = {"mve", "mve.fp", "dsp", "vfp2sp", "fp64", "fpregs"},
+       .isas = {{"mve", 16, true, {4, 2}, {2, 1}}, scalars},
+       .dots = {{Dot2I16, "dsp"}},
+       .isBare = true},
+      {.triple = "riscv32-unknown-none-elf",
+       .plainCpu = "generic-rv32",
+       .assumed = "+m,+c",
+       .features = {"m", "c", "f", "d", "zba", "zbb"},
+       .isas = {scalars},
+       .isBare = true},
   };
   // clang-format on
 #undef INGOT_ITEM
@@ -67,6 +86,7 @@ const llvm::Target& backEndOf(const Architecture& architecture) {
   LLVMInitialize##name##AsmPrinter();
     INGOT_INITIALIZE(X86)
     INGOT_INITIALIZE(AArch64)
+    INGOT_INITIALIZE(ARM)
     INGOT_INITIALIZE(RISCV)
     INGOT_INITIALIZE(WebAssembly)
 #undef INGOT_INITIALIZE
@@ -80,12 +100,27 @@ const llvm::Target& backEndOf(const Architecture& architecture) {
 const Architecture& architectureOf(const std::string& name) {
   const llvm::Triple triple(llvm::Triple::normalize(name));
   const Architecture* found = llvm::find_if(architectures(), [&](const Architecture& each) {
-    return llvm::Triple(each.triple).getArch() == triple.getArch();
+    const llvm::Triple own(each.triple);
+    return own.getArch() == triple.getArch() && own.isOSWindows() == triple.isOSWindows();
   });
-  if (found == architectures().end() || triple.isOSWindows())
-    fail("there is no code generator for '{}'; use x86_64, aarch64, riscv64 or wasm32{}", name,
-         triple.isOSWindows() ? ", on another system" : "");
+  if (found == architectures().end())
+    fail(
+        "there is no code generator for '{}'; use x86_64, x86_64-windows, aarch64, riscv64, "
+        "wasm32, thumb or riscv32",
+        name);
   return *found;
+}
+
+/// Floats are passed in a microcontroller's float registers, unless the triple ends in `eabi`.
+void chooseConventions(CpuTarget& cpu, const std::string& name) {
+  const llvm::Triple given(llvm::Triple::normalize(name));
+  cpu.objectTriple = cpu.architecture->triple;
+  cpu.abi = cpu.architecture->abi;
+  if (given.isOSWindows())
+    cpu.objectTriple = name.ends_with("msvc") ? "x86_64-pc-windows-msvc" : "x86_64-w64-windows-gnu";
+  if (given.isOSDarwin()) cpu.objectTriple = cpu.architecture->name() + "-apple-macos11";
+  if (cpu.is("thumb") && cpu.has("fpregs") && !name.ends_with("eabi")) cpu.objectTriple += "hf";
+  if (cpu.is("riscv32")) cpu.abi = cpu.has("d") ? "ilp32d" : cpu.has("f") ? "ilp32f" : "ilp32";
 }
 
 /// Those of the architecture's optional features that `cpu` has after `changes`.
@@ -139,23 +174,25 @@ const llvm::Target& CpuTarget::backEnd() const { return backEndOf(*architecture)
 CpuTarget chooseCpu(const CpuOptions& options) {
   const Architecture& here = architectureOf(llvm::sys::getProcessTriple());
   const Architecture& architecture = options.triple.empty() ? here : architectureOf(options.triple);
-  const bool native = &architecture == &here, host = options.name == "host";
+  const bool native = architecture.name() == here.name(), host = options.name == "host";
   CpuTarget cpu{&architecture, options.name};
   std::string changes;
   if (host || options.name == "generic") cpu.name = architecture.plainCpu;
   if (host && native) cpu.name = llvm::sys::getHostCPUName();
-  if (host && !native) changes = architecture.assumed + ",";
+  if ((host && !native) || (architecture.isBare && options.name == "generic"))
+    changes = architecture.assumed + ",";
   if (native && (host || options.features == "host")) changes = featuresHere(architecture);
   if (options.features != "host") changes += options.features;
   cpu.features = featuresOf(architecture, cpu.name, changes);
+  chooseConventions(cpu, options.triple.empty() ? llvm::sys::getProcessTriple() : options.triple);
 
   cpu.isa =
       &*llvm::find_if(architecture.isas, [&](const Isa& isa) { return cpu.has(isa.feature); });
   for (const auto& [dot, feature] : architecture.dots)
-    if (cpu.has(feature)) cpu.dots.push_back(dot);
+    if (cpu.has(feature) && !cpu.has("mve")) cpu.dots.push_back(dot);
   cpu.hasWholeDot4 = cpu.has("avxvnni") || cpu.has("avx512vnni") || cpu.has("i8mm");
   cpu.hasSaturatingDot4 = cpu.has("avx2");
-  cpu.fusesMulAdd = cpu.is("x86_64") ? cpu.has("fma") : !cpu.is("wasm32");
+  cpu.fusesMulAdd = cpu.is("x86_64") ? cpu.has("fma") : !cpu.is("wasm32") && !architecture.isBare;
   // A Zen 4 does 512 bits in two halves.
   cpu.multiplierLanes = cpu.isa->lanes(ElementType::F32);
   if (cpu.name == "znver4") cpu.multiplierLanes = std::min<int64_t>(cpu.multiplierLanes, 8);

@@ -43,7 +43,8 @@ struct Isa {
 
 /// Features are written as LLVM does, and the empty one is always there.
 struct Architecture {
-  /// The code calls no system, so this one serves for all whose calling convention is the same.
+  /// The code calls no system, so this one serves for all whose calling convention is the same. It
+  /// names the ELF format.
   std::string triple;
   /// What `generic` means, and the features that all code uses.
   std::string plainCpu, baseline;
@@ -55,16 +56,25 @@ struct Architecture {
   /// The best first.
   std::vector<Isa> isas;
   std::vector<std::pair<Primitive, std::string_view>> dots;
+  /// A microcontroller has no runtime, and so no modules. Its code uses all that its core has.
+  bool isBare = false;
 
   std::string name() const { return triple.substr(0, triple.find('-')); }
+  /// As a module says it.
+  std::string nameWithSystem() const {
+    return triple.find("windows") == std::string::npos ? name() : name() + "-windows";
+  }
 };
 
 struct CpuTarget {
   const Architecture* architecture;
   /// LLVM's name of the processor that code is tuned for.
   std::string name;
-  /// Of those in format/cpu_abi.h.
+  /// Of the architecture's optional ones.
   std::vector<std::string> features;
+  /// For an object file, which is in the format of its system.
+  std::string objectTriple;
+  std::string abi;
   const Isa* isa;
   /// The dot products that it has instructions for.
   std::vector<Primitive> dots;

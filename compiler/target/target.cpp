@@ -15,6 +15,8 @@ int64_t Target::panelColumns(ElementType type) const {
 Target chooseTarget(const std::string& name, const CpuOptions& options) {
   if (name == "cpu") {
     const CpuTarget cpu = chooseCpu(options);
+    // A microcontroller has one core, and no room for transformed weights or blocked sums.
+    if (cpu.architecture->isBare) return {.cpu = cpu, .costs = {.sorters = 1}};
     // Half of the cache is left for the rows. A gain of under a tenth is within the model's error.
     return {.cpu = cpu, .costs = {.panelBytes = cpu.residentBytes / 2, .winogradShare = 0.9}};
   }

@@ -117,6 +117,8 @@ void ingot_module_free(ingot_module* module);
 
 /// The name in the source model, which may be empty. Valid until `module` is freed.
 const char* ingot_module_name(const ingot_module* module);
+/// JSON with the source model's metadata, or an empty string. Valid until `module` is freed.
+const char* ingot_module_description(const ingot_module* module);
 /// The bytes of the module's file, and their number in `size`. Valid until `module` is freed.
 const void* ingot_module_bytes(const ingot_module* module, size_t* size);
 size_t ingot_module_function_count(const ingot_module* module);
@@ -196,6 +198,48 @@ ingot_error* ingot_call_with_options(ingot_instance* instance, size_t function,
 const ingot_tensor* ingot_result_tensor(const ingot_result* result);
 /// The memory goes back to the instance, for its next call.
 void ingot_result_free(ingot_result* result);
+
+// ---- State: the tensors that an instance keeps from call to call
+
+/// Describes them, and gives their number in `count`. Valid until `module` is freed.
+const ingot_port* ingot_module_state(const ingot_module* module, size_t* count);
+/// Copies them. `count` must be their number.
+ingot_error* ingot_instance_read_state(ingot_instance* instance, ingot_result** tensors,
+                                       size_t count);
+/// Replaces them all. Dynamic sizes may change, so a cache can be shortened or reordered.
+ingot_error* ingot_instance_write_state(ingot_instance* instance, const ingot_tensor* tensors,
+                                        size_t count);
+/// Gives the contents of a file, as a vector of INGOT_U8.
+ingot_error* ingot_instance_save_state(ingot_instance* instance, ingot_result** file);
+/// Refuses a file that is damaged, or that a model with other weights has saved.
+ingot_error* ingot_instance_load_state(ingot_instance* instance, const void* data, size_t size);
+
+// ---- Custom ops: functions of yours that a model calls
+
+typedef struct ingot_custom_call {
+  /// What the model says about this use of the op. It is followed by a null.
+  const char* config;
+  size_t config_size;
+  const ingot_tensor* inputs;
+  size_t input_count;
+  /// Write every element of their `data`.
+  const ingot_tensor* results;
+  size_t result_count;
+} ingot_custom_call;
+
+/// Returns NULL, or else a message, which fails the model's call. Several threads may run it.
+typedef const char* (*ingot_custom_function)(void* context, const ingot_custom_call* call);
+
+/// For the whole process, in the place of any earlier function. With a NULL `device` the tensors
+/// are in the host's memory, wherever the model runs. With "cuda" or "hip" they are on that GPU,
+/// and the function queues its work on the default stream. A NULL `function` removes one.
+ingot_error* ingot_register_custom_op(const char* name, const char* device,
+                                      ingot_custom_function function, void* context);
+
+/// A library for `--custom-ops` defines this, and calls `add` as it would the function above.
+typedef ingot_error* (*ingot_custom_op_adder)(const char*, const char*, ingot_custom_function,
+                                              void*);
+void ingot_custom_ops(ingot_custom_op_adder add);
 
 // ---- Device tensors: they stay on the device from one call to the next
 

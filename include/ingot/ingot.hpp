@@ -164,6 +164,13 @@ class Module {
     return *ingot_module_signature(get(), function);
   }
 
+  /// The tensors that its instances keep from call to call.
+  std::span<const ingot_port> state() const {
+    size_t count = 0;
+    const ingot_port* ports = ingot_module_state(get(), &count);
+    return {ports, count};
+  }
+
   const ingot_module* get() const { return handle_.get(); }
 
  private:
@@ -206,15 +213,35 @@ class Instance {
             options.parameters ? options.parameters->get() : nullptr)) {
     for (size_t i = 0; i < module.functionCount(); ++i)
       resultCounts_.push_back(module.signature(i).result_count);
+    stateCount_ = module.state().size();
   }
 
   /// Shares the code and the weights, and starts with a copy of the state.
   Instance fork() {
-    return {detail::create<ingot_instance>(ingot_instance_fork, handle_.get()), resultCounts_};
+    return {detail::create<ingot_instance>(ingot_instance_fork, handle_.get()), *this};
   }
 
   std::string device() const { return ingot_instance_device(handle_.get()); }
   void seed(uint64_t value) { detail::check(ingot_instance_seed(handle_.get(), value)); }
+
+  std::vector<Result> readState() {
+    std::vector<ingot_result*> handles(stateCount_);
+    std::vector<Result> state;
+    state.reserve(stateCount_);
+    detail::check(ingot_instance_read_state(handle_.get(), handles.data(), stateCount_));
+    for (ingot_result* handle : handles) state.emplace_back(handle);
+    return state;
+  }
+  void writeState(std::span<const ingot_tensor> state) {
+    detail::check(ingot_instance_write_state(handle_.get(), state.data(), state.size()));
+  }
+  /// Its elements are the bytes of a file.
+  Result saveState() {
+    return Result(detail::create<ingot_result>(ingot_instance_save_state, handle_.get()));
+  }
+  void loadState(std::span<const uint8_t> file) {
+    detail::check(ingot_instance_load_state(handle_.get(), file.data(), file.size()));
+  }
 
   std::vector<Result> call(size_t function, std::span<const ingot_tensor> inputs,
                            const CallOptions& options = {}) {
@@ -239,8 +266,8 @@ class Instance {
   }
 
  private:
-  Instance(ingot_instance* handle, const std::vector<size_t>& resultCounts)
-      : handle_(handle), resultCounts_(resultCounts) {}
+  Instance(ingot_instance* handle, const Instance& like)
+      : handle_(handle), resultCounts_(like.resultCounts_), stateCount_(like.stateCount_) {}
 
   template <typename Owner, typename Type>
   std::vector<Owner> callThrough(auto entry, size_t function, const auto& inputs,
@@ -263,6 +290,7 @@ class Instance {
 
   detail::Handle<ingot_instance, ingot_instance_free> handle_;
   std::vector<size_t> resultCounts_;
+  size_t stateCount_ = 0;
 };
 
 }  // namespace ingot::inline v1

@@ -52,6 +52,13 @@ def dtype_of(code: int) -> np.dtype[Any]:
     return np.dtype(getattr(ml_dtypes, _IN_ML_DTYPES[name]))
 
 
+def dtype_named(name: str) -> np.dtype[Any]:
+    """By NumPy's name, or by that of the command line."""
+    if name in _native.type_names:
+        return dtype_of(_native.type_names.index(name))
+    return dtype_of(_CODES[name]) if name in _CODES else np.dtype(name)
+
+
 def is_in_numpy(dtype: np.dtype[Any]) -> bool:
     return dtype.name in _IN_NUMPY.values()
 

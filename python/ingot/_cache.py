@@ -77,6 +77,21 @@ class Cache:
     def _digest(self, contents: Contents) -> str:
         return _native.digest(contents, self._seed).hex()
 
+    def _key(self, description: object) -> str:
+        compiler = _native.version, _stamp(_program.path())[1:], platform.machine(), _processor()
+        return self._digest(ascii((description, compiler)).encode())
+
+    def entry_for(self, files: Sequence[Path], settings: object) -> Path:
+        """For what is made of files too large to read in each start. It must check itself."""
+        stamps = [(os.path.realpath(x), _stamp(x), x.stat().st_ctime_ns) for x in files]
+        return self.folder / f"{self._key((stamps, settings))}.ingot"
+
+    def keep(self, entry: Path, size: int, write: Callable[[Path], None]) -> None:
+        if size > self.limit:
+            raise Error(f"its {size >> 20} MB are more than INGOT_CACHE_MB allows")
+        write(entry)
+        trim(self.folder, self.limit)
+
     def _digest_of_file(self, path: Path) -> str | None:
         return self._digest(contents_of(path)) if os.path.isfile(path) else None
 
@@ -118,8 +133,7 @@ class Cache:
         stamps = {path: _stamp(path) for path in inputs}
         contents = contents_of(model)
         digests = [self._digest(contents), *map(self._digest_of_file, inputs[1:])]
-        compiler = _native.version, _stamp(_program.path())[1:], platform.machine(), _processor()
-        key = self._digest(ascii((digests, settings, compiler)).encode())
+        key = self._key((digests, settings))
         if found := self._find(key, model.parent):
             return found
 

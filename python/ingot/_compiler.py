@@ -9,7 +9,7 @@ from typing import Any, TypedDict, Unpack
 from ingot import _arrays, _program
 from ingot._cache import open_cache
 from ingot._files import PathLike
-from ingot._front_ends import write_source
+from ingot._front_ends import exported, write_source
 from ingot._model import Model, ModuleFile, Placement
 from ingot._parameters import Parameters, parameter_files, parameter_flags
 from ingot._references import Origin, with_shards
@@ -18,12 +18,16 @@ from ingot._references import Origin, with_shards
 class Options(TypedDict, total=False):
     """The flags of `ingot compile`."""
 
+    calibration: PathLike
     checked: bool
     cpu: str
     cpu_features: str
     dims: Mapping[str, int]
     dump_to: PathLike
+    independent_dims: bool
+    override: Sequence[str]
     precision: str
+    quantize: str
     schedules: PathLike
     specialize: Mapping[str, int]
     state: Mapping[str, str]
@@ -42,7 +46,9 @@ def _flags(options: Options) -> list[str]:
             for key, each in sorted(value.items()):
                 is_list = isinstance(each, Sequence) and not isinstance(each, str)
                 flags.append(f"{flag}={key}={','.join(map(str, each)) if is_list else each}")
-        elif name in ("dump_to", "schedules") and value:
+        elif name == "override" and isinstance(value, list | tuple):
+            flags += [f"{flag}={each}" for each in value]
+        elif name in ("calibration", "dump_to", "schedules") and value:
             flags.append(f"{flag}={Path(str(value)).absolute()}")
         elif value:
             flags.append(flag if value is True else f"{flag}={value}")
@@ -51,7 +57,9 @@ def _flags(options: Options) -> list[str]:
 
 def compile(
     source: Any,
+    example_inputs: Any = None,
     *,
+    dynamic_shapes: Any = None,
     target: str | Sequence[str] | None = None,
     device: str | None = None,
     threads: int = 0,
@@ -62,11 +70,14 @@ def compile(
     """Compiles a model, or finds it in the cache.
 
     `source` is a path, MLIR text, a file's bytes, a `ModelProto`, a PyTorch `ExportedProgram`,
-    or a JAX `Lowered` or `Exported`. `target` is one or several kinds of device, and the model runs
-    on the first unless `device` says otherwise. The weights in `parameters` go into the module.
+    or a JAX `Lowered` or `Exported`. A PyTorch module is exported with `example_inputs` and
+    `dynamic_shapes`. `target` is one or several kinds of device, and the model runs on the first
+    unless `device` says otherwise. The weights in `parameters` go into the module.
 
     The device is opened by the first call, so a model for another machine can be saved.
     """
+    if example_inputs is not None or dynamic_shapes is not None:
+        source = exported(source, example_inputs, dynamic_shapes)
     targets = target.split(",") if isinstance(target, str) else list(target or ())
     targets = targets or [(device or "cpu").partition(":")[0]]
     placement = Placement(device or targets[0], threads)
@@ -86,6 +97,8 @@ def compile(
         origin = Origin.of(source, given)
         inputs = [written.path, *with_shards(weights)]
         inputs += [Path(options["schedules"])] if options.get("schedules") else []
+        if options.get("calibration"):
+            inputs += sorted(filter(Path.is_file, Path(options["calibration"]).rglob("*.np[yz]")))
         is_cacheable = cache and not options.get("dump_to") and all(map(os.path.isfile, inputs))
         if is_cacheable and (opened := open_cache()):
             scopes = [scope for scope, _ in weights]

@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import os
 import re
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -48,11 +49,34 @@ def _exported_by_jax(model: Any) -> Any:
         ) from None
 
 
+def _is_saved_by_torch(model: Any) -> bool:
+    """Whether it is the path of an archive of `torch.export.save`."""
+    if not isinstance(model, str | os.PathLike) or not os.path.isfile(model):
+        return False
+    with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(model) as archive:
+        return any(name.endswith("/archive_format") for name in archive.namelist())
+    return False
+
+
+def exported(module: Any, example_inputs: Any, dynamic_shapes: Any) -> Any:
+    if not _is_a(module, "torch", "Module"):
+        raise TypeError("`example_inputs` and `dynamic_shapes` are for a PyTorch module")
+    from ingot._torch.programs import export
+
+    return export(module, example_inputs, dynamic_shapes)
+
+
 def write_source(model: Any, folder: Path) -> Source:
     """What is not a file already is written to `folder`."""
     if isinstance(model, Source):
         return model
     model = _exported_by_jax(model) or model
+    if _is_saved_by_torch(model):
+        if not importlib.util.find_spec("torch"):
+            raise Error(f"'{model}' needs PyTorch, whose `torch.export.load` reads it")
+        from ingot._torch.programs import load
+
+        model = load(model)
     if isinstance(model, str) and _MLIR_TEXT.search(model) and not os.path.exists(model):
         return _written(folder / "model.mlir", model.encode())
     if isinstance(model, str | os.PathLike):
@@ -72,7 +96,7 @@ def write_source(model: Any, folder: Path) -> Source:
 
         return _written(folder / "model.mlir", text_of(model).encode())
     if _is_a(model, "torch", "Module"):
-        raise TypeError("compile `torch.export.export(module, example_inputs)`, not the module")
+        raise TypeError("a module needs examples: `ingot.compile(module, example_inputs)`")
     raise TypeError(
         f"a {type(model).__name__} cannot be compiled; give a path, MLIR text, bytes, a ModelProto,"
         " an ExportedProgram or `jax.jit(function).lower(*example_inputs)`"

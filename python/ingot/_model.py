@@ -7,7 +7,7 @@ import os
 import pickle
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ from typing import Any, ClassVar, SupportsIndex
 from ingot import _arrays, _native, _program
 from ingot._arrays import Array, DeviceTensor
 from ingot._cancel import SubmittedCall, scopes
-from ingot._files import Contents, PathLike, write_whole
+from ingot._files import Contents, PathLike, contents_of, write_whole
 from ingot._native import Error
 from ingot._parameters import ParameterFiles, Parameters, parameter_files, parameter_flags
 from ingot._ports import Binder, Port, is_nested
@@ -115,6 +115,10 @@ def _make_results(names: tuple[str, ...], values: tuple[Any, ...]) -> Results:
     return _results_type(names)(values)
 
 
+def _ports(described: Iterable[tuple[Any, ...]]) -> tuple[Port, ...]:
+    return tuple(Port(name, _arrays.dtype_of(code), shape) for name, code, shape in described)
+
+
 class _NotOnTheHost(Exception):
     """An argument of a plain call turned out to be nested, or on the device."""
 
@@ -124,10 +128,7 @@ class Function:
 
     def __init__(self, instance: _Instance, index: int, signature: tuple[Any, ...]) -> None:
         name, *ports = signature
-        inputs, results = (
-            tuple(Port(label, _arrays.dtype_of(code), shape) for label, code, shape in each)
-            for each in ports
-        )
+        inputs, results = map(_ports, ports)
         self.name: str = name
         self.inputs: tuple[Port, ...] = inputs
         self.results: tuple[Port, ...] = results
@@ -271,9 +272,42 @@ class Model:
 
     def fork(self) -> "Model":
         """A model that shares this one's code and weights, and starts with a copy of its state."""
-        other = Model(self._instance.file, self._instance.placement, self._origin)
+        other = self.__copy__()
         other._instance.native = self._instance.open().fork()
         return other
+
+    def state(self) -> dict[str, Array]:
+        """A copy of the tensors that it keeps from call to call."""
+        ports, arrays = self._state_ports, self._instance.open().read_state()
+        return {
+            port.name: _arrays.from_stored(x, port.dtype)
+            for port, x in zip(ports, arrays, strict=True)
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Takes what `state` gave. Its dynamic sizes may have changed, as by slicing."""
+        names = [port.name for port in self._state_ports]
+        if odd := sorted(set(names) ^ set(state), key=str):
+            lacks = "this" if odd[0] in names else "the model's"
+            raise Error(f"{lacks} state has no tensor '{odd[0]}'")
+        try:
+            arrays = [_arrays.as_array(state[port.name], port.dtype) for port in self._state_ports]
+            stored = [_arrays.as_stored(array) for array in arrays]
+        except (TypeError, ValueError) as error:
+            raise Error(f"the state cannot be used: {error}") from None
+        self._instance.open().write_state(stored)
+
+    def save_state(self, path: PathLike) -> None:
+        """Writes a file that only a model with the same weights takes up."""
+        self._origin.refuse_to_overwrite(path)
+        write_whole(path, self._instance.open().save_state().data)
+
+    def load_state(self, path: PathLike) -> None:
+        self._instance.open().load_state(bytes(contents_of(path)))
+
+    @functools.cached_property
+    def _state_ports(self) -> tuple[Port, ...]:
+        return _ports(self._instance.file.module.state())
 
     def seed(self, seed: int) -> None:
         """Restarts the model's random ops: the same seed and calls give the same numbers."""
@@ -294,6 +328,10 @@ class Model:
 
     def __bytes__(self) -> bytes:
         return bytes(self._instance.file.contents)
+
+    def __copy__(self) -> "Model":
+        """It shares the code and the weights, and starts with a new state."""
+        return Model(self._instance.file, self._instance.placement, self._origin)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         contents = self._instance.file.contents

@@ -9,6 +9,8 @@ from onnx.backend import base
 
 from ingot._compiler import compile
 from ingot._model import Model, is_available
+from ingot._native import Error
+from ingot._onnx_values import OnnxFunction
 
 
 def _device(name: str) -> str:
@@ -18,13 +20,19 @@ def _device(name: str) -> str:
 class BackendRep(base.BackendRep):
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._outputs = base.namedtupledict("Outputs", [port.name for port in model.results])
+        self._function = OnnxFunction(model)
+        self._outputs = base.namedtupledict(
+            "Outputs", [port.name for port in self._function.outputs]
+        )
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        if isinstance(inputs, Mapping):
-            return self._outputs(*self.model._main._call((), inputs))
-        listed = tuple(inputs) if isinstance(inputs, list | tuple) else (inputs,)
-        return self._outputs(*self.model._main._call(listed, {}))
+        if not isinstance(inputs, Mapping):
+            listed = inputs if isinstance(inputs, list | tuple) else (inputs,)
+            names = [port.name for port in self._function.inputs]
+            if len(listed) != len(names):
+                raise Error(f"the model takes {len(names)} inputs, and not {len(listed)}")
+            inputs = dict(zip(names, listed, strict=True))
+        return self._outputs(*self._function(inputs))
 
 
 class Backend(base.Backend):

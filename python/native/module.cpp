@@ -1,6 +1,7 @@
 // The extension `ingot._native`: the C API, and the hash of the compile cache. It holds nothing of
 // the compiler, which is a program of its own.
 #include <cstring>
+#include <deque>
 #include <memory>
 #include <string>
 
@@ -13,6 +14,7 @@
 
 #include "python/native/arrays.h"
 #include "python/native/call_watch.h"
+#include "python/native/custom_ops.h"
 #include "python/native/gil.h"
 
 namespace ingot::python {
@@ -64,6 +66,13 @@ ingot_tensor borrowInput(Buffer& buffer, nb::handle value, size_t index, nb::han
   return buffer.tensor(type);
 }
 
+/// An array that frees the result.
+nb::object adopted(ingot_result* result) {
+  const nb::capsule owner(
+      result, [](void* held) noexcept { ingot_result_free(static_cast<ingot_result*>(held)); });
+  return arrayOf(*ingot_result_tensor(result), owner);
+}
+
 struct DeviceTensor {
   nb::tuple layout() const {
     const ingot_tensor& tensor = *ingot_device_tensor_layout(handle.get());
@@ -111,6 +120,7 @@ class LoadedModule {
     for (const auto& [scope, path] : files) parameters.addFile(pathOf(path), scope);
     for (size_t i = 0; i < module.functionCount(); ++i)
       resultCounts_.push_back(module.signature(i).result_count);
+    stateCount_ = module.state().size();
     const WithoutGil unlocked;
     instance_.reset(detail::create<ingot_instance>(ingot_instance_create, module.get(),
                                                    device.c_str(), threads,
@@ -126,19 +136,48 @@ class LoadedModule {
 
     nb::list arrays;
     for (auto& result :
-         run<ingot_result, ingot_result_free>(ingot_call_with_options, function, inputs, scopes)) {
-      const ingot_tensor& tensor = *ingot_result_tensor(result.get());
-      const nb::capsule owner(result.release(), [](void* held) noexcept {
-        ingot_result_free(static_cast<ingot_result*>(held));
-      });
-      arrays.append(arrayOf(tensor, owner));
-    }
+         run<ingot_result, ingot_result_free>(ingot_call_with_options, function, inputs, scopes))
+      arrays.append(adopted(result.release()));
     return arrays;
+  }
+
+  nb::list readState() {
+    std::vector<ingot_result*> handles(stateCount_);
+    {
+      const WithoutGil unlocked;
+      check(ingot_instance_read_state(instance_.get(), handles.data(), handles.size()));
+    }
+    nb::list arrays;
+    for (ingot_result* handle : handles) arrays.append(adopted(handle));
+    return arrays;
+  }
+
+  void writeState(const std::vector<std::pair<nb::object, ingot_type>>& arrays) {
+    std::deque<Buffer> buffers;
+    std::vector<ingot_tensor> tensors;
+    for (const auto& [array, type] : arrays)
+      tensors.push_back(buffers.emplace_back(array).tensor(type));
+    const WithoutGil unlocked;
+    check(ingot_instance_write_state(instance_.get(), tensors.data(), tensors.size()));
+  }
+
+  nb::object saveState() {
+    return adopted([&] {
+      const WithoutGil unlocked;
+      return detail::create<ingot_result>(ingot_instance_save_state, instance_.get());
+    }());
+  }
+
+  void loadState(nb::handle data) {
+    const Buffer file(data);
+    const WithoutGil unlocked;
+    check(ingot_instance_load_state(instance_.get(), file.data(), file.size()));
   }
 
   std::unique_ptr<LoadedModule> fork() {
     auto other = std::make_unique<LoadedModule>();
     other->resultCounts_ = resultCounts_;
+    other->stateCount_ = stateCount_;
     const WithoutGil unlocked;
     other->instance_.reset(detail::create<ingot_instance>(ingot_instance_fork, instance_.get()));
     return other;
@@ -198,6 +237,7 @@ class LoadedModule {
 
   Handle<ingot_instance, ingot_instance_free> instance_;
   std::vector<size_t> resultCounts_;
+  size_t stateCount_ = 0;
 };
 
 nb::bytes digest(nb::handle data, uint64_t seed) {
@@ -263,6 +303,8 @@ void define(nb::module_& scope) {
     check(ingot_device_check(name.c_str()));
   });
   scope.def("digest", digest);
+  scope.def("register_custom_op", registerPythonOp, nb::arg(), nb::arg().none());
+  scope.attr("custom_op_adder") = reinterpret_cast<uintptr_t>(&ingot_register_custom_op);
   scope.def("view_of_dlpack", viewOfDlpack);
 
   nb::class_<Module>(scope, "Module")
@@ -279,8 +321,11 @@ void define(nb::module_& scope) {
                     return Module({static_cast<const std::byte*>(file.data()), file.size()});
                   })
       .def("name", [](const Module& module) { return textOf(ingot_module_name(module.get())); })
+      .def("description",
+           [](const Module& module) { return textOf(ingot_module_description(module.get())); })
       .def("contents", bytesOf)
       .def("find_function", &Module::findFunction)
+      .def("state", [](const Module& module) { return describe(module.state()); })
       .def("signatures", signaturesOf);
 
   nb::class_<Cancellation>(scope, "Cancellation")
@@ -299,6 +344,10 @@ void define(nb::module_& scope) {
       .def("call", &LoadedModule::call)
       .def("wrap", &LoadedModule::wrap)
       .def("fork", &LoadedModule::fork)
+      .def("read_state", &LoadedModule::readState)
+      .def("write_state", &LoadedModule::writeState)
+      .def("save_state", &LoadedModule::saveState)
+      .def("load_state", &LoadedModule::loadState)
       .def("seed", &LoadedModule::seed)
       .def("upload", &LoadedModule::upload)
       .def("call_on_device", &LoadedModule::callOnDevice);

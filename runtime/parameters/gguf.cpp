@@ -62,16 +62,23 @@ void skipValues(FieldReader& reader, uint32_t type, uint64_t count, unsigned dep
   }
 }
 
-/// Skips the metadata, and returns the alignment of the data.
-uint32_t readMetadata(FieldReader& reader, uint64_t count) {
+/// Returns the alignment of the data.
+uint32_t readMetadata(const Bytes& file, FieldReader& reader, uint64_t count,
+                      ParameterFacts* facts) {
   uint32_t alignment = kDefaultAlignment;
   for (uint64_t i = 0; i < count; ++i) {
     const std::string_view key = readString(reader);
+    const size_t start = reader.position();
     const auto type = reader.next<uint32_t>();
-    if (key == "general.alignment")
+    if (key == "general.alignment") {
       alignment = type == kUint32 ? reader.next<uint32_t>() : 0;
-    else
+    } else if (facts && type == kString) {
+      facts->push_back({std::string(key), std::string(readString(reader))});
+    } else {
       skipValues(reader, type, 1, 0);
+      if (facts)
+        facts->push_back({std::string(key), {}, file.slice(start, reader.position() - start)});
+    }
     if (!std::has_single_bit(alignment)) fail("its alignment is not a power of two");
   }
   return alignment;
@@ -93,6 +100,7 @@ ParameterEntry readDescription(FieldReader& reader) {
     return entry;
   }
   entry.type = type->element;
+  entry.ggufType = number;
   if (!entry.type) entry.foreignType = fmt::format("quantized blocks of GGUF type {}", number);
 
   std::vector<int64_t> blocks = entry.shape;
@@ -106,13 +114,19 @@ ParameterEntry readDescription(FieldReader& reader) {
 
 }  // namespace
 
-std::vector<ParameterEntry> readGguf(const Bytes& file) {
+std::optional<uint32_t> ggufNumberOf(ElementType type) {
+  for (const TensorType& each : kTensorTypes)
+    if (each.element == type) return each.number;
+  return std::nullopt;
+}
+
+std::vector<ParameterEntry> readGguf(const Bytes& file, ParameterFacts* facts) {
   FieldReader reader(file);
   reader.take(4);
   if (const auto version = reader.next<uint32_t>(); version != 2 && version != 3)
     fail("it has GGUF version {}; only little-endian versions 2 and 3 are supported", version);
   const auto tensorCount = reader.next<uint64_t>();
-  const size_t alignment = readMetadata(reader, reader.next<uint64_t>());
+  const size_t alignment = readMetadata(file, reader, reader.next<uint64_t>(), facts);
 
   std::vector<ParameterEntry> entries;
   std::vector<uint64_t> offsets;

@@ -24,8 +24,8 @@ ParameterEntry readEntry(FieldReader& reader, uint32_t type, const Bytes& names,
                          const Bytes& storage) {
   reader.next<uint64_t>();  // Flags.
   ParameterEntry entry{std::string(readRange(reader, names).text())};
-  readRange(reader, names);  // The writer's own metadata.
-  reader.next<uint64_t>();   // The data's alignment.
+  entry.note = readRange(reader, names);
+  reader.next<uint64_t>();  // The data's alignment.
   if (type == kDataEntry) {
     entry.bytes = readRange(reader, storage);
     entry.size = entry.bytes.size();

@@ -27,13 +27,38 @@ struct ParameterEntry {
   std::string problem;
   /// The file that `bytes` are mapped from, if any.
   std::shared_ptr<const OpenFile> file;
+  /// For converting: GGUF's number for its type, and what an IRPA file's writer has noted.
+  std::optional<uint32_t> ggufType;
+  Bytes note;
 };
 
-std::vector<ParameterEntry> readSafetensors(const Bytes& file);
+/// What a file says beside its tensors.
+struct ParameterFact {
+  std::string key;
+  /// If it is a string.
+  std::optional<std::string> text;
+  /// Otherwise its type and value, as GGUF stores them.
+  Bytes stored;
+};
+using ParameterFacts = std::vector<ParameterFact>;
+
+/// Tells the format by the content. Each reader adds to `facts`, unless that is null.
+std::vector<ParameterEntry> readEntries(const Bytes& file, const std::string& path,
+                                        ParameterFacts* facts = nullptr);
+
+std::vector<ParameterEntry> readSafetensors(const Bytes& file, ParameterFacts* facts = nullptr);
 /// From the JSON index of a sharded checkpoint, whose shards lie beside `path`.
-std::vector<ParameterEntry> readShards(const Bytes& index, const std::string& path);
-std::vector<ParameterEntry> readGguf(const Bytes& file);
+std::vector<ParameterEntry> readShards(const Bytes& index, const std::string& path,
+                                       ParameterFacts* facts = nullptr);
+std::vector<ParameterEntry> readGguf(const Bytes& file, ParameterFacts* facts = nullptr);
 std::vector<ParameterEntry> readIrpa(const Bytes& file);
+
+/// Nothing for a type that the format lacks.
+std::optional<std::string_view> safetensorsNameOf(ElementType type);
+std::optional<uint32_t> ggufNumberOf(ElementType type);
+
+/// The whole value. With `copies`, later writes to its file do not reach it.
+Bytes expand(const ParameterEntry& entry, bool copies);
 
 /// Reads little-endian fields one after another, and fails at the end of the bytes.
 class FieldReader {

@@ -11,17 +11,6 @@
 namespace ingot::runtime {
 namespace {
 
-std::vector<ParameterEntry> readEntries(const Bytes& file, const std::string& path) {
-  const FileKind kind = kindOf(file.text());
-  if (kind == FileKind::Irpa) return readIrpa(file);
-  if (kind == FileKind::Gguf) return readGguf(file);
-  if (kind == FileKind::Safetensors) return readSafetensors(file);
-  if (kind == FileKind::SafetensorsIndex) return readShards(file, path);
-  if (file.size() == 0) fail("it is empty");
-  if (kind == FileKind::Unknown) fail("it is not a safetensors, GGUF or IRPA file");
-  fail("it is {}; weights must be in a safetensors, GGUF or IRPA file", describe(kind));
-}
-
 /// The number of elements up to each axis.
 std::set<uint64_t> runningCounts(std::span<const int64_t> shape) {
   std::set<uint64_t> counts = {1};
@@ -54,15 +43,6 @@ bool fits(const ParameterEntry& entry, const format::PortT& port) {
   return sameType && fitsShape(entry.shape, port);
 }
 
-Bytes expand(const ParameterEntry& entry, bool copies) {
-  Bytes bytes = copies && entry.file ? entry.file->copy(entry.bytes) : entry.bytes;
-  if (bytes.size() == entry.size) return bytes;
-  Memory memory(entry.size);
-  for (size_t i = 0; i < entry.size; i += bytes.size())
-    std::copy_n(bytes.data(), bytes.size(), memory.data() + i);
-  return std::move(memory).freeze();
-}
-
 Bytes valueOf(const ParameterEntry& entry, const format::ConstantT& parameter, bool copies) {
   const std::string& key = parameter.key;
   if (!entry.problem.empty()) fail("the parameter '{}' {}", key, entry.problem);
@@ -83,6 +63,27 @@ std::string inScope(const std::string& scope) {
 }
 
 }  // namespace
+
+std::vector<ParameterEntry> readEntries(const Bytes& file, const std::string& path,
+                                        ParameterFacts* facts) {
+  const FileKind kind = kindOf(file.text());
+  if (kind == FileKind::Irpa) return readIrpa(file);
+  if (kind == FileKind::Gguf) return readGguf(file, facts);
+  if (kind == FileKind::Safetensors) return readSafetensors(file, facts);
+  if (kind == FileKind::SafetensorsIndex) return readShards(file, path, facts);
+  if (file.size() == 0) fail("it is empty");
+  if (kind == FileKind::Unknown) fail("it is not a safetensors, GGUF or IRPA file");
+  fail("it is {}; weights must be in a safetensors, GGUF or IRPA file", describe(kind));
+}
+
+Bytes expand(const ParameterEntry& entry, bool copies) {
+  Bytes bytes = copies && entry.file ? entry.file->copy(entry.bytes) : entry.bytes;
+  if (bytes.size() == entry.size) return bytes;
+  Memory memory(entry.size);
+  for (size_t i = 0; i < entry.size; i += bytes.size())
+    std::copy_n(bytes.data(), bytes.size(), memory.data() + i);
+  return std::move(memory).freeze();
+}
 
 void Parameters::add(const std::string& scope, const Bytes& file, const std::string& path) {
   try {

@@ -20,7 +20,7 @@ constexpr uint64_t kMaxTableBytes = 100'000'000;
 /// Not a type of the format. The Python package writes it for bytes that fit any type.
 constexpr std::string_view kUntyped = "BYTES";
 
-std::optional<ElementType> typeNamed(std::string_view name) {
+const std::map<std::string_view, ElementType>& typesByName() {
   using enum ElementType;
   // clang-format off
   static const std::map<std::string_view, ElementType> kTypes = {
@@ -30,8 +30,12 @@ std::optional<ElementType> typeNamed(std::string_view name) {
       {"F8_E4M3", F8E4M3FN}, {"F8_E4M3FNUZ", F8E4M3FNUZ},
       {"F8_E5M2", F8E5M2}, {"F8_E5M2FNUZ", F8E5M2FNUZ}, {"F8_E8M0", F8E8M0FNU}, {"F4", F4E2M1FN}};
   // clang-format on
-  const auto found = kTypes.find(name);
-  return found == kTypes.end() ? std::nullopt : std::optional(found->second);
+  return kTypes;
+}
+
+std::optional<ElementType> typeNamed(std::string_view name) {
+  const auto found = typesByName().find(name);
+  return found == typesByName().end() ? std::nullopt : std::optional(found->second);
 }
 
 ParameterEntry readEntry(const std::string& key, const nlohmann::json& row, const Bytes& data) {
@@ -65,21 +69,27 @@ std::map<std::string, std::set<std::string>> readIndex(const Bytes& index) {
 }
 
 std::vector<ParameterEntry> readShard(const std::filesystem::path& folder,
-                                      const std::filesystem::path& name) {
+                                      const std::filesystem::path& name, ParameterFacts* facts) {
   // An index may come from anyone, so it must not name the user's other files.
-  if (name.is_absolute() || std::ranges::count(name, "..") > 0)
+  if (name.has_root_path() || std::ranges::count(name, "..") > 0)
     fail("it must lie inside the folder of the index");
   const auto file = std::make_shared<const OpenFile>(folder / name);
   const FileKind kind = kindOf(file->mapping().text());
   if (kind != FileKind::Safetensors) fail("it is not safetensors, but {}", describe(kind));
-  std::vector<ParameterEntry> entries = readSafetensors(file->mapping());
+  std::vector<ParameterEntry> entries = readSafetensors(file->mapping(), facts);
   for (ParameterEntry& entry : entries) entry.file = file;
   return entries;
 }
 
 }  // namespace
 
-std::vector<ParameterEntry> readSafetensors(const Bytes& file) {
+std::optional<std::string_view> safetensorsNameOf(ElementType type) {
+  for (const auto& [name, each] : typesByName())
+    if (each == type) return name;
+  return std::nullopt;
+}
+
+std::vector<ParameterEntry> readSafetensors(const Bytes& file, ParameterFacts* facts) {
   FieldReader reader(file);
   const auto tableSize = reader.next<uint64_t>();
   if (tableSize > kMaxTableBytes) fail("its table is larger than the format allows");
@@ -89,7 +99,14 @@ std::vector<ParameterEntry> readSafetensors(const Bytes& file) {
 
   std::vector<ParameterEntry> entries;
   for (const auto& [key, row] : table.items()) {
-    if (key == "__metadata__") continue;
+    if (key == "__metadata__") {
+      for (const auto& [name, value] : row.items())
+        if (facts && !value.is_structured())
+          facts->push_back({name, value.is_string() ? value.get<std::string>() : value.dump()});
+        else if (facts)
+          fail("its metadata '{}' is not a string", name);
+      continue;
+    }
     try {
       entries.push_back(readEntry(key, row, data));
     } catch (const nlohmann::json::exception&) {
@@ -99,11 +116,13 @@ std::vector<ParameterEntry> readSafetensors(const Bytes& file) {
   return entries;
 }
 
-std::vector<ParameterEntry> readShards(const Bytes& index, const std::string& path) {
+std::vector<ParameterEntry> readShards(const Bytes& index, const std::string& path,
+                                       ParameterFacts* facts) {
   std::vector<ParameterEntry> entries;
   for (auto& [shard, keys] : readIndex(index)) {
     try {
-      for (ParameterEntry& entry : readShard(std::filesystem::path(path).parent_path(), shard))
+      for (ParameterEntry& entry :
+           readShard(std::filesystem::path(path).parent_path(), shard, facts))
         if (keys.erase(entry.key) > 0) entries.push_back(std::move(entry));
       if (!keys.empty()) fail("it lacks '{}', which the index puts there", *keys.begin());
     } catch (const Error& error) {

@@ -8,13 +8,24 @@
 
 namespace ingot::runtime {
 
-/// The text for `errno`.
+/// Why this thread's last call of the system has failed.
 std::string lastError();
 /// Unmaps the range when the last copy is gone.
 Bytes ownMapping(void* address, size_t size);
 
-/// They take fewer page faults and address translations.
-void preferHugePages(void* address, size_t size);
+/// A descriptor, which is negative on failure.
+int openForReading(const std::filesystem::path& path);
+/// Empty on failure.
+Bytes mapForReading(int descriptor, size_t size);
+/// How many bytes it has read: 0 at the end, and -1 on failure. Without an offset it reads on.
+ptrdiff_t readSome(int descriptor, std::span<std::byte> room, std::optional<uint64_t> offset);
+
+size_t pageSize();
+/// Both give null on failure. The first takes memory from the heap, aligned to kBufferAlignment.
+std::byte* allocateAligned(size_t size);
+std::byte* mapPages(size_t size);
+void freeAligned(std::byte* memory) noexcept;
+void unmapPages(std::byte* memory, size_t size) noexcept;
 
 /// The bytes that this process can still touch without being killed, and at most SIZE_MAX / 2.
 size_t availableMemory();

@@ -1,11 +1,7 @@
 // Memory for tensors. Linux grants more than it has and kills the process that then touches it, so
 // a request is first held against what is left.
 #include <algorithm>
-#include <cstdlib>
 #include <map>
-
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "format/file_header.h"
 #include "runtime/fork.h"
@@ -24,8 +20,6 @@ constexpr size_t kBytesPerQuery = 16 << 20;
 constexpr size_t kBytesPerTableByte = 512;
 
 size_t roundUp(size_t size, size_t step) { return (size + step - 1) / step * step; }
-
-size_t pageSize() { return sysconf(_SC_PAGESIZE); }
 
 class MemoryBudget {
  public:
@@ -88,48 +82,28 @@ MemoryBudget& memoryBudget() {
 
 /// Its pages are touched at once, so that the system counts them.
 std::byte* allocateSmall(size_t size) {
-  auto* memory = static_cast<std::byte*>(std::aligned_alloc(
-      format::kBufferAlignment, roundUp(std::max<size_t>(size, 1), format::kBufferAlignment)));
+  std::byte* memory = allocateAligned(roundUp(std::max<size_t>(size, 1), format::kBufferAlignment));
   if (memory)
     for (size_t i = 0, step = pageSize(); i < size; i += step) memory[i] = {};
   return memory;
 }
 
-/// Only an aligned range gets huge pages, so this maps one more and trims both ends.
-std::byte* allocateLarge(size_t size) {
-  const size_t length = roundUp(size, pageSize());
-  void* mapping =
-      mmap(nullptr, length + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) return nullptr;
-  const size_t lead = -reinterpret_cast<uintptr_t>(mapping) % kHugePage;
-  std::byte* memory = static_cast<std::byte*>(mapping) + lead;
-  if (lead != 0) munmap(mapping, lead);
-  munmap(memory + length, kHugePage - lead);
-  preferHugePages(memory, length);
-  return memory;
-}
-
 }  // namespace
-
-void preferHugePages([[maybe_unused]] void* address, [[maybe_unused]] size_t size) {
-#ifdef MADV_HUGEPAGE
-  madvise(address, size, MADV_HUGEPAGE);
-#endif
-}
 
 size_t roundToHugePages(size_t size) {
   return size < kLargeAllocation || size >= SIZE_MAX / 2 ? size : roundUp(size, kHugePage);
 }
 
 std::byte* allocateMemory(size_t size) {
-  return memoryBudget().grant(
-      size, [&] { return size < kLargeAllocation ? allocateSmall(size) : allocateLarge(size); });
+  return memoryBudget().grant(size, [&] {
+    return size < kLargeAllocation ? allocateSmall(size) : mapPages(roundUp(size, pageSize()));
+  });
 }
 
 void freeMemory(std::byte* memory, size_t size) noexcept {
-  if (size < kLargeAllocation) return std::free(memory);
+  if (size < kLargeAllocation) return freeAligned(memory);
   memoryBudget().forget(memory);
-  munmap(memory, size);
+  unmapPages(memory, size);
 }
 
 Bytes Memory::freeze() && {

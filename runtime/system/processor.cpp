@@ -88,7 +88,11 @@ void setFloatMode(uint64_t mode) { _mm_setcsr(mode); }
 }  // namespace
 
 void spinPause() { _mm_pause(); }
+#ifdef _WIN32
+std::string_view cpuArchitecture() { return "x86_64-windows"; }
+#else
 std::string_view cpuArchitecture() { return "x86_64"; }
+#endif
 
 #elif defined(__aarch64__)
 

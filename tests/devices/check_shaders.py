@@ -79,7 +79,7 @@ def check_wgsl(files):
         command = ["chromium", "--headless", "--enable-logging=stderr"]
         command += [*chromium.OFFLINE, *chromium.WEBGPU, f"--user-data-dir={folder}/profile"]
         command += ["--no-sandbox"] * (os.geteuid() == 0)
-        environment = {key: value for key, value in os.environ.items() if not key.startswith("VK_")}
+        environment = {k: v for k, v in os.environ.items() if not k.startswith(("VK_", "LD_"))}
         with subprocess.Popen(
             [*command, Path(folder, "page.html").as_uri()],
             stderr=subprocess.PIPE,

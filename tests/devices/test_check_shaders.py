@@ -1,5 +1,8 @@
 """check_shaders.py finds the faults that it is there for."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import check_shaders
@@ -48,8 +51,14 @@ def test_hiprtc_reports_errors_and_spills(tmp_path):
       __syncthreads();
       _Pragma("unroll") for (int i = 0; i < 300; ++i) x[threadIdx.x + i] = held[i] * shared[1];
     }"""
-    faults = "\n".join(check_shaders.check_hip(saved(tmp_path, spilling=spilling, broken="no HIP")))
-    assert "spilling:1:1 for gfx1201: ScratchSize" in faults and "broken:1:1: error" in faults
+    saved(tmp_path, **{"spilling.hip": spilling, "broken.hip": "no HIP"})
+    # In a process of its own: HIPRTC's LLVM clashes with the one that lavapipe loads in this one.
+    command = [sys.executable, check_shaders.__file__, tmp_path, "--targets=hip"]
+    tests = Path(__file__).parents[1]
+    environment = os.environ | {"PYTHONPATH": str(tests)}
+    faults = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True).stdout
+    assert "spilling.hip:1:41 for gfx1201: ScratchSize" in faults
+    assert "broken.hip:1:1: error" in faults
 
 
 def test_spirv_val_refuses_a_shader_that_is_cut_short(build, tmp_path):

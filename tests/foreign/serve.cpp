@@ -1,4 +1,9 @@
 // `ingot-serve`: runs a module's first function for a test, as wire.h describes.
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
+
 #include "runtime/instance.h"
 #include "tests/foreign/wire.h"
 #include "tests/fuzz/guarded.h"
@@ -29,6 +34,9 @@ void serve() {
 }  // namespace ingot::wire
 
 int main() {
+#ifdef _WIN32
+  for (std::FILE* stream : {stdin, stdout}) _setmode(_fileno(stream), _O_BINARY);
+#endif
   try {
     ingot::wire::serve();
     return 0;

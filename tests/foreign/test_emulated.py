@@ -1,4 +1,4 @@
-"""Modules for AArch64 and RISC-V, run under QEMU. The models come from `make bench-models`."""
+"""Modules for other systems, run under QEMU and Wine. The models come from `make bench-models`."""
 
 import subprocess
 from pathlib import Path
@@ -11,6 +11,7 @@ EMULATE = Path(__file__).resolve().parent / "emulate"
 TARGETS = {
     "aarch64": ["--triple=aarch64", "--cpu=neoverse-v1"],
     "riscv64": ["--triple=riscv64"],
+    "x86_64-windows": ["--triple=x86_64-windows"],
 }
 
 

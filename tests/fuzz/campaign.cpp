@@ -12,7 +12,7 @@ constexpr std::string_view kUsage = R"(usage: ingot-fuzz [FLAG=VALUE]...
   --failures=N            stops after this many (5)
   --shrink=0              leaves failing programs as they are
   --reference-only=1      compiles nothing
-  --triple=ARCHITECTURE   runs on an emulator of aarch64, riscv64 or wasm32
+  --triple=ARCHITECTURE   runs on an emulator of aarch64, riscv64, wasm32 or x86_64-windows
   --show=1                prints each program's steps, and a stack trace if it crashes
   --dump-to=FOLDER        saves each stage of the compiler
   --drop=MASK --replace=MASK --largest=N --static=1

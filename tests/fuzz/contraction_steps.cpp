@@ -1,8 +1,10 @@
 // Random matmuls, convolutions and attention.
 #include "compiler/builder/contractions.h"
 #include "compiler/builder/elementwise.h"
+#include "compiler/builder/pages.h"
 #include "compiler/builder/quantize.h"
 #include "compiler/builder/reductions.h"
+#include "compiler/builder/sequences.h"
 #include "tests/fuzz/generator.h"
 
 namespace ingot::fuzz {
@@ -283,6 +285,54 @@ Values writtenOutAttentionStep(Generator& g) {
   return {approximated(matmul(weights, value.tensor))};
 }
 
+/// Any numbers in [0, limit).
+Tensor numbersBelow(Generator& g, ArrayRef<Dim> shape, const Dim& limit) {
+  const Tensor any = g.fresh(shape, ElementType::I32, Contents::SmallIntegers, 10).tensor;
+  return g.builder.generate(shape, [&](ArrayRef<Dim> at) {
+    const Scalar mixed = abs(cast(any(at), ElementType::I64) * 7 + g.builder.index(at.back()));
+    return mixed % g.builder.index(limit);
+  });
+}
+
+Values pagedAttentionStep(Generator& g) {
+  using enum ElementType;
+  const int64_t heads = g.dice.between(1, 2), slots = g.dice.oneOf({1, 5, 16, 32});
+  const int64_t depth = g.dice.oneOf({1, 8, 20}), features = g.dice.oneOf({1, 8, 33});
+  const int64_t pages = g.dice.between(1, 6);
+  const Dim texts = g.dim(3), queries = g.dim(40);
+  const int64_t width = g.sizeOf(queries) / slots + g.dice.between(1, 3);
+  const ElementType type = g.dice.oneOf({F32, F32, F16, I8});
+  auto data = [&](ArrayRef<Dim> shape, ElementType of) {
+    return g.fresh(shape, of, g.contentsFor(of), 0).tensor;
+  };
+  const Tensor query = data({texts, heads * g.dice.between(1, 3), queries, depth}, F32);
+  Tensor keys = data({pages, heads, depth, slots}, type);
+  Tensor values = data({pages, heads, slots, features}, type);
+  const PageTable table = {
+      numbersBelow(g, {texts, width}, pages),
+      numbersBelow(g, {texts}, width * slots - queries + 1) + g.builder.fromDim(queries)};
+  if (g.dice.percent(50)) {
+    keys = writePages(keys, 3, data({texts, heads, queries, depth}, type), table);
+    values = writePages(values, 2, data({texts, heads, queries, features}, type), table);
+  }
+  PagedAttentionOptions options{0.01, g.dice.percent(20) ? 5.0 : 0, g.dice.oneOf({0, 0, 1, 7, 40})};
+  if (type == I8) {
+    options.keyScales = data({pages, heads, slots}, F32);
+    options.valueScales = data({pages, heads, slots}, F32);
+  }
+  return {approximated(pagedAttention(query, keys, values, table, options))};
+}
+
+Values groupedMatmulStep(Generator& g) {
+  const Value x = factor(g, {.type = isCommonFloat, .minRank = 2, .maxRank = 2});
+  const Dim depth = x.tensor.dim(1), rows = x.tensor.dim(0);
+  const int64_t groups = g.dice.between(1, 4);
+  const Value w = permutedPartner(g, {groups, depth, g.dim(40)}, x.type(), 70);
+  const Tensor ends = map(cumulative(numbersBelow(g, {groups}, rows + 1), Reduction::Sum, 0),
+                          [&](Scalar end) { return minimum(end, g.builder.index(rows)); });
+  return {contracted(g, groupedMatmul(x.tensor, w.tensor, ends), x, w, depth)};
+}
+
 /// A matmul as the sum of a broadcast product.
 Values writtenOutMatmulStep(Generator& g) {
   const Value x = factor(g, {.type = isCommonFloat, .minRank = 2, .maxRank = 3});
@@ -305,6 +355,8 @@ constexpr auto kSteps = std::to_array<Step>({
     {"quantize", 3, quantizeStep},
     {"attention", 5, attentionStep},
     {"written-out attention", 3, writtenOutAttentionStep},
+    {"paged attention", 2, pagedAttentionStep},
+    {"grouped matmul", 1, groupedMatmulStep},
     {"written-out matmul", 1, writtenOutMatmulStep},
 });
 

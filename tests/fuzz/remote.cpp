@@ -12,9 +12,10 @@ namespace ingot::fuzz {
 
 Remote::Remote(const std::string& architecture, const Bytes& module, unsigned threads) {
   std::array<int, 2> down{}, up{};
-  if (pipe2(down.data(), O_CLOEXEC) != 0 || pipe2(up.data(), O_CLOEXEC) != 0 ||
-      (process_ = fork()) < 0)
-    fail("cannot start the emulator");
+  if (pipe(down.data()) != 0 || pipe(up.data()) != 0) fail("cannot make a pipe");
+  for (const int end : {down[0], down[1], up[0], up[1]}) fcntl(end, F_SETFD, FD_CLOEXEC);
+  process_ = fork();
+  if (process_ < 0) fail("cannot start the emulator");
   if (process_ == 0) {
     dup2(down[0], STDIN_FILENO);
     dup2(up[1], STDOUT_FILENO);

@@ -7,7 +7,7 @@ endif()
 
 file(GLOB_RECURSE importers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/compiler/import/*.cpp)
 list(FILTER importers INCLUDE REGEX
-     "/import/(mlir|onnx|iree)/|/(syntax|front_ends?|call|operands|structure|tosa)\\.cpp$")
+     "/import/(mlir|onnx|iree|tflite)/|/(syntax|front_ends?|call|operands|structure|tosa)\\.cpp$")
 add_library(watched_importers OBJECT EXCLUDE_FROM_ALL ${importers})
 set_target_properties(watched_importers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_compile_options(watched_importers PRIVATE -fsanitize=address,fuzzer-no-link
@@ -20,7 +20,7 @@ foreach(library watched_importers import_trial)
   target_precompile_headers(${library} REUSE_FROM ingot_ir)
 endforeach()
 
-foreach(format mlir onnx)
+foreach(format mlir onnx tflite)
   add_executable(${format}_fuzzer EXCLUDE_FROM_ALL ${format}_fuzzer.cpp)
   target_link_libraries(${format}_fuzzer PRIVATE import_trial watched_importers
                         -fsanitize=address,fuzzer)

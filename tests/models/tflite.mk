@@ -1,4 +1,4 @@
-# TFLite models, converted to TOSA and compared with TFLite's interpreter. TFLITE_PYTHON names an
+# TFLite models, read directly and through TOSA, and compared with TFLite's interpreter. TFLITE_PYTHON names an
 # interpreter that has tests/models/tflite/requirements.txt; by default one is set up in
 # build/venv-tflite.
 TFLITE_PYTHON ?= build/venv-tflite/bin/python

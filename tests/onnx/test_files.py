@@ -106,10 +106,10 @@ def refusal(ingot, tmp_path):
 def test_all_unsupported_ops_are_listed_at_once(refusal):
     text = """g (bool c, float[2] x) => (float[2] z) {
       y = Frobnicate(x)
-      z = If(c) <then_branch = a () => (float[2] t) { t = local.Twiddle(y) },
+      z = If(c) <then_branch = a () => (float[2] t) { t = ai.onnx.ml.Twiddle(y) },
                  else_branch = b () => (float[2] e) { e = Frobnicate(y) }>
     }"""
-    assert "not supported: Frobnicate, local.Twiddle\n" in refusal(parse(text))
+    assert "not supported: Frobnicate, ai.onnx.ml.Twiddle\n" in refusal(parse(text))
 
 
 @pytest.mark.parametrize(
@@ -119,8 +119,8 @@ def test_all_unsupported_ops_are_listed_at_once(refusal):
         ("g (float[2] x) => (float[2] z) { z = Neg(y) }", '"y" is never defined'),
         ("g (float[2] x) => (float[2] z) { z = Neg(x)  z = Abs(x) }", "defined twice"),
         ("g (float[] x) => (float[] z) { z = Neg(x) }", "has no rank"),
-        ("g (string[2] x) => (string[2] z) { z = Identity(x) }", "string tensors"),
-        ("g (float[2] x) => (seq(float[2]) z) { z = SequenceConstruct(x) }", "must be a tensor"),
+        ("g (string[2] x) => (string[2] z) { z = Neg(x) }", "cannot take strings"),
+        ("g (optional(float[2]) x) => (float[2] z) { z = Neg(x) }", "must be a tensor"),
         (
             """g (float[2] x) => (float[2] z) { z = local.F(x) }
             <domain: "local", opset_import: ["local": 1]> F (a) => (b) { b = local.F(a) }""",

@@ -6,7 +6,7 @@ Each has an ill-formed node that would be built early, and so give another error
 import onnx
 import pytest
 from onnx import helper
-from small_models import parse
+from small_models import f32, parse
 
 HEADER = '<domain: "local", opset_import: ["": 21, "local": 1]>'
 ILL_FORMED = "Neg<unknown = 1>"
@@ -59,15 +59,13 @@ def test_a_graph_that_a_function_uses_twice(refusal):
     assert "over 1000000 nodes" in refusal(model)
 
 
-@pytest.mark.parametrize(
-    ("trips", "cause"), [(1025, "at most 1024 trips, not 1025"), (1000, "with this loop unrolled")]
-)
-def test_a_loop_that_cannot_be_unrolled(refusal, trips, cause):
-    chain = " ".join(f"x{i + 1} = Identity(x{i})" for i in range(1000))
+@pytest.mark.parametrize("trips", [1000, 1025])
+def test_a_loop_that_is_too_long_to_unroll_stays_a_loop(run, trips):
+    chain = " ".join(f"x{i + 1} = Neg(x{i})" for i in range(1000))
     text = f"""g (float[2] x0) => (float[N] z) <int64 trips = {{{trips}}}, bool yes = {{1}}> {{
       empty = SequenceEmpty()
       all = Loop(trips, yes, empty) <body = b (int64 i, bool c, seq(float[2]) s)
           => (bool d, seq(float[2]) t) {{ d = Identity(c) {chain} t = SequenceInsert(s, x1000) }}>
       z = ConcatFromSequence<axis = 0>(all)
     }}"""
-    assert cause in refusal(parse(text))
+    assert run(parse(text), [f32(1, 2)])[0].tolist() == [1, 2] * trips

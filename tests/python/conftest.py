@@ -28,14 +28,14 @@ def digits():
 
 @pytest.fixture
 def run_snippets(tmp_path):
-    """Runs a page's Python blocks in order, as a reader in a clone would."""
+    """Runs a page's Python blocks in order, as a reader in a clone would. Or the `first` few."""
 
-    def run(page):
+    def run(page, first=None):
         shutil.copytree(ROOT / "examples", tmp_path / "examples")
         blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
         assert blocks
         script = tmp_path / "snippets.py"
-        script.write_text("\n".join(blocks))
+        script.write_text("\n".join(blocks[:first]))
         exec(compile(script.read_text(), script, "exec"), {"__name__": "snippets"})
 
     return run

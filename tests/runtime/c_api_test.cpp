@@ -54,6 +54,30 @@ TEST(CApi, NumbersTypesAsTheModuleFormatDoes) {
   EXPECT_EQ(ingot_type_size(-1), 0);
 }
 
+TEST(CApi, ReadsWritesSavesAndLoadsState) {
+  for (const std::string& device : ingot::runtime::testedDevices()) {
+    ingot::runtime::ModuleWriter writer = ingot::runtime::statefulModule(device);
+    const ingot::Module module = load(writer);
+    EXPECT_STREQ(module.state()[0].name, "total");
+    ingot::Instance first(module, {.device = device}), second(module, {.device = device});
+    const Numbers pair = {1, 2}, shape = {2};
+    first.writeState(std::array{ingot::view(pair, shape)});
+    EXPECT_EQ(numbersOf(first.call(Sample::Accumulate, {ingot::view(pair, shape)})[0]),
+              Numbers({2, 4}));
+
+    const ingot::Result saved = first.saveState();
+    const std::span<const uint8_t> file = saved.elements<uint8_t>();
+    EXPECT_ERROR(second.loadState(file.first(file.size() - 1)), "the saved state");
+    EXPECT_EQ(numbersOf(second.readState()[0]), Numbers({0, 0}));
+    second.loadState(file);
+    EXPECT_EQ(numbersOf(second.readState()[0]), Numbers({2, 4}));
+
+    writer.metadata().fingerprint = 1;
+    EXPECT_ERROR(ingot::Instance(load(writer), {.device = device}).loadState(file),
+                 "other weights");
+  }
+}
+
 TEST(CApi, DescribesAndFindsFunctions) {
   const ingot::Module module = load();
   const ingot_signature& lookup = module.signature(module.findFunction("lookup"));

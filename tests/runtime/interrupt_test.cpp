@@ -3,8 +3,10 @@
 
 #include <latch>
 
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include "runtime/drivers/cpu/thread_pool.h"
 #include "runtime/instance.h"
@@ -122,6 +124,7 @@ TEST(InterruptedTeam, StopsAWorkerWhileTheCallerHasNothingToDo) {
   EXPECT_EQ(ThreadPool(2).run({&job, 1}, 0).value().status, ThreadPool::kInterrupted);
 }
 
+#ifndef _WIN32
 bool holdsInChild(const std::function<bool()>& condition) {
   const pid_t child = fork();
   if (child == 0) {
@@ -152,6 +155,7 @@ TEST(Fork, LeavesAGpuToTheParent) {
     EXPECT_EQ(call(*instance, Chain, {1, 2, 5}), Numbers({11, 6, 7}));
   }
 }
+#endif
 
 }  // namespace
 }  // namespace ingot::runtime

@@ -113,13 +113,14 @@ class Files : public testing::Test {
 
   fs::path write(const std::string& name, std::string_view text) const {
     fs::create_directories((root / name).parent_path());
-    std::ofstream(root / name) << text;
+    std::ofstream(root / name, std::ios::binary) << text;
     return root / name;
   }
 
   const fs::path root = fs::path(testing::TempDir()) / fmt::format("memory-{}", getpid());
 };
 
+#ifdef __linux__
 TEST_F(Files, OfCgroupsGiveTheLeastThatIsLeft) {
   const fs::path membership = write("membership", "0::/a/b\n");
   write("a/b/memory.max", "max\n");
@@ -147,6 +148,7 @@ TEST(Memory, CountsWhatIsGrantedAndNotYetTouched) {
   granted.clear();
   EXPECT_NO_THROW(Memory(64 * kMebibyte));
 }
+#endif
 
 TEST_F(Files, OfParametersMayBeOverwrittenOnceAnInstanceIsMade) {
   ModuleWriter writer;
@@ -154,7 +156,7 @@ TEST_F(Files, OfParametersMayBeOverwrittenOnceAnInstanceIsMade) {
   main.result(main.constant(writer.parameter("steps", 3), 3));
   const auto module = Module::load(writer.file(), "sample");
   Parameters parameters;
-  parameters.addFile("", write("w", mapFile("tests/runtime/data/weights.safetensors").text()));
+  parameters.addFile("", write("w", mapFile("tests/runtime/data/weights.safetensors").text()).string());
   const InstanceOptions options{.parameters = std::bind_front(&Parameters::find, parameters)};
 
   Instance early(module, options);

@@ -270,6 +270,19 @@ ModuleWriter sampleModule(const std::string& target) {
   return module;
 }
 
+ModuleWriter statefulModule(const std::string& target) {
+  ModuleWriter module = sampleModule(target);
+  auto& signatures = module.metadata().state_signatures;
+  FunctionWriter read(append(module.variant().state_functions), append(signatures));
+  read.result(read.global(0));
+  signatures[0]->results[0]->name = "total";
+  FunctionWriter write(append(module.variant().state_functions), append(signatures));
+  const Vector given = write.input("total");
+  const Vector copy = write.map(Reversing, {given}, given.length);
+  write.emit(Opcode::SetGlobal, write.map(Reversing, {copy}, given.length).slot, 0, given.length);
+  return module;
+}
+
 Numbers chainOf(const Numbers& x) {
   Numbers y = x;
   for (size_t i = 0; i < x.size(); ++i) y[i] += 2 * x[x.size() - 1 - i];

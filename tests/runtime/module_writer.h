@@ -92,6 +92,8 @@ enum Sample : uint8_t {
 enum SampleKernel : uint8_t { Adding, Reversing, Gathering, Totalling };
 
 ModuleWriter sampleModule(const std::string& target = "cpu");
+/// The same, with the functions that read and write its global.
+ModuleWriter statefulModule(const std::string& target = "cpu");
 Numbers chainOf(const Numbers& x);
 
 }  // namespace ingot::runtime

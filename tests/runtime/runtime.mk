@@ -3,7 +3,7 @@
 #   make overhead       what a call and a barrier cost
 
 FUZZ_SECONDS ?= 600
-READERS := module npy parameters value mlir onnx
+READERS := module state npy parameters value mlir onnx tflite
 SANITIZED := runtime_tests_asan runtime_tests_tsan kernel_tests_asan kernel_tests_tsan
 
 .PHONY: sanitizer-runtime sanitize fuzz-readers overhead
@@ -19,6 +19,10 @@ fuzz-readers: $(READERS:%=fuzz-reader-%)
 
 fuzz-reader-mlir: build/corpus/mlir
 fuzz-reader-onnx: build/corpus/onnx
+fuzz-reader-tflite: build/corpus/tflite
+
+build/corpus/tflite:
+	mkdir -p $@ && cp tests/import/tflite/data/*.tflite $@
 
 # The importers start from the models that their tests write.
 build/corpus/mlir build/corpus/onnx: build/corpus/%: | build python

@@ -6,7 +6,6 @@
 #include <random>
 
 #include <gtest/gtest.h>
-#include <sched.h>
 #include <unistd.h>
 
 namespace ingot::runtime {
@@ -89,6 +88,7 @@ TEST(ThreadPool, IgnoresAndKeepsTheCallersRoundingMode) {
   std::fesetround(FE_TONEAREST);
 }
 
+#ifdef __linux__
 TEST(UsableCores, FollowTheAffinityMask) {
   std::thread([] {
     cpu_set_t mask;
@@ -122,6 +122,7 @@ TEST(UsableCores, FollowTheTightestCgroupQuota) {
                        {"cpu/a/cpu.cfs_period_us", "100000"}}),
             2);
 }
+#endif
 
 }  // namespace
 }  // namespace ingot::runtime

@@ -1,5 +1,5 @@
 // A module that an early compiler made from data/version1.mlir must keep working.
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(_WIN32)
 
 #include <cmath>
 #include <random>

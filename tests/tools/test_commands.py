@@ -139,3 +139,8 @@ def test_parameters_come_from_files(ingot, device):
         weights = f"--parameters=model={ROOT}/tests/runtime/data/weights.{kind}"
         assert "[2 4 6][8 10 12]" in ingot(*run, weights, input=model)
     assert "--parameters=model=FILE" in ingot.error(*run, input=model)
+
+
+def test_the_version_is_the_changelogs_first(ingot):
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
+    assert ingot("--version") == f"ingot {changelog.split('## ')[1].splitlines()[0]}\n"

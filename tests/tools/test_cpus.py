@@ -36,8 +36,8 @@ def test_unknown_targets_are_named(ingot):
     def error(*flags):
         return ingot.error("compile", DIGITS, "-o", "m", *flags)
 
-    assert "use x86_64, aarch64, riscv64 or wasm32" in error("--triple=mips")
-    assert "no code generator" in error("--triple=x86_64-pc-windows-msvc")
+    assert "use x86_64, x86_64-windows, aarch64," in error("--triple=mips")
+    assert "no code generator" in error("--triple=aarch64-pc-windows-msvc")
     assert "'znver4' is unknown for aarch64" in error("--triple=aarch64", "--cpu=znver4")
     assert "'+avx2' is unknown for riscv64" in error("--triple=riscv64", "--cpu-features=+avx2")
 

@@ -118,7 +118,7 @@ int ireeCompile(CLI::App& app, const Arguments& arguments) {
   // A list of features describes the whole CPU, unless one is named too.
   if (compile.cpu.empty())
     compile.cpu = compile.features.empty() || compile.features == "host" ? "host" : "generic";
-  return compileCommand(program, output);
+  return compileCommand(program, {output});
 }
 
 /// The flags of the three tools that run a module.

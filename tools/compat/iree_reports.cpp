@@ -6,10 +6,9 @@
 #include <numeric>
 #include <sstream>
 
-#include <fnmatch.h>
-
 #include "tools/output_files.h"
 #include "tools/report.h"
+#include "tools/system.h"
 #include "tools/values/arguments.h"
 
 namespace ingot::tools {
@@ -74,7 +73,7 @@ void measure(Program& program, size_t function, std::span<const HostTensor> inpu
 }
 
 /// Three significant digits, or as many as a whole number has.
-std::string timeText(double time) {
+std::string benchmarkTime(double time) {
   const int decimals = time >= 100 ? 0 : time >= 10 ? 1 : time >= 1 ? 2 : 3;
   return fmt::format("{:10.{}f}", time, decimals);
 }
@@ -87,7 +86,7 @@ void printTable(const Report& rows) {
   fmt::print("{0}\n{1}\n{0}\n", std::string(heading.size(), '-'), heading);
   for (const Report& row : rows)
     fmt::print("{0:{1}} {2} {4:<4} {3} {4:<4} {5:>10} items_per_second={6:g}/s\n",
-               textOf(row["name"]), width, timeText(row["real_time"]), timeText(row["cpu_time"]),
+               textOf(row["name"]), width, benchmarkTime(row["real_time"]), timeText(row["cpu_time"]),
                textOf(row["time_unit"]), row["iterations"].get<size_t>(),
                row["items_per_second"].get<double>());
 }
@@ -95,7 +94,7 @@ void printTable(const Report& rows) {
 bool matchesAny(const std::string& patterns, const std::string& name) {
   std::istringstream stream(patterns);
   for (std::string pattern; std::getline(stream, pattern, ':');)
-    if (fnmatch(pattern.c_str(), name.c_str(), 0) == 0) return true;
+    if (matchesWildcards(pattern, name)) return true;
   return false;
 }
 

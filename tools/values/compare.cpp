@@ -11,9 +11,9 @@ namespace {
 
 using format::Comparison;
 
-bool equalValues(Number x, Number y) { return x == y || (std::isnan(x) && std::isnan(y)); }
+bool equalValues(double x, double y) { return x == y || (std::isnan(x) && std::isnan(y)); }
 
-bool near(Number actual, Number expected, double atol, double rtol) {
+bool near(double actual, double expected, double atol, double rtol) {
   return equalValues(actual, expected) ||
          (std::isfinite(actual) && std::isfinite(expected) &&
           std::abs(actual - expected) <= atol + rtol * std::abs(expected));
@@ -48,12 +48,19 @@ std::optional<std::string> violation(const format::AssertionT& assertion,
   const HostTensor& expected = results[assertion.expected];
   const ElementType type = realType(actual.type);
   return firstDifference(actual, expected, [&](size_t part) {
-    const Number x = numberAt(actual, part);
-    const Number y = numberAt(expected, part);
+    const double x = numberAt(actual, part), y = numberAt(expected, part);
+    // Integers whose bits differ are not equal, even if they round to one double.
+    if (!isFloat(type)) {
+      const uint64_t a = integerAt(actual, part), b = integerAt(expected, part);
+      const bool isLess =
+          isSigned(type) ? static_cast<int64_t>(a) < static_cast<int64_t>(b) : a < b;
+      return assertion.comparison == Comparison::Near &&
+             static_cast<double>(isLess ? b - a : a - b) <=
+                 assertion.atol + assertion.rtol * std::abs(y);
+    }
     if (assertion.comparison == Comparison::Near) return near(x, y, assertion.atol, assertion.rtol);
     return equalValues(x, y) ||
-           (assertion.comparison == Comparison::Ulps && isFloat(type) && std::isfinite(x) &&
-            std::isfinite(y) &&
+           (assertion.comparison == Comparison::Ulps && std::isfinite(x) && std::isfinite(y) &&
             ulpDistance(type, bitsAt(actual, part), bitsAt(expected, part)) <= assertion.ulps);
   });
 }

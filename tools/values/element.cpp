@@ -10,8 +10,6 @@
 namespace ingot::tools {
 namespace {
 
-static_assert(std::numeric_limits<Number>::digits >= 64);
-
 /// A float of fewer than 32 bits. Its magnitudes rise with their codes up to `largest`. Then comes
 /// infinity, if it has one; any code after that is NaN.
 struct NarrowFloat {
@@ -86,17 +84,19 @@ uint64_t bitsAt(const HostTensor& tensor, size_t part) {
   return bits;
 }
 
-Number numberAt(const HostTensor& tensor, size_t part) {
-  return decode(realType(tensor.type), bitsAt(tensor, part));
+uint64_t integerAt(const HostTensor& tensor, size_t part) {
+  const size_t spare = isSigned(tensor.type) ? 64 - 8 * byteSize(tensor.type) : 0;
+  return static_cast<int64_t>(bitsAt(tensor, part) << spare) >> spare;
 }
 
-Number decode(ElementType type, uint64_t bits) {
+double numberAt(const HostTensor& tensor, size_t part) {
+  const ElementType type = realType(tensor.type);
+  const uint64_t bits = bitsAt(tensor, part);
   if (type == ElementType::F32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
   if (type == ElementType::F64) return std::bit_cast<double>(bits);
   if (isFloat(type)) return decodeNarrow(narrowFloat(type), bits);
-  if (!isSigned(type)) return bits;
-  const size_t spare = 64 - 8 * byteSize(type);
-  return static_cast<int64_t>(bits << spare) >> spare;
+  return isSigned(type) ? static_cast<double>(static_cast<int64_t>(integerAt(tensor, part)))
+                        : static_cast<double>(bits);
 }
 
 std::optional<uint64_t> encodeFloat(ElementType type, double value) {

@@ -9,16 +9,15 @@
 
 namespace ingot::tools {
 
-/// Holds every integer and every float of every element type exactly.
-using Number = long double;
-
 // A complex tensor counts here as twice as many elements of its real type.
 
 size_t partCount(const HostTensor& tensor);
 uint64_t bitsAt(const HostTensor& tensor, size_t part);
-Number numberAt(const HostTensor& tensor, size_t part);
+/// It rounds integers of more than 53 bits, which `integerAt` gives exactly.
+double numberAt(const HostTensor& tensor, size_t part);
+/// A signed integer is extended by its sign.
+uint64_t integerAt(const HostTensor& tensor, size_t part);
 
-Number decode(ElementType type, uint64_t bits);
 /// The bits of the nearest value of a float type, with ties to even. Nothing if a finite value
 /// would overflow, or if the type lacks that sign, infinity or NaN.
 std::optional<uint64_t> encodeFloat(ElementType type, double value);

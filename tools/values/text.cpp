@@ -21,8 +21,8 @@ constexpr size_t kMaxRows = 1 << 16;
 /// Whether all of the text is one number that fits.
 template <typename Value, typename... Base>
 bool parseWhole(std::string_view text, Value& value, Base... base) {
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base...);
-  return error == std::errc() && end == text.end();
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, base...);
+  return error == std::errc() && end == text.data() + text.size();
 }
 
 std::optional<uint64_t> parseInteger(const ValueType& type, std::string_view word) {
@@ -75,7 +75,7 @@ std::string elementText(const HostTensor& tensor, size_t element) {
     return fmt::format("{:02X}", fmt::join(bytes, bytes + size, ""));
   }
   if (!isFloat(tensor.type)) return preciseText(tensor, element);
-  return fmt::format("{:G}", static_cast<double>(numberAt(tensor, element)));
+  return fmt::format("{:G}", numberAt(tensor, element));
 }
 
 class Printer {
@@ -163,11 +163,10 @@ std::string tensorText(const HostTensor& tensor, size_t budget) {
 std::string preciseText(const HostTensor& tensor, size_t element) {
   const ElementType type = realType(tensor.type);
   const auto part = [&](size_t index) {
-    const Number value = numberAt(tensor, index);
-    if (type == ElementType::F64) return fmt::to_string(static_cast<double>(value));
-    if (isFloat(type)) return fmt::to_string(static_cast<float>(value));
-    return isSigned(type) ? fmt::to_string(static_cast<int64_t>(value))
-                          : fmt::to_string(static_cast<uint64_t>(value));
+    if (type == ElementType::F64) return fmt::to_string(numberAt(tensor, index));
+    if (isFloat(type)) return fmt::to_string(static_cast<float>(numberAt(tensor, index)));
+    const uint64_t value = integerAt(tensor, index);
+    return isSigned(type) ? fmt::to_string(static_cast<int64_t>(value)) : fmt::to_string(value);
   };
   if (!isComplex(tensor.type)) return part(element);
   return fmt::format("{} + {}i", part(2 * element), part(2 * element + 1));

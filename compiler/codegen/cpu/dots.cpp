@@ -1,8 +1,11 @@
 // The Dot primitives: one instruction where the target has it, and otherwise term by term.
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/IntrinsicsAArch64.h>
+#include <llvm/IR/IntrinsicsARM.h>
 #include <llvm/IR/IntrinsicsWebAssembly.h>
 #include <llvm/IR/IntrinsicsX86.h>
+#include <llvm/IR/PatternMatch.h>
 
 #include "compiler/codegen/cpu/arithmetic.h"
 #include "compiler/codegen/cpu/indexing.h"
@@ -93,6 +96,17 @@ Value* onNeon(llvm::IRBuilder<>& ir, const CpuTarget& target, Primitive primitiv
   return signedDot(ir.CreateSub(x[2], taken), ir.CreateXor(x[0], lowest));
 }
 
+Value* onDspExtension(llvm::IRBuilder<>& ir, ArrayRef<Value*> x) {
+  if (lanesOf(x[0]) == 0) return ir.CreateIntrinsic(Intrinsic::arm_smlad, {}, x);
+  Value* sums = x[2];
+  for (uint64_t lane = 0; lane < lanesOf(x[0]); ++lane) {
+    const auto own =
+        llvm::map_to_vector(x, [&](Value* v) { return ir.CreateExtractElement(v, lane); });
+    sums = ir.CreateInsertElement(sums, onDspExtension(ir, own), lane);
+  }
+  return sums;
+}
+
 Value* termByTerm(llvm::IRBuilder<>& ir, Primitive primitive, ArrayRef<Value*> x) {
   const int bits = 32 / productsIn(primitive);
   Value* sum = x[2];
@@ -111,6 +125,46 @@ Value* termByTerm(llvm::IRBuilder<>& ir, Primitive primitive, ArrayRef<Value*> x
   return sum;
 }
 
+Value* withoutBitcasts(Value* x) {
+  while (auto* cast = llvm::dyn_cast<llvm::BitCastInst>(x)) x = cast->getOperand(0);
+  return x;
+}
+
+/// The most that an element of `halves` can be in size, if it is a sum of results of kSaturating
+/// whose unsigned bytes are masked.
+int64_t boundOf(Value* halves) {
+  using namespace llvm::PatternMatch;
+  Value *left = nullptr, *right = nullptr;
+  if (match(halves, m_Add(m_Value(left), m_Value(right)))) return boundOf(left) + boundOf(right);
+  auto* product = llvm::dyn_cast<llvm::IntrinsicInst>(halves);
+  const llvm::APInt* mask = nullptr;
+  if (!product || !std::ranges::count(kSaturating, product->getIntrinsicID(), &Instruction::id) ||
+      !match(withoutBitcasts(product->getOperand(0)), m_And(m_Value(), m_APInt(mask))) ||
+      !mask->isSplat(8))
+    return INT16_MAX + 1;
+  return 2 * static_cast<int64_t>(mask->getZExtValue() & UINT8_MAX) * -INT8_MIN;
+}
+
+/// Products of 4-bit codes can be added in 16 bits several times before they are widened. Takes new
+/// ones and the total so far, and gives the halves that are still to be added, and what to.
+std::pair<Value*, Value*> joinHalves(llvm::IRBuilder<>& ir, Value* halves, Value* total) {
+  using namespace llvm::PatternMatch;
+  Value *widened = total, *rest = llvm::Constant::getNullValue(total->getType());
+  if (Value* left = nullptr, *right = nullptr; match(total, m_Add(m_Value(left), m_Value(right))))
+    widened = left, rest = right;
+  auto* last = llvm::dyn_cast<llvm::IntrinsicInst>(widened);
+  auto isItsInstruction = [&](const Instruction& known) {
+    return known.primitive == Dot2I16 && known.id == last->getIntrinsicID();
+  };
+  if (!last || llvm::none_of(kInstructions, isItsInstruction) ||
+      last->getOperand(1) !=
+          ir.CreateBitCast(llvm::ConstantInt::get(total->getType(), 0x10001), halves->getType()))
+    return {halves, total};
+  Value* earlier = withoutBitcasts(last->getOperand(0));
+  if (boundOf(earlier) + boundOf(halves) > INT16_MAX) return {halves, total};
+  return {ir.CreateAdd(earlier, halves), rest};
+}
+
 }  // namespace
 
 Value* dot(llvm::IRBuilder<>& ir, const CpuTarget& target, Primitive primitive, ArrayRef<Value*> x,
@@ -121,14 +175,16 @@ Value* dot(llvm::IRBuilder<>& ir, const CpuTarget& target, Primitive primitive, 
     if (Value* sum =
             onNeon(ir, target, primitive, {fromFirstLane(ir, x[0]), fromFirstLane(ir, x[1]), x[2]}))
       return sum;
+  if (target.has("dsp") && primitive == Dot2I16) return onDspExtension(ir, x);
   for (const Instruction& known : kInstructions)
     if (known.primitive == primitive && known.suits(target, x[0]))
       return byInstruction(ir, known.id, x);
   for (const Instruction& known : kSaturating)
     if (smallFactors && known.suits(target, x[0])) {
-      Value* halves = ir.CreateBitCast(call(ir, known.id, {x[0], x[1]}), x[2]->getType());
-      Value* ones = llvm::ConstantInt::get(halves->getType(), 0x10001);
-      return dot(ir, target, Dot2I16, {halves, ones, x[2]}, false);
+      const auto [halves, total] = joinHalves(ir, call(ir, known.id, {x[0], x[1]}), x[2]);
+      Value* ones = llvm::ConstantInt::get(total->getType(), 0x10001);
+      return dot(ir, target, Dot2I16, {ir.CreateBitCast(halves, total->getType()), ones, total},
+                 false);
     }
   return termByTerm(ir, primitive, x);
 }

@@ -9,6 +9,7 @@
 #include "compiler/codegen/cpu/choose_schedule.h"
 #include "compiler/codegen/cpu/fallback.h"
 #include "compiler/codegen/cpu/link.h"
+#include "compiler/codegen/cpu/object_file.h"
 #include "compiler/codegen/cpu/staged.h"
 #include "compiler/codegen/kernel_list.h"
 #include "compiler/codegen/versions.h"
@@ -56,7 +57,7 @@ std::vector<Compiled> compileAll(ArrayRef<Unit> units, const CpuTarget& target,
 
 Launches generateCode(const ir::Program& program, const CpuTarget& target,
                       const CodegenOptions& options, const Observer& observer,
-                      format::VariantT& variant) {
+                      format::VariantT& variant, ObjectFile* object) {
   Launches launches;
   std::vector<Unit> units;
   const std::vector<codegen::ListedKernel> list = codegen::listKernels(program);
@@ -80,15 +81,22 @@ Launches generateCode(const ir::Program& program, const CpuTarget& target,
 
   variant.target = "cpu";
   variant.cpu = std::make_unique<format::CpuImageT>();
-  variant.cpu->architecture = target.architecture->name();
+  variant.cpu->architecture = target.architecture->nameWithSystem();
   variant.cpu->cpu = target.name;
   variant.cpu->features = target.features;
-  const std::vector<Compiled> objects = compileAll(units, target, options, observer);
-  const std::vector<uint64_t> entries =
-      (target.is("wasm32") ? linkWasm : linkElf)(objects, *variant.cpu);
-  for (auto [unit, object, entry] : llvm::zip(units, objects, entries)) {
+  std::vector<Compiled> objects;
+  std::vector<uint64_t> entries(units.size());
+  if (object != nullptr) {
+    for (const Unit& unit : units)
+      objects.push_back(
+          {"", object->addKernel(unit.listed.kernel, unit.schedule, unit.name, options.checked)});
+  } else {
+    objects = compileAll(units, target, options, observer);
+    entries = (target.is("wasm32") ? linkWasm : linkElf)(objects, *variant.cpu);
+  }
+  for (auto [unit, compiled, entry] : llvm::zip(units, objects, entries)) {
     format::KernelT& kernel =
-        unit.listed.describeIn(variant, unit.name, object.bounds, options.checked);
+        unit.listed.describeIn(variant, unit.name, compiled.bounds, options.checked);
     kernel.schedule = unit.schedule.str();
     kernel.entry = entry;
     kernel.fallback = fallbackOf(unit.listed.kernel, unit.schedule);

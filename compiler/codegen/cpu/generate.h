@@ -7,9 +7,12 @@
 
 namespace ingot::cpu {
 
-/// Compiles each distinct kernel of a fused program into `variant`.
+class ObjectFile;
+
+/// Describes each distinct kernel of a fused program in `variant`. Its code goes there too, or else
+/// into `object`.
 Launches generateCode(const ir::Program& program, const CpuTarget& target,
                       const CodegenOptions& options, const Observer& observer,
-                      format::VariantT& variant);
+                      format::VariantT& variant, ObjectFile* object = nullptr);
 
 }  // namespace ingot::cpu

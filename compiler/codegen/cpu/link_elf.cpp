@@ -85,7 +85,9 @@ class Linker {
  public:
   explicit Linker(format::CpuImageT& image)
       : image_(image),
-        machine_(*std::ranges::find(kMachines, image.architecture, &Machine::architecture)) {}
+        machine_(*std::ranges::find(kMachines,
+                                    llvm::StringRef(image.architecture).split('-').first.str(),
+                                    &Machine::architecture)) {}
 
   uint64_t add(const std::string& bytes) {
     const auto file = cantFail(llvm::object::ObjectFile::createELFObjectFile({bytes, "kernel"}));

@@ -16,29 +16,17 @@
 namespace ingot::cpu {
 namespace {
 
-std::unique_ptr<llvm::TargetMachine> makeMachine(const CpuTarget& target) {
-  const Architecture& architecture = *target.architecture;
-  std::string features = architecture.baseline;
-  for (const std::string& feature : target.features) features += ",+" + feature;
-  llvm::TargetOptions options;
-  options.MCOptions.ABIName = architecture.abi;
-  // The CPU is only what the code is tuned for, so that it uses no feature beyond those listed.
-  return std::unique_ptr<llvm::TargetMachine>(
-      target.backEnd().createTargetMachine(llvm::Triple(architecture.triple), architecture.plainCpu,
-                                           features, options, llvm::Reloc::PIC_));
-}
+struct Scheduling : llvm::OptPassGate {
+  explicit Scheduling(function_ref<bool(llvm::StringRef)> skips) : skips(skips) {}
 
-/// Whether a kernel is best left in the emitter's order. LLVM's scheduler hoists the loads of a
-/// wide matmul, and then spills their addresses. Code with fewer vector registers needs it to fit.
-bool keepsItsOrder(const Schedule& schedule) {
-  return (schedule.hotLoop && schedule.lanes == 16) || llvm::any_of(schedule.stages, keepsItsOrder);
-}
-
-struct WithoutScheduling : llvm::OptPassGate {
   bool isEnabled() const override { return true; }
-  bool shouldRunPass(llvm::StringRef name, llvm::StringRef) const override {
-    return name != "machine-scheduler";
+  /// `unit` reads "function (NAME)".
+  bool shouldRunPass(llvm::StringRef pass, llvm::StringRef unit) const override {
+    return (pass != "machine-scheduler" && pass != "machine-combiner") ||
+           !skips(unit.split('(').second.rtrim(')'));
   }
+
+  function_ref<bool(llvm::StringRef)> skips;
 };
 
 void verify(const llvm::Module& module) {
@@ -50,21 +38,34 @@ void verify(const llvm::Module& module) {
 
 }  // namespace
 
-Compiled compileKernel(const codegen::Kernel& kernel, const Schedule& schedule,
-                       const CpuTarget& target, const CodegenOptions& options, Output output) {
-  const std::unique_ptr<llvm::TargetMachine> machine = makeMachine(target);
-  WithoutScheduling gate;
-  llvm::LLVMContext context;
-  if (keepsItsOrder(schedule)) context.setOptPassGate(gate);
-  llvm::Module module("module", context);
-  module.setTargetTriple(machine->getTargetTriple());
-  module.setDataLayout(machine->createDataLayout());
-  const codegen::BoundsReport bounds =
-      emitKernel(module, kernel, schedule, target, options.checked);
-  expandRareCalls(module);
-  if (options.sanitize) exposeAccesses(module);
-  verify(module);
+std::unique_ptr<llvm::TargetMachine> makeMachine(const CpuTarget& target,
+                                                 const std::string& triple) {
+  const Architecture& architecture = *target.architecture;
+  std::string features = architecture.baseline;
+  if (architecture.isBare)
+    for (const std::string& feature : architecture.features)
+      if (!target.has(feature)) features += ",-" + feature;
+  for (const std::string& feature : target.features) features += ",+" + feature;
+  llvm::TargetOptions options;
+  options.MCOptions.ABIName = target.abi;
+  // For a module the CPU is only what the code is tuned for, so that it uses no feature beyond
+  // those listed.
+  return std::unique_ptr<llvm::TargetMachine>(target.backEnd().createTargetMachine(
+      llvm::Triple(triple), architecture.isBare ? target.name : architecture.plainCpu, features,
+      options, architecture.isBare ? llvm::Reloc::Static : llvm::Reloc::PIC_));
+}
 
+bool keepsItsOrder(const Schedule& schedule) {
+  return (schedule.hotLoop && schedule.lanes == 16) || schedule.unrolledLoops.size() > 1 ||
+         llvm::any_of(schedule.stages, keepsItsOrder);
+}
+
+std::string emitMachineCode(llvm::Module& module, llvm::TargetMachine& machine, Output output,
+                            function_ref<bool(llvm::StringRef)> keepsOrder) {
+  verify(module);
+  Scheduling gate(keepsOrder);
+  llvm::OptPassGate& usual = module.getContext().getOptPassGate();
+  module.getContext().setOptPassGate(gate);
   // The emitter has placed every loop and value, so all that is left is to drop repeats.
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream out(bytes);
@@ -72,11 +73,29 @@ Compiled compileKernel(const codegen::Kernel& kernel, const Schedule& schedule,
   passes.add(llvm::createCFGSimplificationPass());
   passes.add(llvm::createEarlyCSEPass());
   passes.add(llvm::createDeadCodeEliminationPass());
-  machine->addPassesToEmitFile(passes, out, nullptr,
-                               output == Output::Object ? llvm::CodeGenFileType::ObjectFile
-                                                        : llvm::CodeGenFileType::AssemblyFile);
+  machine.addPassesToEmitFile(passes, out, nullptr,
+                              output == Output::Object ? llvm::CodeGenFileType::ObjectFile
+                                                       : llvm::CodeGenFileType::AssemblyFile);
   passes.run(module);
-  return {std::string(bytes), bounds};
+  module.getContext().setOptPassGate(usual);
+  return std::string(bytes);
+}
+
+Compiled compileKernel(const codegen::Kernel& kernel, const Schedule& schedule,
+                       const CpuTarget& target, const CodegenOptions& options, Output output) {
+  const std::unique_ptr<llvm::TargetMachine> machine =
+      makeMachine(target, target.architecture->triple);
+  llvm::LLVMContext context;
+  llvm::Module module("module", context);
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+  const codegen::BoundsReport bounds =
+      emitKernel(module, kernel, schedule, target, options.checked);
+  expandRareCalls(module);
+  if (options.sanitize) exposeAccesses(module);
+  const bool keepsOrder = keepsItsOrder(schedule);
+  return {emitMachineCode(module, *machine, output, [&](llvm::StringRef) { return keepsOrder; }),
+          bounds};
 }
 
 }  // namespace ingot::cpu

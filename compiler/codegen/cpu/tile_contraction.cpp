@@ -56,6 +56,10 @@ class Tiler {
   void run(ArrayRef<unsigned> candidates) {
     const Statement &outer = *loops_.front(), &inner = *loops_.back();
     unrollIfShort(inner, s_);
+    // A block of 4-bit weights is written out whole, so that its products are added in 16 bits.
+    if (isComposed() && loops_.size() > 2 && llvm::is_contained(s_.unrolledLoops, inner.axis) &&
+        unpacks())
+      unrollIfShort(*loops_[loops_.size() - 2], s_);
     const Statement *weights = mainLoadOf(*weights_), *rows = mainLoadOf(*rows_);
     if (!weights || !rows || !weights_->uses[column_]) return;
     for (const unsigned axis : candidates)
@@ -77,6 +81,7 @@ class Tiler {
     const Statement* split = &outer;
     if (s_.prefetched && hasOneRowTile())
       split = s_.unrolledLoops.empty() || loops_.size() == 1 ? &inner : loops_[loops_.size() - 2];
+    if (s_.unrolledLoops.size() > 1) split = &outer;
     if (isSum(*split)) s_.splitLoop = split->axis;
     if (s_.hotLoop && s_.rows == 1 && !s_.prefetched) shapeGemv();
     if (s_.rows > 1) fetchEarly();
@@ -88,6 +93,11 @@ class Tiler {
     return estimate(kernel_.bindings[access.binding].count);
   }
   bool isComposed() const { return step_.primitive == Primitive::Dot4I8 && !target_.hasWholeDot4; }
+  /// Whether the weights are computed from what is loaded.
+  bool unpacks() const {
+    const Statement* load = mainLoadOf(*weights_);
+    return load && weights_->value != load->results[0];
+  }
   bool hasOneRowTile() const { return estimate(Grid(kernel_, s_).rowTiles) <= 1; }
 
   /// Whether the weights lie in several panels along the tile's columns.
@@ -213,8 +223,9 @@ class Tiler {
     if (columns().isConstant())
       s_.vectors =
           std::clamp<int64_t>(llvm::divideCeil(columns().offset(), s_.lanes), 1, s_.vectors);
-    // A product of several instructions needs a row's registers for what lies between them.
-    const int64_t most = isa_.tileRows[s_.vectors - 1] - (isComposed() ? 1 : 0);
+    // A product of several instructions needs a row's registers for what lies between them, and
+    // unpacked codes need another's.
+    const int64_t most = isa_.tileRows[s_.vectors - 1] - (!isComposed() ? 0 : unpacks() ? 2 : 1);
     const std::optional<Dim> spacing = s_.rowAxes.size() == 1 && activations.guards.empty()
                                            ? strideOf(activations.dim, kernel_.axes[s_.rowAxes[0]])
                                            : std::nullopt;
@@ -244,8 +255,7 @@ class Tiler {
             ? 1
             : std::max(kLeastGroup, static_cast<int64_t>(resident / std::max(tileBytes, 1.0)));
     // One tile that does nothing but load and multiply is best left to the core's prefetcher.
-    const bool unpacks = weights_->value != weights.results[0];
-    if (isPacked() && (!hasOneRowTile() || unpacks)) s_.prefetched = weights.results[0];
+    if (isPacked() && (!hasOneRowTile() || unpacks())) s_.prefetched = weights.results[0];
   }
 
   /// A matrix-vector product waits for memory. The registers of the missing rows go to neighbouring

@@ -11,9 +11,9 @@ namespace {
 
 namespace abi = format::gpu;
 
-/// Threads on a core, which leaves each all 255 registers. NVIDIA's compiler would take 128, and
-/// spill.
-constexpr int64_t kResidentInAttention = 256;
+/// The threads of a tiled kernel on a core, which leaves each all 255 registers. NVIDIA's compiler
+/// would otherwise spill a few, to fit more threads.
+constexpr int64_t kResidentThreads = 256;
 /// A dynamic number of rows gets versions for these: a GEMV, a tile's worth, a few tiles, and
 /// enough for the largest ones.
 constexpr auto kUsualRows = std::to_array<int64_t>({1, 16, 128, 2048});
@@ -103,8 +103,7 @@ const Generator::Emitted& Generator::emit(size_t listed, const Schedule& schedul
   if (scalars.size() > abi::kMaxScalars)
     fail("it depends on {} sizes, and a GPU's limit is {}", scalars.size(), abi::kMaxScalars);
   Shader shader = std::move(code).finish(abi::parameterBytes(scalars.size()) / sizeof(uint32_t));
-  if (schedule.tile && form.value().attention)
-    shader.residentGroups = kResidentInAttention / schedule.threads;
+  if (schedule.tile) shader.residentGroups = kResidentThreads / schedule.threads;
 
   const bool isSpirv = target.language == ShaderLanguage::Spirv;
   const std::string text = isSpirv ? writeSpirv(shader) : '\n' + print(shader, target.language);

@@ -1,5 +1,6 @@
 // Matmuls, convolutions and attention. The epilogue runs on the sums in registers.
 #include "compiler/codegen/gpu/emitters.h"
+#include "compiler/codegen/gpu/math_functions.h"
 #include "compiler/codegen/gpu/primitives.h"
 #include "compiler/codegen/gpu/tiling.h"
 
@@ -29,6 +30,9 @@ class AttentionEmitter {
     const auto [begin, end] = visibleBlocks(blocks);
     Values state(tile_.threadRows, hidden_);
     state.append(tile_.threadRows * (1 + tile_.threadColumns), zero_);
+    // With one block there is no loop, and a vendor's compiler would fold these as finite numbers.
+    if (body_.code.target().assumesFinite)
+      for (Value& start : state) start = hidden(start);
     state = body_.code.loop(begin, end, 1, state, [&](Value block, ArrayRef<Value> now) {
       return step(body_.indexing.bind(block, blocks), split(now));
     });

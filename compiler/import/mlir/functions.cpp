@@ -1,5 +1,6 @@
 // The `builtin` and `func` dialects.
 #include "compiler/builder/elementwise.h"
+#include "compiler/import/mlir/custom_ops.h"
 #include "compiler/import/mlir/front_ends.h"
 
 namespace ingot::mlir_import {
@@ -21,7 +22,16 @@ Values reinterpret(Node& node) {
 }  // namespace
 
 Values callFunction(Node& node) {
-  return node.translator().call(node.op(), node.word("callee"), node.values());
+  const std::string name = node.word("callee");
+  mlir::Operation* callee = node.translator().symbol(node.op(), name);
+  if (callee->getNumRegions() != 1 || !callee->getRegion(0).empty())
+    return node.translator().call(node.op(), name, node.values());
+  // A function with no body is a custom op.
+  const mlir::Attribute own = node.find("ingot.config");
+  return callCustomOp(
+      node, name, configurationOf(own ? own : Attributes(callee).find("ingot.config")),
+      tensorOperands(node), [&](size_t index) { return declaredShape(node, index); },
+      !Attributes(callee).flag("nosideeffects"));
 }
 
 FrontEnd builtinFrontEnd() {

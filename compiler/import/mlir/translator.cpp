@@ -122,7 +122,7 @@ Values Translator::call(mlir::Operation* caller, std::string_view function,
                         ArrayRef<Value> arguments) {
   mlir::Operation* callee = symbol(caller, function);
   if (callee->getNumRegions() != 1 || callee->getRegion(0).empty())
-    fail("@{} has no body, and external functions are not supported", function);
+    fail("@{} has no body", function);
   if (llvm::is_contained(calls_, callee))
     fail("@{} calls itself, which is not supported", function);
   calls_.push_back(callee);

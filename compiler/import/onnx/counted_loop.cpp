@@ -24,6 +24,16 @@ Tensors countedLoop(Builder& builder, const Dim& count, ArrayRef<Tensor> inits,
   return values;
 }
 
+void dryRun(Builder& builder, function_ref<void()> build) {
+  mlir::Block scratch;
+  const mlir::OpBuilder::InsertionGuard guard(builder.tensorOps());
+  builder.tensorOps().setInsertionPointToEnd(&scratch);
+  // In a branch, a requirement that cannot hold is no error yet.
+  auto inBranch = [&] { return build(), Tensors(); };
+  builder.ifElse(builder.opaque(builder.full({}, ElementType::Bool, 1)), inBranch,
+                 [] { return Tensors(); });
+}
+
 Tensor rowAt(Tensor rows, Tensor step) { return take(rows, step, 0, OutOfRange::Clamp); }
 
 Tensor withRow(Tensor rows, Tensor step, Tensor row) {

@@ -8,6 +8,8 @@ namespace ingot::onnx {
 /// Runs `body` `count` times. It takes the step's number, as an i64 of rank 0, and the values.
 Tensors countedLoop(Builder& builder, const Dim& count, ArrayRef<Tensor> inits,
                     function_ref<Tensors(Tensor, ArrayRef<Tensor>)> body);
+/// Runs `build` for the types that it finds. Its ops are thrown away.
+void dryRun(Builder& builder, function_ref<void()> build);
 /// rows[step], and `rows` with that replaced. The step must be in range.
 Tensor rowAt(Tensor rows, Tensor step);
 Tensor withRow(Tensor rows, Tensor step, Tensor row);

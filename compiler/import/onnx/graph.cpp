@@ -1,9 +1,10 @@
-// Walks an ONNX model: its inputs, its graphs and their scopes, and calls of its own functions.
-#include <llvm/ADT/StringExtras.h>
+// Walks an ONNX model: its graphs and their scopes, and calls of its own functions.
 #include <llvm/Support/SaveAndRestore.h>
 
 #include "compiler/builder/elementwise.h"
+#include "compiler/builder/views.h"
 #include "compiler/import/import.h"
+#include "compiler/import/onnx/custom_ops.h"
 #include "compiler/import/onnx/inlining_limits.h"
 #include "compiler/import/onnx/model_file.h"
 #include "compiler/import/onnx/node.h"
@@ -33,6 +34,7 @@ struct Scope {
   /// Of the call that this scope is in, if any.
   const Attributes* arguments = nullptr;
   llvm::StringMap<Value> values;
+  Declarations declarations;
 
   Value operator[](const std::string& name) const {
     if (name.empty()) return {};
@@ -58,17 +60,6 @@ int64_t opsetOf(const std::string& domain, const Opsets& opsets) {
     return opset.version();
   }
   fail("the model does not say which ONNX opset it uses");
-}
-
-/// Those that are not also initializers, which are constants.
-std::vector<const proto::ValueInfo*> trueInputs(const proto::Graph& graph) {
-  std::set<std::string_view> constants;
-  for (const auto& tensor : graph.initializers()) constants.insert(tensor.name());
-  for (const auto& tensor : graph.sparse_initializers()) constants.insert(tensor.values().name());
-  std::vector<const proto::ValueInfo*> inputs;
-  for (const proto::ValueInfo& input : graph.inputs())
-    if (!constants.contains(input.name())) inputs.push_back(&input);
-  return inputs;
 }
 
 bool isProduct(llvm::StringRef op) {
@@ -103,19 +94,21 @@ class ModelImporter {
     checkInliningLimits(graph, [&](const proto::Node& node) { return functionCalledBy(node); });
     surveyOps();
     setLocation(source_.name);
-    builder_.function("main", signature(graph), [&](ArrayRef<Tensor> arguments) {
-      Values values = buildGraph(graph, {.opsets = &file_.model().opsets()}, arguments);
-      std::vector<Result> results;
-      for (auto [output, value] : llvm::zip(graph.outputs(), values)) {
-        if (!value.tensor) fail("the output \"{}\" must be a tensor", output.name());
-        results.push_back({{output.name()}, value.tensor});
+    interface_.emplace(file_.model(), options_);
+    builder_.function("main", interface_->ports(), [&](ArrayRef<Tensor> tensors) {
+      Values arguments = interface_->arguments(tensors);
+      Scope scope{.opsets = &file_.model().opsets()};
+      for (const std::string& name : llvm::reverse(options_.overrides)) {
+        scope.values[name] = arguments.back();
+        arguments.pop_back();
       }
-      return results;
+      return interface_->results(builder_, buildGraph(graph, std::move(scope), arguments));
     });
+    builder_.program().description = interface_->description(vocabulary_);
   }
 
  private:
-  // ---- Checks and the signature
+  // ---- Checks
 
   /// Ingot's own implementation of an op goes before the model's.
   const proto::Function* functionCalledBy(const proto::Node& node) const {
@@ -133,7 +126,8 @@ class ModelImporter {
       for (const proto::Node& node : *lists[next]) {
         std::string name = qualifiedName(node.domain(), node.op());
         const proto::Function* function = functionCalledBy(node);
-        if (function == nullptr && !isSupported(name)) unsupported.insert(name);
+        if (function == nullptr && !isSupported(name) && !isCustomDomain(node.domain()))
+          unsupported.insert(name);
         hasProducts_ = hasProducts_ || isProduct(name);
         if (function != nullptr && seen.insert(function).second)
           lists.push_back(&function->nodes());
@@ -143,36 +137,6 @@ class ModelImporter {
     }
     if (!unsupported.empty())
       fail("these ONNX ops are not supported: {}", fmt::join(unsupported, ", "));
-  }
-
-  Dim inputDim(const proto::Type::Dimension& dimension, std::string fallbackName) {
-    if (dimension.has_size() && dimension.size() >= 0) return dimension.size();
-    // Some exporters give all unknown sizes one of these names, though they are unrelated.
-    bool named = !llvm::is_contained<std::string_view>({"", "?", "-1", "None"}, dimension.name());
-    std::string name = named ? dimension.name() : std::move(fallbackName);
-    auto given = options_.dims.find(name);
-    Dim dim = given != options_.dims.end() ? given->second : Dim::symbol(name);
-    return dims_.try_emplace(name, dim).first->second;
-  }
-
-  std::vector<Input> signature(const proto::Graph& graph) {
-    std::vector<Input> inputs;
-    for (const proto::ValueInfo* input : trueInputs(graph)) {
-      const std::string& name = input->name();
-      const proto::Type::TensorType& type = input->type().tensor();
-      if (!input->type().has_tensor()) fail("the input \"{}\" must be a tensor", name);
-      if (!type.has_shape())
-        fail("the input \"{}\" has no rank; give it a shape, whose sizes may be dynamic", name);
-      Shape shape;
-      for (const proto::Type::Dimension& dimension : type.shape().dimensions())
-        shape.push_back(inputDim(dimension, fmt::format("{}.{}", name, shape.size())));
-      inputs.push_back({{name}, retyped(elementType(type.element())), shape});
-    }
-    for (const auto& [name, size] : options_.dims)
-      if (!dims_.contains(name))
-        fail("there is no dynamic dimension \"{}\"; the model has {}", name,
-             dims_.empty() ? "none" : llvm::join(llvm::make_first_range(dims_), ", "));
-    return inputs;
   }
 
   // ---- Types and constants
@@ -192,10 +156,28 @@ class ModelImporter {
     return type == x.type() ? x : cast(x, type);
   }
 
+  Value constant(const proto::SparseTensor& tensor) {
+    return builder_.constant(file_.read(tensor));
+  }
+
+  Value constant(const proto::Tensor& tensor) {
+    if (tensor.element() != kStringType) return builder_.constant(file_.read(tensor));
+    std::vector<int64_t> ids;
+    for (const std::string& text : tensor.texts()) ids.push_back(vocabulary_.idOf(text));
+    return asStrings(
+        reshape(builder_.integers(ids), Shape(tensor.dims().begin(), tensor.dims().end())));
+  }
+
+  void define(const std::string& name, Value value, Scope& scope) const {
+    if (value.tensor) value.tensor = retyped(value.tensor);
+    scope.values[name] = std::move(value);
+  }
+
   template <typename Proto>
   void addInitializer(const std::string& name, const Proto& tensor, Scope& scope) {
     try {
-      scope.values[name] = retyped(builder_.constant(file_.read(tensor)));
+      // It may have been overridden.
+      if (!scope.values.contains(name)) define(name, constant(tensor), scope);
     } catch (const Error& error) {
       fail("initializer \"{}\": {}", name, error.what());
     }
@@ -216,9 +198,9 @@ class ModelImporter {
       case proto::Attribute::TEXTS:
         return std::vector<std::string>(attribute.texts().begin(), attribute.texts().end());
       case proto::Attribute::TENSOR:
-        return builder_.constant(file_.read(attribute.tensor()));
+        return constant(attribute.tensor()).tensor;
       case proto::Attribute::SPARSE_TENSOR:
-        return builder_.constant(file_.read(attribute.sparse_tensor()));
+        return constant(attribute.sparse_tensor()).tensor;
       case proto::Attribute::GRAPH:
         return Subgraph([this, &attribute, &scope](const Values& inputs) {
           return buildGraph(attribute.graph(), {&scope, scope.opsets, scope.arguments}, inputs);
@@ -234,6 +216,7 @@ class ModelImporter {
     std::vector<const proto::ValueInfo*> inputs = trueInputs(graph);
     if (inputs.size() != arguments.size())
       fail("the subgraph has {} inputs, but must have {}", inputs.size(), arguments.size());
+    scope.declarations = declarationsOf(graph);
     for (auto [input, value] : llvm::zip(inputs, arguments)) scope.values[input->name()] = value;
     for (const auto& tensor : graph.initializers()) addInitializer(tensor.name(), tensor, scope);
     for (const auto& tensor : graph.sparse_initializers())
@@ -300,12 +283,13 @@ class ModelImporter {
     Node node(builder_);
     node.rankChoices = &rankChoices_;
     node.needsPlainSizes = hasProducts_;
-    node.builtNodes = &builtNodes_;
+    node.vocabulary = &vocabulary_;
     node.op = qualifiedName(source.domain(), source.op());
     node.opset = opsetOf(source.domain(), *scope.opsets);
     for (const std::string& name : source.inputs()) node.inputs.push_back(scope[name]);
     for (const std::string& name : source.outputs()) node.outputs.push_back(!name.empty());
     for (const proto::Attribute& attribute : source.attributes()) {
+      if (attribute.tensor().element() == kStringType) node.stringTensors.insert(attribute.name());
       if (attribute.reference().empty())
         node.attributes[attribute.name()] = convert(attribute, scope);
       else if (scope.arguments != nullptr && scope.arguments->contains(attribute.reference()))
@@ -313,9 +297,11 @@ class ModelImporter {
     }
 
     const proto::Function* function = functionCalledBy(source);
-    Values results = function != nullptr ? call(*function, node, scope) : importNode(node);
-    for (auto [name, value] : llvm::zip(source.outputs(), results))
-      scope.values[name] = value.tensor ? retyped(value.tensor) : value;
+    const Values results = function != nullptr ? call(*function, node, scope)
+                           : isSupported(node.op)
+                               ? importNode(node)
+                               : callCustomOp(node, source, scope.declarations, *interface_);
+    for (auto [name, value] : llvm::zip(source.outputs(), results)) define(name, value, scope);
   }
 
   void setLocation(const std::string& name) {
@@ -331,7 +317,8 @@ class ModelImporter {
   bool hasProducts_ = false;
   /// By name and overload.
   std::map<std::pair<std::string, std::string>, const proto::Function*> functions_;
-  std::map<std::string, Dim> dims_;
+  std::optional<Interface> interface_;
+  Vocabulary vocabulary_;
   int depth_ = 0;
   int choices_ = 0;
   int builtNodes_ = 0;

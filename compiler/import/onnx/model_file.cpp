@@ -9,6 +9,7 @@
 #include "compiler/import/onnx/inlining_limits.h"
 #include "compiler/import/onnx/node.h"
 #include "format/file_kind.h"
+#include "format/narrow_elements.h"
 #include "format/signature.h"
 #include "runtime/system.h"
 
@@ -103,23 +104,6 @@ Bytes listedBytes(const proto::Tensor& tensor, ElementType type) {
   return lowBytes(tensor.int32s(), width);
 }
 
-/// Gives each element its own byte. The first is in the lowest bits.
-Bytes unpack(const Bytes& packed, ElementType type, size_t count) {
-  unsigned bits = bitWidth(type);
-  std::vector<uint8_t> elements(count);
-  for (size_t i = 0; i < count; ++i) {
-    auto top = static_cast<uint8_t>(packed.data()[i * bits / 8] << (8 - bits - i * bits % 8));
-    elements[i] = isSigned(type) ? static_cast<int8_t>(top) >> (8 - bits) : top >> (8 - bits);
-  }
-  return Bytes::holding(std::move(elements));
-}
-
-Bytes zerosAndOnes(const Bytes& bools) {
-  std::vector<uint8_t> elements(bools.size());
-  llvm::transform(bools.text(), elements.begin(), [](char byte) { return byte != 0; });
-  return Bytes::holding(std::move(elements));
-}
-
 size_t parseSize(const proto::Tensor::Entry& entry) {
   size_t size = 0;
   if (llvm::StringRef(entry.value()).getAsInteger(10, size))
@@ -189,9 +173,8 @@ Bytes ModelFile::externalBytes(const proto::Tensor& tensor, size_t size) {
 HostTensor ModelFile::read(const proto::Tensor& tensor) {
   ElementType type = elementType(tensor.element());
   std::vector<int64_t> shape(tensor.dims().begin(), tensor.dims().end());
-  size_t size = denseByteSize(type, shape);
-  bool packed = type != ElementType::Bool && bitWidth(type) < 8;
-  size_t storedSize = packed ? llvm::divideCeil(size, 8 / bitWidth(type)) : size;
+  const size_t count = denseByteSize(type, shape) / byteSize(type);
+  const size_t storedSize = packedSize(type, count);
 
   Bytes bytes;
   if (tensor.is_external())
@@ -204,9 +187,7 @@ HostTensor ModelFile::read(const proto::Tensor& tensor) {
     fail("a tensor of {} needs {} bytes of data, but has {}", typeText(type, shape), storedSize,
          bytes.size());
 
-  if (packed) bytes = unpack(bytes, type, size);
-  if (type == ElementType::Bool) bytes = zerosAndOnes(bytes);
-  return {type, shape, bytes};
+  return {type, shape, normalizeElements(type, unpackElements(type, bytes, count))};
 }
 
 HostTensor ModelFile::read(const proto::SparseTensor& tensor) {

@@ -4,9 +4,44 @@
 
 namespace ingot::onnx {
 
+std::optional<SequenceKind> Value::sequenceKind() const {
+  if (table) return table->kind();
+  if (!sequence || sequence->empty()) return std::nullopt;
+  return SequenceKind{sequence->front().type(), sequence->front().rank()};
+}
+
+SequenceTable Value::asTable(Builder& builder, SequenceKind kind) const {
+  if (sequence) return SequenceTable::of(builder, *sequence, kind);
+  if (!table || table->rank != kind.rank || table->elements.type() != kind.type)
+    fail("expected a sequence of {} tensors of rank {}", nameOf(kind.type), kind.rank);
+  return *table;
+}
+
+Tensors tensorsOf(ArrayRef<Value> values) {
+  Tensors tensors;
+  for (const Value& value : values) {
+    if (value.tensor) tensors.push_back(value.tensor);
+    if (value.sequence) llvm::append_range(tensors, *value.sequence);
+    if (value.table) tensors.append({value.table->elements, value.table->rows});
+  }
+  return tensors;
+}
+
+Values withTensors(Values like, ArrayRef<Tensor> tensors, bool allPresent) {
+  for (Value& value : like) {
+    if (value.tensor || (allPresent && !value.isSequence())) value.tensor = tensors.consume_front();
+    if (value.sequence)
+      for (Tensor& element : *value.sequence) element = tensors.consume_front();
+    if (value.table)
+      for (Tensor* part : {&value.table->elements, &value.table->rows})
+        *part = tensors.consume_front();
+  }
+  return like;
+}
+
 Tensor Node::optionalInput(size_t index) const {
   if (index >= inputs.size()) return {};
-  if (inputs[index].sequence) fail("input {} must be a tensor, not a sequence", index);
+  if (inputs[index].isSequence()) fail("input {} must be a tensor, not a sequence", index);
   return inputs[index].tensor;
 }
 
@@ -35,9 +70,8 @@ Tensors Node::inputsFrom(size_t first) const {
   return tensors;
 }
 
-const std::vector<Tensor>& Node::sequenceInput(size_t index) const {
-  if (index < inputs.size())
-    if (const auto& sequence = inputs[index].sequence) return *sequence;
+const Value& Node::sequenceInput(size_t index) const {
+  if (index < inputs.size() && inputs[index].isSequence()) return inputs[index];
   fail("input {} must be a sequence", index);
 }
 
@@ -141,7 +175,7 @@ ElementType elementType(int64_t code) {
       {17, F8E4M3FN},   {19, F8E5M2}, {18, F8E4M3FNUZ}, {21, U4},   {22, I4},
       {20, F8E5M2FNUZ}, {25, U2},     {24, F8E8M0FNU},  {26, I2},   {23, F4E2M1FN}};
   if (auto found = kTypes.find(code); found != kTypes.end()) return found->second;
-  if (code == 8) fail("string tensors are not supported");
+  if (code == 8) fail("strings cannot be used here");
   fail("element type {} is not supported", code);
 }
 

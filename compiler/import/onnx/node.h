@@ -9,23 +9,36 @@
 #include <variant>
 #include <vector>
 
-#include "compiler/builder/builder.h"
+#include <llvm/Support/JSON.h>
+
+#include "compiler/import/onnx/sequence_table.h"
 
 namespace ingot::onnx {
 
 inline constexpr int64_t kNewestOpset = 29;
 
-/// What flows along an edge. With neither member it is an omitted input or an empty optional; any
-/// other optional is just what it holds.
+/// What flows along an edge. With none of the first three members it is an omitted input or an
+/// empty optional; any other optional is just what it holds.
 struct Value {
   Value() = default;
   Value(Tensor given) : tensor(given) {}
   explicit Value(std::vector<Tensor> elements) : sequence(std::move(elements)) {}
 
-  bool present() const { return tensor || sequence; }
+  explicit Value(SequenceTable given) : table(given) {}
+
+  bool isSequence() const { return sequence || table; }
+  bool present() const { return tensor || isSequence(); }
+  /// Nothing unless it is a sequence that may have a tensor.
+  std::optional<SequenceKind> sequenceKind() const;
+  SequenceTable asTable(Builder& builder, SequenceKind kind) const;
 
   Tensor tensor;
   std::optional<std::vector<Tensor>> sequence;
+  std::optional<SequenceTable> table;
+  /// See strings.h.
+  bool holdsStrings = false;
+  /// For a list of maps: the key of each column of `tensor`.
+  std::shared_ptr<const llvm::json::Array> mapKeys;
 };
 
 struct Values : std::vector<Value> {
@@ -36,6 +49,12 @@ struct Values : std::vector<Value> {
   Values(const Tensors& tensors) : vector(tensors.begin(), tensors.end()) {}
 };
 
+/// All the tensors in these values.
+Tensors tensorsOf(ArrayRef<Value> values);
+/// Values like these, from the tensors that `tensorsOf` would give. With `allPresent`, any that is
+/// no sequence takes a tensor.
+Values withTensors(Values like, ArrayRef<Tensor> tensors, bool allPresent = false);
+
 /// Builds a subgraph on the given inputs, and fails if their number is wrong. It may be called any
 /// number of times, and leaves the builder's location as it found it.
 using Subgraph = std::function<Values(const Values&)>;
@@ -45,6 +64,7 @@ using Attribute = std::variant<std::monostate, int64_t, double, std::string, std
                                std::vector<double>, std::vector<std::string>, Tensor, Subgraph>;
 
 class RankChoices;
+class Vocabulary;
 
 class Node {
  public:
@@ -61,10 +81,12 @@ class Node {
   std::vector<bool> outputs;
   /// Null where the rest of the graph cannot be built again.
   RankChoices* rankChoices = nullptr;
+  /// Null where there can be no strings.
+  Vocabulary* vocabulary = nullptr;
+  /// The attributes that are tensors of strings.
+  std::set<std::string, std::less<>> stringTensors;
   /// Whether the model has matmuls or convolutions, which are only fast with plain sizes.
   bool needsPlainSizes = true;
-  /// How many nodes have been built so far. Null where they are not counted.
-  const int* builtNodes = nullptr;
 
   // ---- For the ops. Each fails when what it finds is of the wrong kind.
 
@@ -76,7 +98,7 @@ class Node {
   /// Of one element, as rank 0.
   Tensor scalarInput(size_t index) const;
   Tensors inputsFrom(size_t first) const;
-  const std::vector<Tensor>& sequenceInput(size_t index) const;
+  const Value& sequenceInput(size_t index) const;
   bool wants(size_t output) const { return output < outputs.size() && outputs[output]; }
   /// An operand that was an attribute in older opsets. Null when there is neither.
   Tensor operand(size_t index, std::string_view attribute);

@@ -1,5 +1,9 @@
 # Generates the classes of the .proto files. Included from compiler/CMakeLists.txt.
-find_package(Protobuf REQUIRED GLOBAL)
+# Since version 22 it needs Abseil, which only its own package file knows. Debian has no such file.
+find_package(Protobuf CONFIG QUIET GLOBAL)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf REQUIRED GLOBAL)
+endif()
 
 foreach(name model text_model)
   set(onnx_proto ${CMAKE_CURRENT_LIST_DIR}/${name}.proto)

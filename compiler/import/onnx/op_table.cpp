@@ -2,6 +2,8 @@
 
 #include <llvm/Support/SaveAndRestore.h>
 
+#include "compiler/import/onnx/strings.h"
+
 namespace ingot::onnx {
 namespace {
 
@@ -9,12 +11,12 @@ const std::map<std::string_view, Op>& opTable() {
   static const auto kTable = [] {
     std::map<std::string_view, Op> table;
     for (auto family :
-         {activationOps,   arithmeticOps, attentionOps,     castOps,           controlFlowOps,
-          convolutionOps,  creationOps,   detectionOps,     fusedAttentionOps, ggufBlockOps,
-          indexingOps,     matrixOps,     normalizationOps, packingOps,        poolingOps,
-          quantizationOps, randomOps,     recurrentOps,     reductionOps,      resamplingOps,
-          sequenceOps,     shapeOps,      signalOps,        slicingOps,        textOps,
-          trainingOps})
+         {activationOps,  arithmeticOps,    attentionOps, castOps,           controlFlowOps,
+          convolutionOps, creationOps,      detectionOps, fusedAttentionOps, indexingOps,
+          matrixOps,      normalizationOps, packingOps,   poolingOps,        quantizationOps,
+          randomOps,      recurrentOps,     reductionOps, resamplingOps,     sequenceOps,
+          shapeOps,       signalOps,        slicingOps,   textOps,           trainingOps,
+          featureOps,     linearModelOps,   treeOps})
       for (const Op& op : family()) table.emplace(op.name, op);
     return table;
   }();
@@ -30,7 +32,7 @@ Values importNode(Node& node) {
   const Op& op = opTable().at(node.op);
   if (node.inputs.size() > op.maxInputs)
     fail("{} takes at most {} inputs, but has {}", op.name, op.maxInputs, node.inputs.size());
-  Values results = op.build(node);
+  Values results = trackingStrings(node, op.build);
   node.refuseUnreadAttributes();
   for (size_t index = results.size(); index < node.outputs.size(); ++index)
     if (node.wants(index))

@@ -28,9 +28,10 @@ Ops controlFlowOps();
 Ops convolutionOps();
 Ops creationOps();
 Ops detectionOps();
+Ops featureOps();
 Ops fusedAttentionOps();
-Ops ggufBlockOps();
 Ops indexingOps();
+Ops linearModelOps();
 Ops matrixOps();
 Ops normalizationOps();
 Ops packingOps();
@@ -46,6 +47,7 @@ Ops signalOps();
 Ops slicingOps();
 Ops textOps();
 Ops trainingOps();
+Ops treeOps();
 
 /// The first output of another op, which reads its attributes from `node`.
 Tensor buildAs(std::string_view op, Node& node, Values inputs);

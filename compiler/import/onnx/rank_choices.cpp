@@ -21,7 +21,7 @@ struct Case {
   Tensors place(Builder& builder) {
     mlir::OpBuilder& here = builder.tensorOps();
     here.getInsertionBlock()->getOperations().splice(here.getInsertionPoint(), ops.getOperations());
-    return llvm::map_to_vector<2>(*results, [](const Value& value) { return value.tensor; });
+    return tensorsOf(*results);
   }
 
   int64_t ranksAsDeclared(ArrayRef<int64_t> declared) const {
@@ -36,8 +36,8 @@ struct Case {
 bool haveOneSignature(const Case& a, const Case& b) {
   return a.results && b.results &&
          std::ranges::equal(*a.results, *b.results, [](const Value& x, const Value& y) {
-           return x.tensor && y.tensor && x.tensor.rank() == y.tensor.rank() &&
-                  x.tensor.type() == y.tensor.type();
+           return x.tensor && y.tensor && x.holdsStrings == y.holdsStrings &&
+                  x.tensor.rank() == y.tensor.rank() && x.tensor.type() == y.tensor.type();
          });
 }
 
@@ -94,8 +94,9 @@ Values RankChoices::explore(Tensor condition, size_t nodes, ArrayRef<int64_t> de
 
   if (haveOneSignature(likely, unlikely)) {
     Case &then = likely.truth ? likely : unlikely, &otherwise = likely.truth ? unlikely : likely;
-    return builder.ifElse(
-        condition, [&] { return then.place(builder); }, [&] { return otherwise.place(builder); });
+    return withTensors(*then.results, builder.ifElse(
+                                          condition, [&] { return then.place(builder); },
+                                          [&] { return otherwise.place(builder); }));
   }
   Case& kept = unlikely.ranksAsDeclared(declaredRanks) > likely.ranksAsDeclared(declaredRanks)
                    ? unlikely

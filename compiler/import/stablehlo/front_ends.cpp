@@ -1,6 +1,7 @@
 // StableHLO and the dialects that come with it: CHLO, and Shardy's notes on placement.
 #include "compiler/import/mlir/front_ends.h"
 
+#include "compiler/import/stablehlo/mesh.h"
 #include "compiler/import/stablehlo/rules.h"
 #include "compiler/import/stablehlo/syntax.h"
 
@@ -15,52 +16,14 @@ Values constantLike(Node& node) {
   return broadcastTo(value, node.tensor(0).shape());
 }
 
-/// Reads past a list of axes such as `<@mesh, [{"x"}, {?}]>` or `<["x"=2]>`. On one device it says
-/// nothing.
-void skipPlacement(Syntax& syntax) {
-  syntax.read("<");
-  for (int depth = 1; depth > 0;) {
-    const auto accept = [&](std::initializer_list<const char*> words) {
-      return llvm::any_of(words, [&](const char* word) { return syntax.accept(word); });
-    };
-    std::string text;
-    llvm::StringRef word;
-    llvm::APInt number;
-    mlir::StringAttr symbol;
-    mlir::OpAsmParser& parser = syntax.parser();
-    if (accept({"<"})) {
-      ++depth;
-    } else if (accept({">"})) {
-      --depth;
-    } else if (!accept({"[", "]", "{", "}", "(", ")", ",", "=", "?", ":"}) &&
-               mlir::failed(parser.parseOptionalString(&text)) &&
-               mlir::failed(parser.parseOptionalKeyword(&word)) &&
-               mlir::failed(parser.parseOptionalSymbolName(symbol))) {
-      Syntax::check(parser.parseInteger(number));
-    }
-  }
-}
-
-void parseMesh(Syntax& syntax) {
-  syntax.read("$sym_name:symbol =");
-  skipPlacement(syntax);
-  syntax.read("<attrs>");
-}
-
-void parsePlaced(Syntax& syntax) {
-  syntax.read("%");
-  skipPlacement(syntax);
-  syntax.read("<attrs> : <same>");
-}
-
 }  // namespace
 }  // namespace stablehlo
 
 FrontEnd stablehloFrontEnd() {
   using namespace stablehlo;
   FrontEnd frontEnd;
-  for (const auto group : {contractionOps, controlFlowOps, elementwiseOps, indexingOps,
-                           linearAlgebraOps, randomOps, reductionOps, viewOps})
+  for (const auto group : {collectiveOps, contractionOps, controlFlowOps, elementwiseOps,
+                           indexingOps, linearAlgebraOps, randomOps, reductionOps, viewOps})
     llvm::append_range(frontEnd.ops, group());
   frontEnd.unsupported = unsupportedCustomCall;
   frontEnd.refineInputs = nameInputSizes;
@@ -81,16 +44,6 @@ FrontEnd chloFrontEnd() {
   return frontEnd;
 }
 
-FrontEnd shardyFrontEnd() {
-  using namespace stablehlo;
-  FrontEnd frontEnd;
-  frontEnd.ops = {
-      {"constant", constant, parseConstant},
-      {"mesh", ignoreOp, parseMesh},
-      {"reshard", forwardOperands, parsePlaced},
-      {"sharding_constraint", forwardOperands, parsePlaced},
-  };
-  return frontEnd;
-}
+FrontEnd shardyFrontEnd() { return {stablehlo::shardyOps()}; }
 
 }  // namespace ingot::mlir_import

@@ -2,7 +2,10 @@
 #include "compiler/builder/linear_algebra.h"
 
 #include "compiler/builder/elementwise.h"
+#include "compiler/builder/reductions.h"
 #include "compiler/builder/sequences.h"
+#include "compiler/builder/spectra.h"
+#include "compiler/import/mlir/custom_ops.h"
 #include "compiler/import/stablehlo/quantized.h"
 #include "compiler/import/stablehlo/rules.h"
 
@@ -79,6 +82,11 @@ Tensor firstFailure(Tensor factors, function_ref<Scalar(Scalar)> failed) {
   });
 }
 
+/// The same for values that may be NaN.
+Tensor failureOf(Tensor values) {
+  return cast(reduce(map(values, isNaN), Reduction::Max, {-1}), ElementType::I32);
+}
+
 /// LAPACK's options are letters, which JAX writes as their codes.
 bool hasOption(const Node& node, std::string_view name, char letter) {
   return node.fields("mhlo.backend_config").integer(name) == letter;
@@ -86,7 +94,7 @@ bool hasOption(const Node& node, std::string_view name, char letter) {
 
 }  // namespace
 
-// These three may have more operands: the shapes of dynamic results, which add nothing.
+// These may have more operands: the shapes of dynamic results, which add nothing.
 
 Values lapackCholesky(Node& node) {
   const Tensor factor = choleskyOf(node, hasOption(node, "uplo", 'L'));
@@ -96,6 +104,22 @@ Values lapackCholesky(Node& node) {
 Values lapackFactor(Node& node) {
   const auto [factors, pivots] = factorLU(node.tensor(0));
   return {factors, pivots + 1, firstFailure(factors, [](Scalar x) { return eq(x, 0); })};
+}
+
+Values lapackEigen(Node& node) {
+  const auto [values, vectors] = hermitianEigen(node.tensor(0), hasOption(node, "uplo", 'L'));
+  return {vectors, values, failureOf(values)};
+}
+
+Values lapackSingular(Node& node) {
+  // Without vectors, JAX declares those results as thin or as square matrices, and ignores them.
+  const bool wantsVectors = !hasOption(node, "mode", 'N');
+  const auto [left, values, right] = singularFactors(node.tensor(0), hasOption(node, "mode", 'A'));
+  auto unused = [&](size_t index) {
+    return node.builder().full(declaredShape(node, index), left.type(), 0);
+  };
+  return {node.tensor(0), values, wantsVectors ? left : unused(2), wantsVectors ? right : unused(3),
+          failureOf(values)};
 }
 
 Values lapackSolve(Node& node) {

@@ -29,6 +29,8 @@ Values approximateTopK(Node& node);
 Values dynamicRandomBits(Node& node);
 Values dynamicReduceWindow(Node& node);
 Values lapackCholesky(Node& node);
+Values lapackEigen(Node& node);
+Values lapackSingular(Node& node);
 Values lapackFactor(Node& node);
 Values lapackSolve(Node& node);
 

@@ -24,7 +24,7 @@ const llvm::StringMap<Op>& allOps() {
           creationOps,  shapeOps,         slicingOps,       rearrangingOps, indexingOps,
           reductionOps, sortingOps,       matrixOps,        solverOps,      convolutionOps,
           poolingOps,   normalizationOps, resamplingOps,    lossOps,        fourierOps,
-          recurrentOps, quantizationOps}) {
+          recurrentOps, quantizationOps,  ingotOps}) {
       for (const Op& op : family()) {
         for (const llvm::StringRef name : llvm::split(op.names, ' ')) {
           auto [space, rest] = name.contains("::") ? name.split("::") : std::pair("aten", name);

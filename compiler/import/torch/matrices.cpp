@@ -176,12 +176,19 @@ Tensor cosineSimilarity(Call& call) {
   return reduce(unit(both[0]) * unit(both[1]), Reduction::Sum, axis);
 }
 
+Tensor multiplyGroups(Call& call) {
+  if (!call.given(2)) return multiplyOperands(call, 0);
+  if (call.given(3)) fail("a bias is not supported");
+  return groupedMatmul(call.tensor(0), call.tensor(1), call.tensor(2));
+}
+
 }  // namespace
 
 Ops matrixOps() {
   return {
       {"matmul linalg_matmul mm bmm mv dot _int_mm",
        [](Call& c) { return multiplyOperands(c, 0); }},
+      {"_grouped_mm transformers::grouped_mm_fallback", multiplyGroups},
       {"vdot", [](Call& c) { return multiply(c, map(c.tensor(0), conj), c.tensor(1)); }},
       {"addmm addmv baddbmm", [](Call& c) { return addProduct(c, multiplyOperands(c, 1)); }},
       {"addbmm",

@@ -49,7 +49,9 @@ onnx::Value toOnnx(Translator& translator, const Value& given) {
 Values fromOnnx(const onnx::Values& values) {
   Values converted;
   for (const onnx::Value& value : values) {
-    if (value.sequence)
+    if (value.table)
+      fail("in MLIR, a sequence's length and the positions in it must be known when compiling");
+    else if (value.sequence)
       converted.push_back(Value::list({value.sequence->begin(), value.sequence->end()}));
     else
       converted.push_back(value.tensor ? Value(value.tensor) : Value());

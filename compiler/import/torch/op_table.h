@@ -53,6 +53,7 @@ Ops lossOps();
 Ops fourierOps();
 Ops recurrentOps();
 Ops quantizationOps();
+Ops ingotOps();
 
 /// `!torch.NAME`.
 mlir::Type torchType(mlir::MLIRContext* context, const llvm::Twine& name);

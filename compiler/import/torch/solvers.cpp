@@ -1,8 +1,10 @@
-// Linear systems, inverses and determinants. A singular matrix gives infinities or NaNs.
+// Linear systems, inverses, determinants and factors.
+// A singular matrix gives infinities or NaNs.
 #include "compiler/builder/contractions.h"
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/linear_algebra.h"
 #include "compiler/builder/reductions.h"
+#include "compiler/builder/spectra.h"
 #include "compiler/import/torch/op_table.h"
 
 namespace ingot::torch_import {
@@ -109,6 +111,67 @@ Tensor matrixPower(Call& call) {
   return result ? result : identityLike(square);
 }
 
+std::pair<Tensor, Tensor> eigenpairs(Call& call) {
+  return hermitianEigen(matrices(call, 0), call.choice(1, {"L", "U"}) == 0);
+}
+
+Values singular(Call& call) {
+  const auto [left, values, right] = singularFactors(matrices(call, 0), call.flag(1, true));
+  return {left, values, right};
+}
+
+/// These two may be asked for no vectors, which they then give as empty tensors.
+Values optionalEigenvectors(Call& call) {
+  const auto [values, vectors] = eigenpairs(call);
+  return {values, call.flag(2, true) ? vectors : call.builder.full({0}, vectors.type(), 0)};
+}
+
+Values optionalSingularVectors(Call& call) {
+  const auto [left, values, right] = singularFactors(matrices(call, 0), call.flag(1));
+  const Tensor none = call.builder.full({0}, left.type(), 0);
+  return call.flag(2, true) ? Values{left, values, right} : Values{none, values, none};
+}
+
+/// Singular values up to max(atol, rtol * the largest) count as zero.
+Tensor pseudoInverse(Call& call) {
+  Builder& builder = call.builder;
+  const Tensor x = matrices(call, 0);
+  const ElementType type = realType(x.type());
+  auto [left, values, right] = singularFactors(x, false);
+  if (call.flag(3)) {
+    std::tie(values, left) = hermitianEigen(x, true);
+    right = adjoint(left);
+  }
+  const Tensor sizes = map(values, [](Scalar value) { return abs(value); });
+  const Tensor absolute = call.given(1) ? call.tensor(1, type) : builder.full({}, type, 0);
+  const Tensor usual = cast(builder.fromDim(max(x.dim(-1), x.dim(-2))), type) *
+                       (type == ElementType::F64 ? 0x1p-52 : 0x1p-23);
+  const Tensor relative =
+      call.given(2) ? call.tensor(2, type)
+                    : where(map(absolute, [](Scalar each) { return each > 0; }), 0, usual);
+  const Tensor limit = map(absolute, relative * reduce(sizes, Reduction::Max, -1), maximum);
+  const Tensor inverses = map(values, unsqueeze(limit, -1), [](Scalar value, Scalar least) {
+    return select(abs(value) <= least, 0, 1 / value);
+  });
+  return matmul(adjoint(right) * cast(unsqueeze(inverses, -2), x.type()), adjoint(left));
+}
+
+Values orthogonalFactors(Call& call) {
+  Builder& builder = call.builder;
+  const size_t mode = call.choice(1, {"reduced", "complete", "r"});
+  const auto [packed, scales] = factorQR(matrices(call, 0));
+  const Dim count = mode == 1 ? packed.dim(-2) : scales.dim(-1);
+  const Tensor top = slice(packed, -2, 0, count);
+  const Tensor upper = builder.generate(top.shape(), [&](ArrayRef<Dim> at) {
+    return select(builder.index(at.back() - at[at.size() - 2]) >= 0, top(at), 0);
+  });
+  if (mode == 2) return {builder.full({0}, packed.type(), 0), upper};
+  std::vector<Padding> padding(packed.rank());
+  padding.back().high = count - packed.dim(-1);
+  return {multiplyReflectors(pad(packed, padding, builder.full({}, packed.type(), 0)), scales),
+          upper};
+}
+
 }  // namespace
 
 Ops solverOps() {
@@ -123,6 +186,15 @@ Ops solverOps() {
        [](Call& c) { return solveWithCholesky(c, 0, identityLike(matrices(c, 0))); }},
       {"det linalg_det",
        [](Call& c) { return reduce(determinantFactors(c), Reduction::Product, -1); }},
+      {"_linalg_eigh linalg_eigh", optionalEigenvectors},
+      {"linalg_eigvalsh", [](Call& c) { return eigenpairs(c).first; }},
+      {"linalg_svd", singular},
+      {"_linalg_svd", optionalSingularVectors},
+      {"linalg_svdvals", [](Call& c) { return singularFactors(matrices(c, 0), false).values; }},
+      {"linalg_pinv.atol_rtol_tensor linalg_pinv.atol_rtol_float", pseudoInverse},
+      {"linalg_qr", orthogonalFactors},
+      {"linalg_householder_product",
+       [](Call& c) { return multiplyReflectors(matrices(c, 0), c.widened(1)); }},
       {"logdet", logDeterminant},
       {"slogdet linalg_slogdet",
        [](Call& c) -> Values {

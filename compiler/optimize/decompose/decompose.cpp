@@ -60,6 +60,12 @@ Tensors decompose(Builder& builder, ir::AttentionOp op) {
 void decompose(ir::Program& program, const Target& target) {
   Builder builder(program);
   ir::forEachHostBlock(program, [&](mlir::Block& block) {
+    // These come first, since they may become plain attention.
+    for (auto op : llvm::to_vector(block.getOps<ir::PagedAttentionOp>())) {
+      builder.tensorOps().setInsertionPoint(op);
+      builder.setLocation(op.getLoc());
+      op->replaceAllUsesWith(valuesOf(decompose(builder, op, target.costs)));
+    }
     for (mlir::Operation* op : ir::snapshot(block)) {
       if (auto attention = mlir::dyn_cast<ir::AttentionOp>(op);
           attention && isFused(attention, target))

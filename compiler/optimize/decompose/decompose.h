@@ -7,6 +7,7 @@
 namespace ingot {
 
 Tensors decompose(Builder& builder, ir::AttentionOp op);
+Tensors decompose(Builder& builder, ir::PagedAttentionOp op, const Costs& costs);
 Tensors decompose(Builder& builder, ir::ScanOp op, const Costs& costs);
 Tensors decompose(Builder& builder, ir::ScatterOp op, const Costs& costs);
 Tensors decompose(Builder& builder, ir::SortOp op);

@@ -138,17 +138,35 @@ class Matcher {
     return choice[2];
   }
 
+  /// The x and y of `x == special ? 0 : y`.
+  std::optional<std::pair<Expression, Expression>> zeroedAt(const Expression& element,
+                                                            double special) {
+    const auto choice = element.operandsOf(Select);
+    if (choice.empty() || choice[1].asLiteral() != 0) return std::nullopt;
+    const auto compared = choice[0].operandsOf(Equal);
+    if (compared.empty() || compared[1].asLiteral() != special) return std::nullopt;
+    visit(element), visit(choice[0]);
+    return std::pair(compared[0], choice[2]);
+  }
+
   std::optional<Access> scoreBehind(const Access& weights) {
     const std::optional<Expression> element = Expression::of(weights);
     if (!element || !weights.guards.empty()) return std::nullopt;
     members_.insert(weights.source.getDefiningOp());
     const Expression share = visit(beforeNaNsAreZeroed(*element));
     auto parts = share.operandsOf(Div);
+    // A softmax that gives zeros for a row with no key guards both its sum and its maximum.
+    bool guardsRows = false;
     if (const auto factors = share.operandsOf(Mul); !factors.empty())
-      for (const size_t side : {0, 1})
-        if (const auto inverse = factors[side].operandsOf(Div);
-            !inverse.empty() && inverse[0].asLiteral() == 1)
-          visit(factors[side]), parts = {factors[1 - side], inverse[1]};
+      for (const size_t side : {0, 1}) {
+        const auto guarded = zeroedAt(factors[side], 0);
+        const auto inverse = (guarded ? guarded->second : factors[side]).operandsOf(Div);
+        if (inverse.empty() || inverse[0].asLiteral() != 1 ||
+            (guarded && !isSameElement(guarded->first.asLoad(), inverse[1].asLoad())))
+          continue;
+        visit(factors[side]), parts = {factors[1 - side], inverse[1]};
+        guardsRows = guarded.has_value();
+      }
     if (parts.empty() || !isSameElement(termOf(parts[1], Add, 0), parts[0].asLoad()))
       return std::nullopt;
 
@@ -156,6 +174,13 @@ class Matcher {
     const auto sides = exponent.empty() ? exponent : visit(exponent[0]).operandsOf(Sub);
     if (sides.empty()) return std::nullopt;
     Expression largest = sides[1];
+    if (guardsRows) {
+      const auto guarded = zeroedAt(largest, -INFINITY);
+      if (!guarded || !isSameElement(guarded->first.asLoad(), guarded->second.asLoad()))
+        return std::nullopt;
+      largest = guarded->second;
+      if (zeroed_ == ir::ZeroedRows::None) zeroed_ = ir::ZeroedRows::Masked;
+    }
     // JAX takes the maximum with its initial value once more.
     if (const auto both = visit(largest).operandsOf(Max); !both.empty())
       for (const size_t side : {0, 1})

@@ -2,6 +2,7 @@
 
 #include "compiler/builder/contractions.h"
 #include "compiler/ir/rewriting.h"
+#include "compiler/optimize/lookups.h"
 #include "compiler/optimize/passes.h"
 
 namespace ingot {
@@ -53,6 +54,12 @@ void raiseStructure(ir::Program& program) {
     for (const mlir::Value operand : {op.getLhs(), op.getRhs()})
       raiseEncoding(builder, Access::whole(operand).source);
   });
+  llvm::SetVector<mlir::Value> tables;
+  Constness afterwards;
+  for (ir::LoadOp load : lookupsIn(program))
+    if (const mlir::Value table = Access::of(load).resolved().source; afterwards.isFixed(table))
+      tables.insert(table);
+  for (const mlir::Value table : tables) raiseEncoding(builder, table);
   ir::removeDeadCode(program);
 }
 

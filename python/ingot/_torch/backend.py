@@ -4,51 +4,29 @@ import functools
 import operator
 import tempfile
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
 import torch
-import torch._decomp
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import default_partition
 from torch.utils.checkpoint import CheckpointPolicy
 
 from ingot import _native
-from ingot._arrays import Array, DeviceTensor, as_array, as_stored, is_in_numpy
+from ingot._arrays import as_array, as_stored
 from ingot._compiler import compile
 from ingot._model import Model
 from ingot._native import Error
-from ingot._torch.decompositions import decompositions
+from ingot._torch.decompositions import core_decompositions
+from ingot._torch.fallback import Runner, compile_with_fallback
 from ingot._torch.graph import GraphWriter
 from ingot._torch.interpolation import interpolating_as_eager
 from ingot._torch.symbols import bind_sizes
+from ingot._torch.tensors import from_torch, to_torch
 from ingot._torch.text import Text, type_of
 from ingot._torch.views import order_in_memory, split_views
-
-_NUMPY_TAKES = frozenset(
-    (torch.float32, torch.float64, torch.float16, torch.int64, torch.int32, torch.bool)
-)
-
-
-def _to_torch(array: Array | DeviceTensor, example: Any) -> Any:
-    is_for_gpu = isinstance(example, torch.Tensor) and example.is_cuda
-    if isinstance(array, DeviceTensor):
-        return torch.from_dlpack(array) if is_for_gpu else _to_torch(array.numpy(), example)
-    if is_for_gpu:
-        return _to_torch(array, torch.empty(0, dtype=example.dtype)).to(example.device)
-    if not isinstance(example, torch.Tensor):
-        return array.item()
-    if example.dtype in _NUMPY_TAKES or is_in_numpy(array.dtype):
-        return torch.from_numpy(array)
-    return torch.from_numpy(array.view(f"u{array.itemsize}")).view(example.dtype)
-
-
-def _from_torch(value: Any) -> Any:
-    # This is quicker than DLPack, which serves for the other types.
-    is_plain = getattr(value, "dtype", None) in _NUMPY_TAKES and value.is_cpu
-    return value.numpy(force=True) if is_plain else value
 
 
 def _is_random(model: Model) -> bool:
@@ -105,18 +83,17 @@ class _Compiled:
         if self._is_random:
             # So whatever saves, restores or seeds PyTorch's generator governs Ingot's numbers too.
             self._model.seed(int(torch.empty((), dtype=torch.int64, device="cpu").random_()))
-        results = self._function._call(tuple([_from_torch(args[i]) for i in self._taken]), {})
-        return list(map(_to_torch, results, self._examples))
+        results = self._function._call(tuple([from_torch(args[i]) for i in self._taken]), {})
+        return list(map(to_torch, results, self._examples))
 
 
 class _Frozen:
     """Compiles the weights in, and does so again when they have changed."""
 
-    def __init__(self, module: fx.GraphModule, options: Mapping[str, Any]) -> None:
-        facts = torch._guards.TracingContext.get().fw_metadata
-        self._weights = [
-            i for i in facts.static_input_indices if not facts.input_info[i].mutates_data
-        ]
+    def __init__(
+        self, module: fx.GraphModule, weights: list[int], options: Mapping[str, Any]
+    ) -> None:
+        self._weights = weights
         self._compile = functools.partial(_Compiled, module, options=options)
         # Modules of one class share a graph, so there is an entry for each set of weights.
         self._known: dict[tuple[int, ...], tuple[list[Any], list[Any], _Compiled]] = {}
@@ -143,19 +120,41 @@ def _device_of(module: fx.GraphModule) -> str | None:
     return f"{'hip' if torch.version.hip else 'cuda'}:{gpus[0].index or 0}" if gpus else None
 
 
-def _compile_aten(
-    module: fx.GraphModule, examples: Sequence[Any], options: Mapping[str, Any], freezing: bool
-) -> Callable[[list[Any]], Any]:
-    if device := _device_of(module):
-        options = {"device": device, **options}
+def _compile_piece(module: fx.GraphModule, options: Mapping[str, Any], weights: Set[str]) -> Runner:
+    """`weights` names the inputs that are to be compiled in."""
     core, finish = split_views(module)
-    run = _Frozen(core, options) if freezing else _Compiled(core, {}, options)
+    inputs = module.graph.find_nodes(op="placeholder")
+    fixed = [index for index, node in enumerate(inputs) if node.name in weights]
+    run = _Frozen(core, fixed, options) if fixed else _Compiled(core, {}, options)
 
-    def call(args: list[Any]) -> Any:
+    def piece(args: list[Any]) -> Any:
         return finish(run(args), *args)
 
-    call._boxed_call = True  # type: ignore[attr-defined]
-    return call
+    return piece
+
+
+def _unchanging_weights(module: fx.GraphModule) -> set[str]:
+    facts = torch._guards.TracingContext.get().fw_metadata
+    inputs = module.graph.find_nodes(op="placeholder")
+    return {
+        inputs[i].name for i in facts.static_input_indices if not facts.input_info[i].mutates_data
+    }
+
+
+def _compile_aten(
+    module: fx.GraphModule,
+    examples: Sequence[Any],
+    options: Mapping[str, Any],
+    freezing: bool,
+    fallback: bool,
+) -> Runner:
+    if device := _device_of(module):
+        options = {"device": device, **options}
+    weights = _unchanging_weights(module) if freezing else set()
+    compile_piece = functools.partial(_compile_piece, options=options, weights=weights)
+    run = compile_with_fallback(module, compile_piece) if fallback else compile_piece(module)
+    run._boxed_call = True  # type: ignore[attr-defined]
+    return run
 
 
 def _partition(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
@@ -167,12 +166,6 @@ def _partition(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
     return default_partition(joint, *args, **kwargs)
 
 
-@functools.cache
-def _core_decompositions() -> Mapping[Any, Callable[..., Any]]:
-    """Listing them takes longer than compiling a small graph."""
-    return dict(torch._decomp.core_aten_decompositions().items())
-
-
 def compile_graph(
     module: fx.GraphModule,
     example_inputs: Sequence[Any],
@@ -180,15 +173,16 @@ def compile_graph(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:
-    """`options` are those of `ingot.compile`, and `freezing`. `mode` has no effect."""
+    """`options` are those of `ingot.compile`, `freezing` and `fallback`. `mode` has no effect."""
     chosen = {"threads": torch.get_num_threads(), **(options or {})}
     freezing = chosen.pop("freezing", False)
-    compiler = functools.partial(_compile_aten, options=chosen)
+    fallback = bool(chosen.pop("fallback", True))
+    compiler = functools.partial(_compile_aten, options=chosen, fallback=fallback)
     backend = aot_autograd(
         inference_compiler=functools.partial(compiler, freezing=bool(freezing)),
         fw_compiler=functools.partial(compiler, freezing=False),
         partition_fn=_partition,
-        decompositions=decompositions(_core_decompositions()),
+        decompositions=core_decompositions(),
     )
     with interpolating_as_eager():
         return backend(module, example_inputs)

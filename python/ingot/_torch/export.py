@@ -16,7 +16,7 @@ from ingot._torch.decompositions import decompositions
 from ingot._torch.graph import GraphWriter
 from ingot._torch.guards import write_guards
 from ingot._torch.symbols import bind_sizes
-from ingot._torch.text import Text, Value, type_of
+from ingot._torch.text import Encoder, Text, Value, type_of
 
 Keys = tuple[Any, ...]
 
@@ -60,10 +60,16 @@ def _functional(program: ExportedProgram) -> ExportedProgram:
         # PyTorch warns of its own use of what it has deprecated.
         warnings.simplefilter("ignore", FutureWarning)
         table = decompositions(torch.export.default_decompositions())
-        return program.run_decompositions(table | interpolation.FOR_EXPORT)
+        try:
+            return program.run_decompositions(table | interpolation.FOR_EXPORT)
+        except AssertionError as error:
+            reason = " ".join(str(error).split())[:200]
+            raise Error(
+                f"PyTorch cannot decompose this program ({reason}); export it with strict=True"
+            ) from error
 
 
-def write_program(original: ExportedProgram, folder: Path) -> Source:
+def write_program(original: ExportedProgram, folder: Path, encode: Encoder | None = None) -> Source:
     program = _functional(original)
     signature = program.graph_signature
     weights = {**program.state_dict, **program.constants}
@@ -71,17 +77,19 @@ def write_program(original: ExportedProgram, folder: Path) -> Source:
     user_keys = enumerate(_input_keys(original))
     placeholders = program.graph.find_nodes(op="placeholder")
 
-    text = Text()
+    text = Text(encode)
     arguments: list[Any] = []
     inputs: list[tuple[str, Value, Any]] = []
     spelled: dict[str, Value] = {}
     state: dict[str, str] = {}
     for spec, node in zip(signature.input_specs, placeholders, strict=True):
         if spec.kind in _WEIGHTS and spec.target in updated:
-            state[spec.target] = text.declare(weights[spec.target], mutable=True)
+            state[spec.target] = text.declare(weights[spec.target], state=spec.target)
             arguments.append(text.load(state[spec.target], weights[spec.target]))
         elif spec.kind in _WEIGHTS:
             arguments.append(weights[spec.target])
+        elif spec.kind == InputKind.TOKEN:
+            arguments.append(None)
         elif spec.kind != InputKind.USER_INPUT:
             raise Error(f"the program's input {node.name} is a {spec.kind.name}: not supported")
         elif isinstance(spec.arg, ConstantArgument):
@@ -109,7 +117,7 @@ def write_program(original: ExportedProgram, folder: Path) -> Source:
             changed.append((f"updated_{spec.target}", value))
         elif spec.target in state:
             text.store(state[spec.target], weights[spec.target], value)
-        else:
+        elif spec.kind != OutputKind.TOKEN:
             raise Error(f"the program has a result that is a {spec.kind.name}: not supported")
     return text.save(folder, [each[:2] for each in inputs], results + changed)
 

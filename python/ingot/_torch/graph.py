@@ -11,13 +11,16 @@ import torch
 from torch import fx
 
 from ingot._native import Error
-from ingot._torch import numbers
+from ingot._torch import custom_ops, flex_attention, numbers
+from ingot._torch.decompositions import is_supported
 from ingot._torch.text import (
     BOOL,
     INT,
     Text,
     Value,
+    identity_of,
     names,
+    op_name,
     static_size,
     tensor_type,
     type_of,
@@ -28,12 +31,9 @@ from ingot._torch.views import is_dense, order_in_memory
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 _TORCH = f"{Path(torch.__file__).parent}/"
+HIGHER_ORDER_OPS = ("cond", "while_loop", "flex_attention")
+_PYTORCHS_OWN = ("aten", "prims", "prim", "quantized", "quantized_decomposed")
 _LIST = "!torch.list<vtensor>"
-
-
-def op_name(op: torch._ops.OpOverload) -> str:
-    """Such as `aten.add.Tensor` or `aten.relu`."""
-    return op.name().replace("::", ".")
 
 
 def _source_of(node: fx.Node) -> str:
@@ -46,12 +46,18 @@ def _source_of(node: fx.Node) -> str:
     return f"{node.name} ({shown})" if shown else node.name
 
 
+def _all_arguments(op: torch._ops.OpOverload, args: list[Any], kwargs: dict[str, Any]) -> list[Any]:
+    rest = op._schema.arguments[len(args) :]
+    return [*args, *(kwargs.get(each.name, each.default_value) for each in rest)]
+
+
 class GraphWriter:
     def __init__(self, text: Text, module: fx.GraphModule) -> None:
         self._text = text
         self._module = module
         # A Value, a list of them, a constant or a subgraph.
         self._values: dict[fx.Node, Any] = {}
+        self._weights: dict[tuple[Any, ...], tuple[torch.Tensor, Value]] = {}
 
     def write(self, arguments: Sequence[Any]) -> list[Any]:
         """Takes a Value or a constant for each placeholder, and gives the same for each result."""
@@ -71,8 +77,11 @@ class GraphWriter:
         if not isinstance(argument, fx.Node):
             return argument
         # A weight is written where it is first used, so one that is not used is left out.
-        if isinstance(self._values[argument], torch.Tensor):
-            self._values[argument] = self._text.value(self._values[argument])
+        if isinstance(weight := self._values[argument], torch.Tensor):
+            key = identity_of(weight)
+            if key not in self._weights:
+                self._weights[key] = weight, self._text.value(weight)
+            self._values[argument] = self._weights[key][1]
         return self._values[argument]
 
     def _write_node(self, node: fx.Node) -> Any:
@@ -85,9 +94,15 @@ class GraphWriter:
 
     def _call(self, node: fx.Node) -> Any:
         target, args, example = node.target, self._look_up(node.args), node.meta.get("val")
+        if target is torch.ops.higher_order.with_effects:
+            # Ops stay in their order, so the tokens that say it are not needed.
+            results = self._call_custom(node, args[1], args[2:], example[1:])
+            return [None, *results]
         if target is operator.getitem:
             return args[0][args[1]]
         if isinstance(target, torch._ops.OpOverload):
+            if target.namespace not in _PYTORCHS_OWN and not is_supported(target):
+                return self._call_custom(node, target, args, example)
             kwargs = {name: self._look_up(value) for name, value in node.kwargs.items()}
             if op_name(target) in ("aten.as_strided", "aten.as_strided_copy"):
                 args = self._over_memory(node.all_input_nodes[0].meta["val"], *args, **kwargs)
@@ -98,16 +113,28 @@ class GraphWriter:
             return self._branch(example, *args)
         if target is torch.ops.higher_order.while_loop:
             return self._loop(example, *args)
+        if target is torch.ops.higher_order.flex_attention:
+            module, inputs = flex_attention.written_out(self._module, node)
+            return self._inline(module, self._look_up(inputs))
         if isinstance(target, torch._ops.HigherOrderOperator):
             raise Error(f"the operator {target.name()} is not supported")
         return numbers.compute(self._text, getattr(target, "__name__", str(target)), args)
+
+    def _call_custom(
+        self, node: fx.Node, op: torch._ops.OpOverload, args: list[Any], example: Any
+    ) -> Any:
+        kwargs = {name: self._look_up(value) for name, value in node.kwargs.items()}
+        values = zip(self._look_up(node.all_input_nodes), node.all_input_nodes, strict=True)
+        examples = {x: source.meta.get("val") for x, source in values if isinstance(x, Value)}
+        return custom_ops.write_call(
+            self._text, op, _all_arguments(op, args, kwargs), examples, example
+        )
 
     def _call_op(
         self, op: torch._ops.OpOverload, args: list[Any], kwargs: dict[str, Any], example: Any
     ) -> Any:
         schema = op._schema
-        rest = [kwargs.get(each.name, each.default_value) for each in schema.arguments[len(args) :]]
-        call = functools.partial(self._text.call, op_name(op), [*args, *rest])
+        call = functools.partial(self._text.call, op_name(op), _all_arguments(op, args, kwargs))
         if not schema.returns:
             return call([])
         if len(schema.returns) > 1:

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,6 +58,15 @@ class Value(NamedTuple):
     type: str
 
 
+# May write a weight in a smaller form, and the ops that restore it.
+Encoder = Callable[["Text", torch.Tensor], Value | None]
+
+
+def op_name(op: torch._ops.OpOverload) -> str:
+    """Such as `aten.add.Tensor` or `aten.relu`."""
+    return op.name().replace("::", ".")
+
+
 def quoted(text: str) -> str:
     escaped = re.sub(rb'[^ -~]|["\\]', lambda m: b"\\%02X" % m[0][0], text.encode(errors="replace"))
     return f'"{escaped.decode()}"'
@@ -105,6 +114,12 @@ def _builtin_type(tensor: torch.Tensor, element: str = "") -> str:
     return f"tensor<{sizes}{element or _element(tensor.dtype)[0]}>"
 
 
+def identity_of(tensor: torch.Tensor) -> tuple[Any, ...]:
+    """The same for tied weights."""
+    signs = tensor.is_conj(), tensor.is_neg()
+    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), signs
+
+
 def names(values: Sequence[Value]) -> str:
     return ", ".join(value.name for value in values)
 
@@ -120,12 +135,15 @@ def typed(values: Sequence[Value]) -> str:
 class Text:
     """A module whose one function is written from top to bottom."""
 
-    def __init__(self) -> None:
+    def __init__(self, encode: Encoder | None = None) -> None:
+        self._encode = encode
         self._globals: list[str] = []
         self._lines: list[str] = []
         self._numbers = itertools.count()
         self._weights: dict[str, Array] = {}
         self._stored: dict[tuple[Any, ...], str] = {}
+        # While a tensor lives, no other has its identity.
+        self._kept: list[torch.Tensor] = []
         self._source = ""
 
     def line(self, text: str) -> None:
@@ -198,10 +216,12 @@ class Text:
     def _constant(self, tensor: torch.Tensor) -> Value:
         kind = type_of(tensor)
         if tensor.numel() > _MOST_INLINE_ELEMENTS:
-            signs = tensor.is_conj(), tensor.is_neg()
-            key = (tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), signs)
+            if self._encode and (encoded := self._encode(self, tensor)):
+                return encoded
+            key = identity_of(tensor)
             if key not in self._stored:
                 self._stored[key] = self.declare(tensor)
+                self._kept.append(tensor)
             return self.load(self._stored[key], tensor)
         digits = as_stored(self._array(tensor))[0].tobytes().hex()
         stored = _builtin_type(tensor, "ui8" if tensor.dtype == torch.bool else "")
@@ -217,15 +237,16 @@ class Text:
                 raise Error(f"a weight is a {type(plain).__name__} on {plain.device}, not data")
             return as_array(plain.cpu())
 
-    def declare(self, tensor: torch.Tensor, mutable: bool = False) -> str:
-        """A global that starts as `tensor`."""
+    def declare(self, tensor: torch.Tensor, state: str | None = None) -> str:
+        """A global that starts as `tensor`. One that may change has a name as `state`."""
         name = f"w{len(self._weights)}"
         self._weights[name] = self._array(tensor)
+        symbol = quoted(state or f"<{name}>")
         self._globals.append(
-            f"util.global private {'mutable ' if mutable else ''}@{name} = "
+            f"util.global private {'mutable ' if state else ''}@{symbol} = "
             f'#flow.parameter.named<"{_SCOPE}"::"{name}"> : {_builtin_type(tensor)}'
         )
-        return name
+        return symbol
 
     def load(self, name: str, like: torch.Tensor) -> Value:
         stored, kind = _builtin_type(like), type_of(like)

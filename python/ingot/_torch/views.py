@@ -13,9 +13,9 @@ import torch
 from torch import fx
 
 
-def _is_view(node: fx.Node) -> bool:
+def is_view(node: fx.Node) -> bool:
     if node.target is operator.getitem:
-        return _is_view(node.args[0])
+        return is_view(node.args[0])
     return isinstance(node.target, torch._ops.OpOverload) and node.target.is_view
 
 
@@ -61,7 +61,7 @@ def split_views(module: fx.GraphModule) -> tuple[fx.GraphModule, Callable[..., A
     while waiting:
         if (node := waiting.pop()) not in viewed:
             viewed.add(node)
-            waiting += node.all_input_nodes if _is_view(node) else []
+            waiting += node.all_input_nodes if is_view(node) else []
 
     core, tail = fx.Graph(), fx.Graph()
     in_core: dict[fx.Node, fx.Node] = {}
@@ -75,7 +75,7 @@ def split_views(module: fx.GraphModule) -> tuple[fx.GraphModule, Callable[..., A
     for node in module.graph.nodes:
         if node not in viewed or node in in_tail:
             continue
-        if _is_view(node):
+        if is_view(node):
             in_tail[node] = tail.node_copy(node, in_tail.__getitem__)
             continue
         in_tail[node] = tail.call_function(operator.getitem, (computed, len(results)))

@@ -16,6 +16,11 @@ extern "C" {
 }
 #endif
 
+#ifdef _WIN32
+/// Touches each page of a large stack frame in turn, as Windows requires.
+extern "C" void ___chkstk_ms();
+#endif
+
 namespace ingot::runtime {
 namespace {
 
@@ -34,6 +39,9 @@ void* importNamed(const std::string& name) {
       INGOT_UNARY_IMPORTS(INGOT_UNARY)
       INGOT_BINARY_IMPORTS(INGOT_BINARY)
       {format::kPollImport, addressOf(ThreadPool::pollFromKernel)},
+#ifdef _WIN32
+      {"__chkstk", addressOf(___chkstk_ms)},
+#endif
       {"memcpy", addressOf(::memcpy)},
       {"memmove", addressOf(::memmove)},
       {"memset", addressOf(::memset)},

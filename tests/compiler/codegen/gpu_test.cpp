@@ -3,6 +3,7 @@
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/indexing.h"
 #include "compiler/builder/norms.h"
+#include "compiler/builder/pages.h"
 #include "compiler/builder/quantize.h"
 #include "compiler/builder/reductions.h"
 #include "compiler/builder/sequences.h"
@@ -79,6 +80,22 @@ TEST_P(Gpu, AttendsToAnyNumberOfKeys) {
                            sized(2, 5, 0), sized(8, 5, 0)},
                           RESULTS(matmul(softmax(scoresOf(x), -1), x[2]))),
               Contains(HasSubstr("per_thread=4,4")));
+}
+
+TEST_P(Gpu, AttendsToOneBlockOfLongKeys) {
+  schedulesOf({{scrambled({16, 64}), scrambled({20, 64}), scrambled({20, 32})}},
+              RESULTS(matmul(softmax(scoresOf(x), -1), x[2])));
+}
+
+TEST_P(Gpu, AttendsToPages) {
+  auto sized = [](int64_t queries) {
+    return Arrays{scrambled({2, 4, queries, 8}), fixed(scrambled({5, 2, 8, 16}, F16)),
+                  fixed(scrambled({5, 2, 16, 8}, F16)),
+                  fixed(integers({2, 3}, {4, 0, 2, 1, 3, -7})), fixed(integers({2}, {41, 21}))};
+  };
+  schedulesOf({sized(1), sized(20)},
+              RESULTS(pagedAttention(assumeShape(x[0], {2, 4, x[0].dim(2), 8}), x[1], x[2],
+                                     {x[3], x[4]}, {.scale = 0.01, .window = 25})));
 }
 
 /// The softmax of `bias`, as that of scores whose keys are all zero.

@@ -223,7 +223,7 @@ BEYOND_LIMITS = {
     "the model has more than": "%x = a.b\n" * 2_000_001,
     "type's rank is beyond": main(arguments=f"%x: tensor<{'1x' * 100_000}f32>"),
     "calls itself": main("call @main() : () -> ()"),
-    "external functions": "func.func private @f()\n" + main("call @f() : () -> ()"),
+    "custom op f": "func.func private @f()\n" + main("call @f() : () -> ()"),
     "no public function": "module {}",
     "needs a rank": main(arguments="%x: tensor<*xf32>"),
     "too many others": "!t0 = i1\n"

@@ -70,7 +70,7 @@ ILL_FORMED = [
         "tensor<i1>",
     ),
     ("stablehlo.rng_bit_generator %n, algorithm = PHILOX : (!n) -> !n", "too few results"),
-    ("stablehlo.custom_call @lapack_sgesdd_ffi(%m) : (!m) -> !m", "@lapack_sgesdd_ffi"),
+    ("stablehlo.custom_call @lapack_sgeev_ffi(%m) : (!m) -> !m", "@lapack_sgeev_ffi"),
 ]
 
 

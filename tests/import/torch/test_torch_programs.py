@@ -144,13 +144,13 @@ func.func @main() -> !v {
 def test_all_unsupported_ops_are_listed_at_once(ingot):
     text = """\
 func.func @main(%x: !v) -> !v {
-  %0 = torch.aten.linalg_qr %x : !v -> !v
+  %0 = torch.aten.linalg_eig %x : !v -> !v
   %1 = torch.operator "torch.mine.thing"(%0) : (!v) -> !v
   %2 = torch.operator "onnx.Unheard"(%1) : (!v) -> !v
   return %2 : !v
 }"""
     message = refusal(ingot, text)
-    for name in ("torch.aten.linalg_qr", "torch.mine.thing", "onnx.Unheard"):
+    for name in ("torch.aten.linalg_eig", "torch.mine.thing", "onnx.Unheard"):
         assert name in message
 
 

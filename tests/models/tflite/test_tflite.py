@@ -23,7 +23,10 @@ def both_results(ingot, model, arrays, file="model.mlirbc"):
     """Pairs of Ingot's result and TFLite's."""
     inputs = {f"input_{i}": array for i, array in enumerate(arrays)}
     expected = interpret(model, inputs)
-    tflite_models.to_tosa(model, ingot.folder / file)
+    if file.endswith(".tflite"):
+        (ingot.folder / file).write_bytes(model)
+    else:
+        tflite_models.to_tosa(model, ingot.folder / file)
     for name, array in inputs.items():
         np.save(ingot.folder / f"{name}.npy", array)
     flags = [f"--input={name}=@{name}.npy" for name in inputs]

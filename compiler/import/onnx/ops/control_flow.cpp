@@ -1,14 +1,14 @@
 // If, Loop and Scan.
 #include "compiler/import/onnx/counted_loop.h"
-#include "compiler/import/onnx/inlining_limits.h"
 #include "compiler/import/onnx/op_table.h"
 #include "compiler/import/onnx/rank_choices.h"
 
 namespace ingot::onnx {
 namespace {
 
-/// A loop that carries a sequence is unrolled, because a sequence's length must be known.
-constexpr int64_t kMaxUnrolled = 1024;
+/// A loop that carries a sequence is unrolled for up to so many trips and ops, so that the shapes
+/// of its tensors stay known.
+constexpr int64_t kMaxUnrolled = 1024, kMaxUnrolledOps = 100'000;
 constexpr int64_t kFirstCapacity = 16;
 
 std::optional<bool> knownTruth(Tensor condition) {
@@ -22,35 +22,51 @@ Tensor asCondition(const Value& value) {
   return reshape(value.tensor, {});
 }
 
-Tensors tensorsOf(ArrayRef<Value> values) {
-  Tensors tensors;
-  for (const Value& value : values) {
-    if (value.tensor) tensors.push_back(value.tensor);
-    if (value.sequence) llvm::append_range(tensors, *value.sequence);
-  }
-  return tensors;
+/// What must agree between two branches, or between two trips of a loop.
+struct Layout {
+  explicit Layout(const Value& value)
+      : tensors(tensorsOf(value).size()),
+        isList(value.sequence),
+        isTable(value.table),
+        holdsStrings(value.holdsStrings) {}
+  bool operator==(const Layout&) const = default;
+
+  size_t tensors;
+  bool isList, isTable, holdsStrings;
+};
+
+bool haveOneLayout(const Values& a, const Values& b) {
+  return std::ranges::equal(a, b,
+                            [](const Value& x, const Value& y) { return Layout(x) == Layout(y); });
 }
 
-/// The inverse of tensorsOf, for values laid out as `like`.
-Values valuesOf(ArrayRef<Tensor> tensors, Values like) {
-  for (Value& value : like) {
-    if (value.tensor) value.tensor = tensors.consume_front();
-    if (value.sequence)
-      for (Tensor& element : *value.sequence) element = tensors.consume_front();
-  }
-  return like;
-}
-
-void requireSameLayout(const Values& a, const Values& b) {
-  auto same = [](const Value& x, const Value& y) {
-    if (x.sequence && y.sequence) return x.sequence->size() == y.sequence->size();
-    return !x.sequence && !y.sequence && x.present() == y.present();
-  };
-  if (!std::ranges::equal(a, b, same))
+void requireOneLayout(const Values& a, const Values& b) {
+  if (!haveOneLayout(a, b))
     fail(
-        "the count of values, the length of a sequence or the presence of an optional would only "
-        "be known at run time, which is not supported");
+        "the count or the kinds of values, or the presence of an optional, would only be known at "
+        "run time, which is not supported");
 }
+
+/// For each value that must become a table, the kind of its tensors.
+struct TableKinds : std::vector<std::optional<SequenceKind>> {
+  TableKinds() = default;
+  TableKinds(const Values& a, const Values& b) {
+    for (const auto [x, y] : llvm::zip(a, b))
+      if (x.isSequence() && y.isSequence())
+        push_back(x.sequenceKind() ? x.sequenceKind() : y.sequenceKind());
+      else
+        emplace_back();
+  }
+
+  bool hasAny() const {
+    return llvm::any_of(*this, [](auto kind) { return kind.has_value(); });
+  }
+  Values applyTo(Builder& builder, Values values) const {
+    for (auto [value, kind] : llvm::zip(values, *this))
+      if (kind) value = Value(value.asTable(builder, *kind));
+    return values;
+  }
+};
 
 bool haveEqualRanks(ArrayRef<Tensor> a, ArrayRef<Tensor> b) {
   return std::ranges::equal(a, b, {}, &Tensor::rank, &Tensor::rank);
@@ -64,17 +80,27 @@ Values branch(Node& node) {
   std::optional<bool> known = knownTruth(condition);
   if (!known && node.rankChoices != nullptr) known = node.rankChoices->assumed(node.input(0));
   if (known) return *known ? then({}) : otherwise({});
-  Values first;
-  Tensors results = node.builder.ifElse(
-      condition, [&] { return tensorsOf(first = then({})); },
-      [&] {
-        Values second = otherwise({});
-        requireSameLayout(first, second);
-        if (node.rankChoices != nullptr && !haveEqualRanks(tensorsOf(first), tensorsOf(second)))
-          throw Undecided{node.input(0)};
-        return tensorsOf(second);
-      });
-  return valuesOf(results, first);
+  auto build = [&](const TableKinds& kinds) {
+    Values first;
+    const Tensors results = node.builder.ifElse(
+        condition, [&] { return tensorsOf(first = kinds.applyTo(node.builder, then({}))); },
+        [&] {
+          const Values second = kinds.applyTo(node.builder, otherwise({}));
+          if (const TableKinds needed(first, second);
+              kinds.empty() && needed.hasAny() && !haveOneLayout(first, second))
+            throw TableKinds(needed);
+          requireOneLayout(first, second);
+          if (node.rankChoices != nullptr && !haveEqualRanks(tensorsOf(first), tensorsOf(second)))
+            throw Undecided{node.input(0)};
+          return tensorsOf(second);
+        });
+    return withTensors(first, results);
+  };
+  try {
+    return build({});
+  } catch (const TableKinds& kinds) {
+    return build(kinds);
+  }
 }
 
 struct RowType {
@@ -93,14 +119,9 @@ std::vector<RowType> probe(Builder& builder, function_ref<Tensors()> build) {
     return inner ? 0 : size;
   };
   std::vector<RowType> types;
-  auto record = [&] {
+  dryRun(builder, [&] {
     for (Tensor x : build()) types.push_back({x.type(), llvm::map_to_vector<4>(x.shape(), outer)});
-    return Tensors();
-  };
-  mlir::Block scratch;
-  mlir::OpBuilder::InsertionGuard guard(builder.tensorOps());
-  builder.tensorOps().setInsertionPointToEnd(&scratch);
-  builder.ifElse(builder.opaque(builder.full({}, Bool, 1)), record, [] { return Tensors(); });
+  });
   return types;
 }
 
@@ -111,7 +132,6 @@ class Iteration {
   /// `limit` may be null. `steps` is given when the loop is sure to take just so many.
   Iteration(Node& node, Subgraph body, Tensor limit, std::optional<Dim> steps)
       : builder_(node.builder),
-        builtNodes_(node.builtNodes),
         body_(std::move(body)),
         resultCount_(node.outputs.size()),
         limit_(limit),
@@ -154,7 +174,8 @@ class Iteration {
     next[1] = asCondition(next[1]);
     next.resize(std::max(firstOutput_, kFirstState + resultCount_));
     for (const Value& row : llvm::drop_begin(next, firstOutput_))
-      if (!row.tensor) fail("the body must give a tensor for each stacked output");
+      if (!row.tensor || row.holdsStrings)
+        fail("the body must give numbers for each stacked output");
     return next;
   }
 
@@ -193,47 +214,46 @@ class Iteration {
   }
 
   Values unroll(Values now) const {
-    auto isTensor = [](const Value& value) { return static_cast<bool>(value.tensor); };
+    const std::optional<Shape> trips = limit_ ? knownDims(limit_) : std::nullopt;
+    // Exporters give a `while` loop the largest integer as its limit, and its condition ends it.
+    if (const int64_t count = trips ? trips->front().constant().value_or(0) : 0;
+        count > kMaxUnrolled && count < INT32_MAX)
+      return now;
+    auto isCarried = [](const Value& value) { return value.tensor || value.table; };
+    mlir::Block* block = builder_.tensorOps().getInsertionBlock();
+    int64_t mostSteps = kMaxUnrolled;
     for (int64_t steps = 1;
-         steps <= kMaxUnrolled && !llvm::all_of(now, isTensor) && knownTruth(proceeds(now)) == true;
+         steps <= mostSteps && !llvm::all_of(now, isCarried) && knownTruth(proceeds(now)) == true;
          ++steps) {
-      const int64_t nodesBefore = builtNodes();
-      const Values before = std::exchange(now, step(now));
+      const size_t opsBefore = steps == 1 ? block->getOperations().size() : 0;
+      now = step(now);
+      if (steps == 1)
+        mostSteps = std::min<int64_t>(
+            mostSteps, kMaxUnrolledOps / (block->getOperations().size() - opsBefore + 1));
       now[0] = builder_.fromDim(steps);
-      if (steps == 1 && tensorsOf(now).size() > tensorsOf(before).size())
-        checkTrips(builtNodes() - nodesBefore);
     }
     return now;
   }
 
-  int64_t builtNodes() const { return builtNodes_ ? *builtNodes_ : 0; }
-
-  /// After the first trip of a loop that extends a sequence, fails if the rest would be too many.
-  void checkTrips(int64_t nodesPerTrip) const {
-    const std::optional<Shape> trips = limit_ ? knownDims(limit_) : std::nullopt;
-    const int64_t count = trips ? trips->front().constant().value_or(0) : 0;
-    // Exporters give a `while` loop the largest integer as its limit, and its condition ends it.
-    if (count >= INT32_MAX) return;
-    if (count > kMaxUnrolled)
-      fail("a loop that extends a sequence may have at most {} trips, not {}", kMaxUnrolled, count);
-    if (builtNodes() + nodesPerTrip * (count - 1) > kMaxInlinedNodes)
-      fail("with this loop unrolled, the model has over {} nodes", kMaxInlinedNodes);
-  }
-
-  Values repeat(const Values& first) const {
+  Values repeat(Values first) const {
     if (knownTruth(proceeds(first)) == false) return first;
+    TableKinds kinds;
+    if (llvm::any_of(first, [](const Value& value) { return value.isSequence(); }))
+      dryRun(builder_, [&] {
+        if (const Values next = step(first); !haveOneLayout(first, next)) kinds = {first, next};
+      });
+    first = kinds.applyTo(builder_, first);
     Tensors last = builder_.whileLoop(
-        tensorsOf(first), [&](ArrayRef<Tensor> now) { return proceeds(valuesOf(now, first)); },
+        tensorsOf(first), [&](ArrayRef<Tensor> now) { return proceeds(withTensors(first, now)); },
         [&](ArrayRef<Tensor> now) {
-          Values next = step(valuesOf(now, first));
-          requireSameLayout(first, next);
+          const Values next = kinds.applyTo(builder_, step(withTensors(first, now)));
+          requireOneLayout(first, next);
           return tensorsOf(next);
         });
-    return valuesOf(last, first);
+    return withTensors(first, last);
   }
 
   Builder& builder_;
-  const int* builtNodes_;
   Subgraph body_;
   size_t resultCount_;
   Tensor limit_;

@@ -1,4 +1,5 @@
-// Pack and Unpack: codes of any radix in a stream of bits.
+// Pack and Unpack, for codes of any radix in a stream of bits, and DequantizePacked.
+#include "compiler/builder/gguf_blocks.h"
 #include "compiler/builder/reductions.h"
 #include "compiler/import/onnx/op_table.h"
 
@@ -84,8 +85,19 @@ Values unpack(Node& node) {
                   axis);
 }
 
+Values dequantizePacked(Node& node) {
+  const std::string format = node.text("format");
+  llvm::StringRef name = format;
+  if (!name.consume_front("gguf:")) fail("the format {} is not supported", format);
+  const std::vector<int64_t> sizes = node.integers("shape");
+  return cast(decodeGgufBlocks(node.input(0, 1), name, Shape(sizes.begin(), sizes.end())),
+              node.type("output_dtype", F32));
+}
+
 }  // namespace
 
-Ops packingOps() { return {{"Pack", 1, pack}, {"Unpack", 2, unpack}}; }
+Ops packingOps() {
+  return {{"Pack", 1, pack}, {"Unpack", 2, unpack}, {"DequantizePacked", 1, dequantizePacked}};
+}
 
 }  // namespace ingot::onnx

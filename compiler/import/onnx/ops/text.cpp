@@ -1,7 +1,8 @@
-// Counting the n-grams in sequences of integer tokens.
+// Counting the n-grams in sequences of tokens.
 #include "compiler/builder/indexing.h"
 #include "compiler/builder/reductions.h"
 #include "compiler/import/onnx/op_table.h"
+#include "compiler/import/onnx/strings.h"
 
 namespace ingot::onnx {
 namespace {
@@ -23,7 +24,9 @@ Values tfIdfVectorizer(Node& node) {
   Builder& builder = node.builder;
   Tensor x = cast(node.input(0), I64);
   Tensor rows = x.rank() == 1 ? unsqueeze(x, {0}) : cast(node.input(0, 2), I64);
-  Tensor pool = builder.integers(node.integers("pool_int64s"));
+  Tensor pool =
+      builder.integers(node.inputs[0].holdsStrings ? idsOf(node, node.texts("pool_strings"))
+                                                   : node.integers("pool_int64s"));
   std::vector<int64_t> starts = node.integers("ngram_counts");
   starts.push_back(pool.dim(0).value());
   int64_t skips = node.integer("max_skip_count");

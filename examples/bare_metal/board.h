@@ -1,0 +1,5 @@
+// What the example needs of a board.
+#pragma once
+
+/// Writes to the debugger's console.
+void print(const char* text);

@@ -1,0 +1,1 @@
+"""Language models: from a name or a file to text, and a server for them."""
