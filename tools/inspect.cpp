@@ -131,7 +131,7 @@ int inspectCommand(const ProgramOptions& options, const InspectOptions& inspect)
   const auto module = loadModule(source, options.compile);
   Report report = describe(module->metadata());
   if (!inspect.html) {
-    inspect.json ? printJson(report) : print(report);
+    inspect.json ? printJson(report) : printModule(report);
     return kSuccess;
   }
   report["file"] = std::filesystem::path(source.name).filename().string();

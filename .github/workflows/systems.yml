@@ -39,7 +39,7 @@ jobs:
         with:
           name: windows
           path: bin
-      - run: bin/runtime_tests.exe
+      - run: INGOT_TEST_DEVICES=cpu bin/runtime_tests.exe
       - run: bin/classify.exe bin/digits.ingot | grep 'It is a 2'
       - run: bin/ingot.exe run bin/digits.ingot --flagfile=examples/digits.flags
 

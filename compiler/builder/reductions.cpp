@@ -194,14 +194,18 @@ Tensor softmax(Tensor x, int64_t axis, ir::ZeroedRows zeroed) {
   return cast(map(weights, shares, result), x.type());
 }
 
+Tensor logOfWeights(Tensor weights, int64_t axis, bool keepAxis) {
+  // The largest weight stays out of the sum, where it would round tiny ones away.
+  const Tensor others = map(weights, [](Scalar e) { return select(eq(e, 1), 0, e); });
+  const Tensor peaks = map(weights, [](Scalar e) { return cast(eq(e, 1), e.type()); });
+  return map(reduce(others, Reduction::Sum, axis, keepAxis) +
+                 (reduce(peaks, Reduction::Sum, axis, keepAxis) - 1),
+             log1p);
+}
+
 Tensor logSoftmax(Tensor x, int64_t axis) {
   const Tensor shifted = lessLargest(widen(x), axis);
-  // The largest element's weight of 1 stays out of the sum, where it would round tiny ones away.
-  const Tensor others = map(shifted, [](Scalar e) { return select(eq(e, 0), 0, exp(e)); });
-  const Tensor peaks = map(shifted, [](Scalar e) { return cast(eq(e, 0), e.type()); });
-  const Tensor excess =
-      reduce(others, Reduction::Sum, axis, true) + (reduce(peaks, Reduction::Sum, axis, true) - 1);
-  return cast(shifted - map(excess, log1p), x.type());
+  return cast(shifted - logOfWeights(map(shifted, exp), axis, true), x.type());
 }
 
 Tensor logSumExp(Tensor x, ArrayRef<int64_t> axes) {

@@ -38,6 +38,8 @@ Scalar softmaxBase(Scalar largest, ir::ZeroedRows zeroed);
 Scalar softmaxShare(Scalar total, ir::ZeroedRows zeroed);
 /// In a body: one of the row's results.
 Scalar softmaxResult(Scalar weight, Scalar share, ir::ZeroedRows zeroed);
+/// log(sum(weights)), for weights whose largest is 1.
+Tensor logOfWeights(Tensor weights, int64_t axis, bool keepAxis);
 Tensor logSoftmax(Tensor x, int64_t axis);
 /// log(sum(exp(x))), with the axes kept.
 Tensor logSumExp(Tensor x, ArrayRef<int64_t> axes);

@@ -27,12 +27,17 @@ AMD_ARCHITECTURES = {"_w32_gfx12(": "gfx1201", "_w32(": "gfx1100", "_mfma_": "gf
 # HIPRTC takes a second to start, so it gets this many bytes of shaders at once.
 BATCH_BYTES = 1 << 20
 BROWSER_SECONDS = 1800
+BROWSER_STARTS = 3
 
 # With the default limits and no features, as any browser has them.
 PAGE = """<script src="shaders.js"></script><script type="module">
 const faults = [];
 try {
-  const device = await (await navigator.gpu.requestAdapter()).requestDevice();
+  // There is no adapter until the browser's GPU process has started.
+  let adapter;
+  for (let tries = 0; tries < 120 && !(adapter = await navigator.gpu.requestAdapter()); ++tries)
+    await new Promise((resolve) => setTimeout(resolve, 250));
+  const device = await adapter.requestDevice();
   for (const [name, code] of Object.entries(shaders)) {
     device.pushErrorScope("validation");
     const module = device.createShaderModule({ code });
@@ -72,6 +77,15 @@ def check_spirv(files):
 
 
 def check_wgsl(files):
+    # A GPU process that fails as it starts leaves that browser without WebGPU for good.
+    for _ in range(BROWSER_STARTS):
+        faults = ask_chromium(files)
+        if not any(fault.startswith("Chromium has no WebGPU") for fault in faults):
+            break
+    return faults
+
+
+def ask_chromium(files):
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         shaders = {str(file): file.read_text(encoding="utf-8") for file in files}
         Path(folder, "shaders.js").write_text(f"const shaders = {json.dumps(shaders)};")
@@ -84,7 +98,7 @@ def check_wgsl(files):
             [*command, Path(folder, "page.html").as_uri()],
             stderr=subprocess.PIPE,
             text=True,
-            env=environment,
+            env=environment | chromium.NO_BUS,
         ) as browser:
             timer = threading.Timer(BROWSER_SECONDS, browser.kill)
             timer.start()

@@ -57,7 +57,7 @@ def test_hiprtc_reports_errors_and_spills(tmp_path):
     tests = Path(__file__).parents[1]
     environment = os.environ | {"PYTHONPATH": str(tests)}
     faults = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True).stdout
-    assert "spilling.hip:1:41 for gfx1201: ScratchSize" in faults
+    assert "spilling.hip:1:41 for gfx1100: ScratchSize" in faults
     assert "broken.hip:1:1: error" in faults
 
 

@@ -46,7 +46,7 @@ check-macos: build build/venv-zig/installed
 
 test-windows: build-all python runtime-x86_64-windows
 	$(call cross,x86_64-windows,ingot-serve runtime_tests classify)
-	tests/foreign/emulate x86_64-windows runtime_tests --gtest_brief
+	INGOT_TEST_DEVICES=cpu tests/foreign/emulate x86_64-windows runtime_tests --gtest_brief
 	$(PYTHON) -m pytest -q tests/foreign/test_windows.py tests/foreign/test_emulated.py -k 'windows and not model'
 	build/bin/ingot-fuzz --triple=x86_64-windows --seed=$(SEED) --count=500
 

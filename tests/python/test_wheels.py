@@ -18,7 +18,8 @@ def run(site, *command):
 
 
 @pytest.mark.parametrize(("name", "megabytes"), [("compiler", 100), ("runtime", 3)])
-def test_a_wheel_is_small_and_has_its_own_libraries(build, name, megabytes):
+def test_a_wheel_is_small_and_has_its_own_libraries(build, name, megabytes, monkeypatch):
+    monkeypatch.delenv("LD_PRELOAD", raising=False)
     (wheel,) = (build / "wheels" / name).glob("*.whl")
     assert wheel.stat().st_size < megabytes * 1e6
     package = (wheel.parent / "site/ingot").resolve()

@@ -156,13 +156,19 @@ TEST_F(Files, OfParametersMayBeOverwrittenOnceAnInstanceIsMade) {
   main.result(main.constant(writer.parameter("steps", 3), 3));
   const auto module = Module::load(writer.file(), "sample");
   Parameters parameters;
-  parameters.addFile("", write("w", mapFile("tests/runtime/data/weights.safetensors").text()).string());
+  parameters.addFile("",
+                     write("w", mapFile("tests/runtime/data/weights.safetensors").text()).string());
   const InstanceOptions options{.parameters = std::bind_front(&Parameters::find, parameters)};
 
   Instance early(module, options);
   write("w", "");
   EXPECT_EQ(numbersOf(early.call(0, {})[0]), Numbers({7, -8, 9}));
+#ifdef _WIN32
+  // Windows refuses to shorten a file that is mapped.
+  EXPECT_EQ(numbersOf(Instance(module, options).call(0, {})[0]), Numbers({7, -8, 9}));
+#else
   EXPECT_ERROR(Instance(module, options).call(0, {}), "written to since it was opened");
+#endif
 }
 
 }  // namespace

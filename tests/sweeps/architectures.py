@@ -11,8 +11,9 @@ import ingot._torch.export
 import timm
 import torch
 import transformers
-from sweep import Verdict, attempt, run, tensors_in
+from sweep import Verdict, attempt, run
 from torch.export import Dim
+from torch.utils._pytree import tree_leaves
 from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
 
 MOST_WEIGHTS = 30_000_000
@@ -27,6 +28,10 @@ SIZES = {
     1: "pad_token_id bos_token_id eos_token_id n_group topk_group",
 }
 SIZES = {name: size for size, names in SIZES.items() for name in names.split()}
+
+
+def leaves_of(tree):
+    return [torch.as_tensor(leaf) for leaf in tree_leaves(tree) if leaf is not None]
 
 
 def small_config(kind):
@@ -103,9 +108,9 @@ def prepare(name):
         for key, x in example.items()
     }
     program = torch.export.export(network, (), example, dynamic_shapes=axes)
-    expected = tensors_in(network(**other))
+    expected = leaves_of(network(**other))
     # A program that assumes the example's sizes, or draws random numbers, cannot be judged.
-    torch.testing.assert_close(tensors_in(program.module()(**other)), expected, equal_nan=True)
+    torch.testing.assert_close(leaves_of(program.module()(**other)), expected, equal_nan=True)
     return program, other, expected
 
 
@@ -130,7 +135,7 @@ def judge(name, announce):
 if __name__ == "__main__":
     # The first export imports much, which the cases' processes then inherit.
     ingot.compile(
-        transformers.BertModel(small_config("bert")),
+        transformers.BertModel(small_config("bert")).eval(),
         torch.ones(1, 2, dtype=torch.int64),
         cache=False,
     )

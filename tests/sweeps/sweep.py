@@ -27,6 +27,8 @@ def line_of(error):
 def attempt(word, work):
     try:
         return work()
+    except Verdict:
+        raise
     except Exception as error:
         raise Verdict(word, line_of(error)) from None
 

@@ -86,9 +86,9 @@ void printTable(const Report& rows) {
   fmt::print("{0}\n{1}\n{0}\n", std::string(heading.size(), '-'), heading);
   for (const Report& row : rows)
     fmt::print("{0:{1}} {2} {4:<4} {3} {4:<4} {5:>10} items_per_second={6:g}/s\n",
-               textOf(row["name"]), width, benchmarkTime(row["real_time"]), timeText(row["cpu_time"]),
-               textOf(row["time_unit"]), row["iterations"].get<size_t>(),
-               row["items_per_second"].get<double>());
+               textOf(row["name"]), width, benchmarkTime(row["real_time"]),
+               benchmarkTime(row["cpu_time"]), textOf(row["time_unit"]),
+               row["iterations"].get<size_t>(), row["items_per_second"].get<double>());
 }
 
 bool matchesAny(const std::string& patterns, const std::string& name) {

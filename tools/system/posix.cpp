@@ -39,7 +39,7 @@ std::string_view messageFor(int signal) {
 }
 
 void say(std::string_view text) {
-  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
+  [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, text.data(), text.size());
 }
 
 /// The crash may have left a lock taken, so this has a time limit. It runs on a thread of its own

@@ -15,10 +15,6 @@ constexpr int kMostSteps = 12;
 /// In elements. A smaller mask of static size is cheaper to load than to compute for each head.
 constexpr double kLargeMask = 1 << 20;
 
-bool isSameElement(const std::optional<Access>& a, const std::optional<Access>& b) {
-  return a && b && a->source == b->source && a->position() == b->position();
-}
-
 /// The map that computes an element, if it is elementwise.
 ir::MapOp elementwiseProducerOf(const Access& access) {
   auto map = access.source.getDefiningOp<ir::MapOp>();
@@ -181,10 +177,7 @@ class Matcher {
       largest = guarded->second;
       if (zeroed_ == ir::ZeroedRows::None) zeroed_ = ir::ZeroedRows::Masked;
     }
-    // JAX takes the maximum with its initial value once more.
-    if (const auto both = visit(largest).operandsOf(Max); !both.empty())
-      for (const size_t side : {0, 1})
-        if (both[side].asLiteral() == -INFINITY) largest = both[1 - side];
+    largest = visit(largest).withoutMaxOfLowest();
     const std::optional<Access> score = sides[0].asLoad();
     return isSameElement(termOf(largest, Max, -INFINITY), score) ? score : std::nullopt;
   }

@@ -45,6 +45,13 @@ llvm::SmallVector<Expression, 3> Expression::operandsOf(Primitive primitive) con
       op.getInputs(), [&](mlir::Value x) { return Expression{x, own.axes, own.variables}; });
 }
 
+Expression Expression::withoutMaxOfLowest() const {
+  if (const auto both = operandsOf(Primitive::Max); !both.empty())
+    for (const size_t side : {0, 1})
+      if (both[side].asLiteral() == -INFINITY) return both[1 - side];
+  return *this;
+}
+
 std::optional<Expression> Expression::termOf(Primitive primitive, double start, size_t firstAxis,
                                              Shape& extents) const {
   Expression inner = defined();
@@ -69,6 +76,10 @@ std::optional<Expression> Expression::termOf(Primitive primitive, double start, 
     return std::nullopt;
   inner.scalar = step.getInputs()[step.getInputs()[0] == carried ? 1 : 0];
   return inner;
+}
+
+bool isSameElement(const std::optional<Access>& a, const std::optional<Access>& b) {
+  return a && b && a->source == b->source && a->position() == b->position();
 }
 
 }  // namespace ingot

@@ -23,10 +23,14 @@ struct Expression {
   Expression defined() const;
   /// The operands, if `defined` is a result of `primitive`.
   llvm::SmallVector<Expression, 3> operandsOf(Primitive primitive) const;
+  /// The x of max(x, -inf), which JAX puts after a reduction, and otherwise this.
+  Expression withoutMaxOfLowest() const;
   /// If `defined` is a reduction by `primitive` from `start`: its term. Each of its loops gets a
   /// new axis, numbered from `firstAxis`, whose size is added to `extents`.
   std::optional<Expression> termOf(Primitive primitive, double start, size_t firstAxis,
                                    Shape& extents) const;
 };
+
+bool isSameElement(const std::optional<Access>& a, const std::optional<Access>& b);
 
 }  // namespace ingot

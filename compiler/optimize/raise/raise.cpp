@@ -45,6 +45,7 @@ void raiseContraction(Builder& builder, ir::MapOp sum) {
 void raiseStructure(ir::Program& program) {
   Builder builder(program);
   forEach<ir::MapOp>(builder, [&](ir::MapOp op) { raiseContraction(builder, op); });
+  forEach<ir::MapOp>(builder, [&](ir::MapOp op) { raiseLogSoftmax(builder, op); });
   ir::removeDeadCode(program);
   Constness constness;
   forEach<ir::ContractOp>(builder,

@@ -10,6 +10,8 @@ namespace ingot {
 void raiseContraction(Builder& builder, ir::MapOp sum);
 /// softmax(f(query @ key)) @ value, from its last matmul.
 void raiseAttention(Builder& builder, Constness& constness, ir::ContractOp product);
+/// The logarithm of a softmax's sum.
+void raiseLogSoftmax(Builder& builder, ir::MapOp logarithm);
 /// Makes a `dequantize` op of the arithmetic that gives a contraction's operand.
 void raiseEncoding(Builder& builder, mlir::Value operand);
 

@@ -5,6 +5,7 @@
 #include "compiler/builder/contractions.h"
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/quantize.h"
+#include "compiler/builder/reductions.h"
 #include "compiler/lowering.h"
 #include "runtime/instance.h"
 #include "runtime/system.h"
@@ -204,6 +205,23 @@ TEST(OwnTerms, NarrowWeightsAreRightForAnyActivation) {
       EXPECT_LT(fast.worstError(onSteps), 16);
     }
   }
+}
+
+TEST(OwnTerms, WrittenOutLogSoftmaxKeepsANearlyCertainClass) {
+  const Array input{{2, 2}, {0, -30, 5, 5}};
+  auto results = [&](const std::function<Tensor(Tensor)>& base) {
+    auto body = [&](Builder&, ArrayRef<Tensor> x) {
+      return Tensors{map(reduce(map(x[0] - base(x[0]), exp), Reduction::Sum, 1, true), log)};
+    };
+    return Array::from(compileAndRun(buildProgram({input}, body, true), {{input.toHost()}})[0])
+        .values;
+  };
+  const auto ofRows = results([](Tensor x) { return reduce(x, Reduction::Max, 1, true); });
+  EXPECT_FLOAT_EQ(ofRows[0], std::exp(-30.0));
+  EXPECT_FLOAT_EQ(ofRows[1], std::log(2.0));
+  // No weight of this row is 1, so its sum must stay as it is.
+  const auto ofAll = results([](Tensor x) { return reduce(x, Reduction::Max, 0, true) + 20; });
+  EXPECT_FLOAT_EQ(ofAll[0], -25);
 }
 
 }  // namespace
