@@ -119,12 +119,12 @@ def write_gguf(
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
     depth = config["hidden_size"] // config["num_attention_heads"]
     types = gguf.GGMLQuantizationType
-    for name, tensor in load_file(folder / "model.safetensors").items():
+    for key, tensor in load_file(folder / "model.safetensors").items():
         x = tensor.float().numpy()
         # llama.cpp rotates neighbouring features, where `transformers` rotates a head's two halves.
-        if name.endswith(("q_proj.weight", "k_proj.weight")):
+        if key.endswith(("q_proj.weight", "k_proj.weight")):
             x = x.reshape(-1, 2, depth // 2, x.shape[1]).swapaxes(1, 2).reshape(x.shape)
-        name = names.get_name(name, try_suffixes=(".weight",))
+        name = names.get_name(key, try_suffixes=(".weight",)) or key
         if x.ndim == 2:
             own = kind or (types.Q8_0 if name.startswith("token_embd") else types.Q4_0)
             writer.add_tensor(name, (quantize or gguf.quantize)(x, own), raw_dtype=own)

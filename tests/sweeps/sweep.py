@@ -45,8 +45,13 @@ def _judge_alone(judge, name, pipe):
     torch.manual_seed(0)
     # If the process dies, the last of these is its verdict.
     pipe.send(("skipped", "PyTorch ran out of time or memory"))
+
+    def announce():
+        signal.alarm(SECONDS)
+        pipe.send(("crashed", "or ran out of time"))
+
     try:
-        pipe.send((judge(name, lambda: pipe.send(("crashed", "or ran out of time"))), ""))
+        pipe.send((judge(name, announce), ""))
     except Verdict as verdict:
         pipe.send(verdict.args)
 

@@ -50,9 +50,13 @@ class Bundle:
     def save(self, path: PathLike) -> None:
         contents = io.BytesIO()
         description = {"version": VERSION, **dataclasses.asdict(self.description)}
-        parts = {_DESCRIPTION: json.dumps(description), _MODULE: self.module.contents}
+        parts: dict[str, Any] = {
+            _DESCRIPTION: json.dumps(description),
+            _MODULE: self.module.contents,
+            _TOKENIZER: self.tokenizer,
+        }
         with zipfile.ZipFile(contents, "w") as archive:
-            for name, part in (parts | {_TOKENIZER: self.tokenizer}).items():
+            for name, part in parts.items():
                 if part is not None:
                     archive.writestr(zipfile.ZipInfo(name), part)
         write_whole(path, contents.getbuffer())

@@ -124,7 +124,8 @@ def convert(
 
     with Progress(f"compiling {name}") as progress, tempfile.TemporaryDirectory() as folder:
         progress.show("tracing")
-        kind, layers = "paged" if generates else "encoder", []
+        kind = "paged" if generates else "encoder"
+        layers: list[Any] = []
         try:
             layers = survey(network, context) if generates else []
         except NotPageable as reason:

@@ -238,7 +238,8 @@ class LanguageModel:
             )
         echo, ignores_end = given.pop("echo", False), given.pop("ignore_end", False)
         schema = given.pop("json_schema", None)
-        sampling = Sampling(**self._description.sampling | given)
+        chosen: dict[str, Any] = self._description.sampling | given
+        sampling = Sampling(**chosen)
         self._check_tokens(list(sampling.logit_bias))
         if np.isnan(list(sampling.logit_bias.values())).any():
             raise ValueError("a logit_bias is not a number")

@@ -19,7 +19,11 @@ _IGNORED = {
 }
 _IGNORED |= {"prompt_cache_retention", "service_tier", "store", "user"}
 # With these values they ask for nothing.
-_NEUTRAL = {"best_of": [1], "modalities": [["text"]], "tool_choice": ["none", "auto"]}
+_NEUTRAL: dict[str, Any] = {
+    "best_of": [1],
+    "modalities": [["text"]],
+    "tool_choice": ["none", "auto"],
+}
 
 
 def each_text(texts: Texts) -> list[Any]:

@@ -48,8 +48,13 @@ class Tokenizer:
         self._inner.normalizer = normalizers.Sequence([normalizers.Replace(self._marker, ""), *own])
         for token in control.values():
             if token.normalized:
-                token.normalized = False
-                self._inner.add_tokens([token])
+                kept = {
+                    key: getattr(token, key)
+                    for key in ("single_word", "lstrip", "rstrip", "special")
+                }
+                self._inner.add_tokens(
+                    [tokenizers.AddedToken(token.content, normalized=False, **kept)]
+                )
 
     def _unknown(self) -> int | None:
         """The token for text that the vocabulary lacks, unless it has another use too."""

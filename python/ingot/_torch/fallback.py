@@ -105,7 +105,7 @@ def compile_with_fallback(
             run = _split(module, eager, compile) if eager else compile(module)
             break
         except Error as error:
-            named = re.match(r"(?:node )?(\w+)[ :]", str(error))
+            named = re.match(r"(?:model: )?(?:node )?(\w+)[ :]", str(error))
             blamed = calls.get(named[1]) if named else None
             if blamed is None or blamed in eager:
                 raise

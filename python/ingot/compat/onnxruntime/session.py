@@ -127,7 +127,7 @@ class InferenceSession:
         ]
 
     def get_modelmeta(self) -> ModelMetadata:
-        about = self._function.about | {
+        about: dict[str, Any] = self._function.about | {
             "custom_metadata_map": dict(self._function.about["metadata"])
         }
         return ModelMetadata(*(about[name] for name in ModelMetadata.__dataclass_fields__))

@@ -43,7 +43,7 @@ def _array_at(device_type: str, element_type: Any, shape: Sequence[int], address
     dtype, count = _dtype(element_type), math.prod(shape)
     if dtype.hasobject or (count and not address):
         raise InvalidArgument("a buffer needs an address, and cannot hold strings")
-    memory = (ctypes.c_byte * (count * dtype.itemsize)).from_address(address)
+    memory = memoryview((ctypes.c_byte * (count * dtype.itemsize)).from_address(address))
     return np.frombuffer(memory, dtype, count).reshape(shape) if count else np.empty(shape, dtype)
 
 
