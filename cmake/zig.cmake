@@ -4,7 +4,9 @@ if(NOT ZIG_TARGET)
 endif()
 set(ZIG ${CMAKE_CURRENT_LIST_DIR}/../build/venv-zig/bin/python CACHE FILEPATH "A Python with ziglang")
 set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES ZIG ZIG_TARGET)
-# To link, Zig would first build its C++ library with other flags than the project's.
+# Zig builds its C++ library for each set of flags that it links with. Identifying the compiler
+# links, with these flags, and the other checks need not.
+set(CMAKE_CXX_FLAGS_INIT "-O2 -g0")
 set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
 
 string(REGEX MATCH "^[^-]+" CMAKE_SYSTEM_PROCESSOR ${ZIG_TARGET})

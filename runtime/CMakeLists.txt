@@ -6,9 +6,11 @@ string(TOLOWER ${CMAKE_SYSTEM_NAME} system)
 list(FILTER sources EXCLUDE REGEX "/runtime/system/(linux|darwin|emscripten|windows).cpp$")
 if(WIN32)
   list(FILTER sources EXCLUDE REGEX "/runtime/system/posix.cpp$")
-  set(system_libraries synchronization)
+  set(decoder _ZNKSt7codecvtIwciE5do_inERiPKcS3_RS3_PwS5_RS5_)
+  set(system_libraries synchronization -Wl,--wrap=${decoder})
   # The names that windows.h defines would clash with those of other files.
-  set_source_files_properties(system/windows.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  set_source_files_properties(system/windows.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+    COMPILE_DEFINITIONS INGOT_PATH_DECODER="__wrap_${decoder}")
 endif()
 list(APPEND system_libraries Threads::Threads ${XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
 list(APPEND sources ${CMAKE_CURRENT_SOURCE_DIR}/system/${system}.cpp)

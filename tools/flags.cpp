@@ -60,6 +60,8 @@ void addResultFlags(CLI::App& app, ResultOptions& options) {
 }
 
 void useFlagConventions(CLI::App& app) {
+  // A path may start with a slash on Windows too.
+  app.allow_windows_style_options(false);
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   app.footer("--flagfile=FILE reads more flags from a file, one on each line.");
 }

@@ -1,6 +1,7 @@
 // Windows 10 and later.
 #include <algorithm>
 #include <bit>
+#include <codecvt>
 #include <cstring>
 #include <vector>
 
@@ -41,6 +42,17 @@ std::optional<FileStatus> describe(HANDLE file) {
 }
 
 }  // namespace
+
+/// GCC 12's std::filesystem::path writes narrow strings as UTF-8, but reads them as Latin-1. The
+/// linker puts this in the place of what reads them, std::codecvt<wchar_t, char>::do_in.
+std::codecvt_base::result decodePath(const void*, std::mbstate_t& state, const char* from,
+                                     const char* fromEnd, const char*& fromNext, wchar_t* to,
+                                     wchar_t* toEnd, wchar_t*& toNext) asm(INGOT_PATH_DECODER);
+std::codecvt_base::result decodePath(const void*, std::mbstate_t& state, const char* from,
+                                     const char* fromEnd, const char*& fromNext, wchar_t* to,
+                                     wchar_t* toEnd, wchar_t*& toNext) {
+  return std::codecvt_utf8_utf16<wchar_t>().in(state, from, fromEnd, fromNext, to, toEnd, toNext);
+}
 
 std::string lastError() {
   std::wstring text(256, 0);

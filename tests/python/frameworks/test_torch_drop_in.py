@@ -102,6 +102,16 @@ def test_an_op_that_is_refused_for_its_arguments_runs_eagerly_too():
         assert_close(torch.compile(strided, backend="ingot")(x), strided(x))
 
 
+def test_an_op_whose_arguments_are_refused_runs_eagerly():
+    def shrink(x):
+        options = {"mode": "bilinear", "align_corners": True, "antialias": True}
+        return nn.functional.interpolate(x.tanh(), (3, 4), **options) + 1
+
+    x = torch.randn(1, 2, 9, 9)
+    with pytest.warns(UserWarning, match="_upsample_bilinear2d_aa"):
+        assert_close(torch.compile(shrink, backend="ingot")(x), shrink(x))
+
+
 def test_a_saved_program_compiles(tmp_path):
     network, x = nn.Linear(4, 2), torch.randn(3, 4)
     torch.export.save(torch.export.export(network, (x,)), tmp_path / "model.pt2")
