@@ -57,7 +57,7 @@ std::optional<Access> inPackedCopy(const Access& access, mlir::Block* block) {
       continue;
     const auto place = pointOf(Access::of(load), ir::shapeOf(copy.getResult(0)), access.position());
     if (!place) continue;
-    const Access moved{copy.getResult(0), *place};
+    Access moved{copy.getResult(0), *place};
     if (copy.getRole() == ir::MapRole::Packing) return moved;
     if (std::optional<Access> packed = inPackedCopy(moved, block)) return packed;
   }

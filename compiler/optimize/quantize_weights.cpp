@@ -25,7 +25,7 @@ constexpr double kTrialStep = 0.15;
 
 /// The float constant behind an operand.
 std::optional<Access> storedWeights(const Access& operand) {
-  const Access stored = beforeWidening(operand);
+  Access stored = beforeWidening(operand);
   const ElementType type = ir::elementOf(stored.source);
   if (!stored.source.getDefiningOp<ir::ConstantOp>() || (type != F32 && !isSixteenBitFloat(type)))
     return std::nullopt;
