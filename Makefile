@@ -6,7 +6,7 @@
 #   make check     the quickest tests, and the formatters: for after each edit
 #   make test-cpu  the C++ tests that need only this machine's processor
 #   make test      the linters and all quick tests
-#   make lint      the linters alone; TIDY_ALL=1 adds the checks that take a quarter of an hour
+#   make lint      the linters alone
 #   make format    formats the C++ and the Python
 #   make install   under PREFIX
 #
@@ -23,7 +23,7 @@ export JOBS
 export PATH := $(CURDIR)/build/conda/bin:$(PATH)
 
 sources = $(shell find $(filter-out build/ build-%,$(wildcard */)) -name '$(1)')
-CPP_FILES = $(foreach pattern,*.c *.cpp *.h *.hpp,$(call sources,$(pattern)))
+CPP_FILES = .ci/tidy_scope.cpp $(foreach pattern,*.c *.cpp *.h *.hpp,$(call sources,$(pattern)))
 TYPED_PYTHON = .ci/tidy.py $(filter-out tests/%,$(call sources,*.py) $(call sources,*.pyi))
 
 # Ninja and the test runners use every core themselves.
@@ -82,7 +82,11 @@ python-tests: build python devices
 build/actionlint:
 	.ci/install-conda "$(CURDIR)/$@" actionlint=1.7.12
 
-lint: build-all wheels build/actionlint
+build/tidy_scope.so: .ci/tidy_scope.cpp
+	@.ci/install libclang-22-dev
+	clang++-22 -std=c++20 -shared -fPIC -isystem /usr/lib/llvm-22/include $< -o $@
+
+lint: build-all wheels build/actionlint build/tidy_scope.so
 	@.ci/install $(LINT_PACKAGES)
 	@clang-format-22 --dry-run --Werror $(CPP_FILES)
 	shellcheck .ci/run .ci/configure .ci/install* tests/*/emulate tests/*/install* tests/gpu_kit/run \

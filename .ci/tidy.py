@@ -2,7 +2,6 @@
 
 A file that has passed is skipped until it, a project header that it includes, its compile command
 or the checks change. It needs a finished build, for the generated and the precompiled headers.
-With TIDY_ALL=1 it runs the costly checks too.
 """
 
 import functools
@@ -20,28 +19,8 @@ BUILD = ROOT / "build"
 INCLUDE_FOLDERS = [ROOT, ROOT / "include", BUILD / "generated"]
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ingot/tidy"
 TIDY = "clang-tidy-22"
-# These look at a node's parents, for which clang walks all of the precompiled header. That makes
-# each file four times as slow.
-COSTLY = [
-    "bugprone-bool-pointer-implicit-conversion",
-    "bugprone-forward-declaration-namespace",
-    "bugprone-infinite-loop",
-    "bugprone-integer-division",
-    "bugprone-return-const-ref-from-parameter",
-    "bugprone-standalone-empty",
-    "bugprone-swapped-arguments",
-    "bugprone-terminating-continue",
-    "bugprone-throw-keyword-missing",
-    "bugprone-undelegated-constructor",
-    "bugprone-unused-raii",
-    "bugprone-use-after-move",
-    "misc-redundant-expression",
-    "modernize-make-unique",
-    "readability-container-size-empty",
-    "readability-function-size",
-    "readability-misleading-indentation",
-]
-LEFT_OUT = "" if os.environ.get("TIDY_ALL") else ",".join(f"-{name}" for name in COSTLY)
+# Built from .ci/tidy_scope.cpp. One file goes without, so that the precompiled headers are checked.
+PLUGIN, WHOLE = BUILD / "tidy_scope.so", ROOT / "compiler/ir/dialect.cpp"
 
 
 @functools.cache
@@ -65,7 +44,8 @@ def check(file: Path, settings: str, build: Path) -> bool:
     stamp = PASSED / fingerprint(file, settings)
     if stamp.exists():
         return True
-    command = [TIDY, "--quiet", f"--checks={LEFT_OUT}", "-p", str(build), str(file)]
+    plugins = [] if file == WHOLE else [f"--load={PLUGIN}"]
+    command = [TIDY, "--quiet", *plugins, "-p", str(build), str(file)]
     process = subprocess.run(command, capture_output=True, text=True, check=False)
     if process.returncode != 0:
         print(process.stdout or process.stderr, flush=True)
@@ -91,7 +71,7 @@ def main() -> int:
     if not commands:
         sys.exit("error: the build has no such C++ file")
     settings = subprocess.check_output([TIDY, "--version"], text=True)
-    settings += (ROOT / ".clang-tidy").read_text(encoding="utf-8") + LEFT_OUT
+    settings += (ROOT / ".clang-tidy").read_text(encoding="utf-8")
     PASSED.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(int(os.environ.get("JOBS", len(os.sched_getaffinity(0))))) as pool:
         checks = [
