@@ -112,6 +112,12 @@ void wakeAll(std::atomic<uint32_t>& word);
 /// Tells the core that this thread is in a spin loop.
 void spinPause();
 
+/// Linux may wake a thread on its waker's core while others are idle, and leave both there for many
+/// milliseconds. These give the number of this thread's core, and move the thread off a core
+/// without changing where it may run later. Elsewhere they give -1 and do nothing.
+int currentCore();
+void leaveCore(int core);
+
 // ---- The processor
 
 /// As LLVM names it, such as `x86_64`. Windows has its own calling convention: `x86_64-windows`.

@@ -82,6 +82,9 @@ Bytes mapExecutable(std::span<const uint8_t> code) {
   return {pages, pages.get(), code.size()};
 }
 
+int currentCore() { return -1; }
+void leaveCore(int) {}
+
 /// The efficiency cores would hold up each barrier.
 unsigned usableCores() {
   const uint64_t fast = setting("hw.perflevel0.physicalcpu");

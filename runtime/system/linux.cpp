@@ -127,6 +127,19 @@ unsigned usableCores() {
   return quota == 0 ? cores.size() : std::min<size_t>(quota, cores.size());
 }
 
+int currentCore() { return sched_getcpu(); }
+
+void leaveCore(int core) {
+  std::array<cpu_set_t, 8> allowed{};
+  if (core < 0 || core != currentCore() ||
+      sched_getaffinity(0, sizeof(allowed), allowed.data()) != 0)
+    return;
+  auto others = allowed;
+  CPU_CLR_S(core, sizeof(others), others.data());
+  if (sched_setaffinity(0, sizeof(others), others.data()) == 0)
+    sched_setaffinity(0, sizeof(allowed), allowed.data());
+}
+
 void sleepWhile(const std::atomic<uint32_t>& word, uint32_t value,
                 std::optional<std::chrono::milliseconds> timeout) {
   const int64_t milliseconds = timeout ? timeout->count() : 0;

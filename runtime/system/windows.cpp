@@ -126,6 +126,9 @@ Bytes mapExecutable(std::span<const uint8_t> code) {
   return {owner, address, code.size()};
 }
 
+int currentCore() { return -1; }
+void leaveCore(int) {}
+
 /// Those of the process's own group, which has at most 64 logical processors.
 unsigned usableCores() {
   DWORD_PTR own = 0, all = 0;

@@ -155,7 +155,9 @@ void ThreadPool::prepareWorkers(size_t scratch) {
     reserve(members_[i].scratch, scratch);
     if (members_[i].thread.joinable()) continue;
     try {
+      wakersCore_ = currentCore();
       members_[i].thread = std::thread(&ThreadPool::serve, this, i);
+      std::this_thread::yield();
     } catch (const std::system_error& error) {
       fail("cannot start {} threads: {}; ask for fewer", size(), error.what());
     }
@@ -165,11 +167,12 @@ void ThreadPool::prepareWorkers(size_t scratch) {
 void ThreadPool::serve(unsigned self) {
   const DefaultFloatMode floatMode;
   joinedTeam = this;
+  leaveCore(wakersCore_);
   while (true) {
     const uint32_t seen = news_.load(std::memory_order_acquire);
     if (stopping_) return;
     work(self);
-    awaitNews(seen);
+    if (awaitNews(seen)) leaveCore(wakersCore_);
   }
 }
 
@@ -289,14 +292,20 @@ void* ThreadPool::scratchOf(unsigned self) const {
 /// With awaitNews: either this sees the sleeper, or the sleeper sees the news.
 void ThreadPool::announce() {
   news_.fetch_add(1);
-  if (sleepers_.load() > 0) wakeAll(news_);
+  if (sleepers_.load() == 0) return;
+  const int core = wakersCore_ = currentCore();
+  wakeAll(news_);
+  // A thread that was put on this core needs a turn to leave it.
+  if (core >= 0) std::this_thread::yield();
 }
 
-void ThreadPool::awaitNews(uint32_t seen) {
+/// Returns whether the thread slept. Only a worker then moves, since the caller's thread is not
+/// ours.
+bool ThreadPool::awaitNews(uint32_t seen) {
   std::optional<std::chrono::steady_clock::time_point> start;
   while (true) {
     for (int i = 0; i < kPausesPerClockRead; ++i) {
-      if (news_.load(std::memory_order_relaxed) != seen) return;
+      if (news_.load(std::memory_order_relaxed) != seen) return false;
       spinPause();
     }
     const auto now = std::chrono::steady_clock::now();
@@ -311,6 +320,7 @@ void ThreadPool::awaitNews(uint32_t seen) {
     poll(Interrupt::kWorkPerPoll);
   }
   sleepers_.fetch_sub(1);
+  return true;
 }
 
 }  // namespace ingot::runtime

@@ -87,7 +87,7 @@ class ThreadPool {
   void record(size_t job, int32_t status);
   void* scratchOf(unsigned self) const;
   void announce();
-  void awaitNews(uint32_t seen);
+  bool awaitNews(uint32_t seen);
 
   std::vector<Member> members_;
   std::atomic<bool> busy_ = false;
@@ -100,6 +100,8 @@ class ThreadPool {
   /// Counts the changes that idle threads wait for: a new stage, the end of a list, or shutdown.
   std::atomic<uint32_t> news_ = 0;
   std::atomic<uint32_t> sleepers_ = 0;
+  /// Where the thread ran that last started or woke the others.
+  std::atomic<int> wakersCore_ = -1;
   std::atomic<bool> finished_ = false;
   std::atomic<bool> stopping_ = false;
   /// The caller's Interrupt, as the other threads see it.
