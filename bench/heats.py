@@ -89,7 +89,7 @@ def run_heat(
                 raise RuntimeError(message)
             print(f"{model}: {message}, and is left out", file=sys.stderr)
             del times[name]
-    progress = ", ".join(f"{name} {heat.median(name):.2f} ms" for name in times)
+    progress = ", ".join(f"{name} {heat.median(name):.3g} ms" for name in times)
     print(f"{model}, threads={threads}: {progress}", file=sys.stderr)
     return heat
 

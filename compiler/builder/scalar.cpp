@@ -85,12 +85,13 @@ Scalar part(Primitive kind, Scalar x) {
 }
 
 Scalar integerPower(Scalar base, Scalar exponent) {
-  const Scalar power = base.builder().loop(bitWidth(base.type()), {base.like(1), base, exponent},
-                                           [](const Dim&, ArrayRef<Scalar> state) -> Scalars {
-                                             const Scalar odd = ne(state[2] & 1, 0);
-                                             return {select(odd, state[0] * state[1], state[0]),
-                                                     state[1] * state[1], state[2] >> 1};
-                                           })[0];
+  const Scalar bits = bitcast(exponent, integerType(bitWidth(base.type()), false));
+  const Scalar power = base.builder().repeatWhile(
+      {base.like(1), base, bits}, [](ArrayRef<Scalar> state) { return ne(state[2], 0); },
+      [](ArrayRef<Scalar> state) -> Scalars {
+        const Scalar odd = ne(state[2] & 1, 0);
+        return {select(odd, state[0] * state[1], state[0]), state[1] * state[1], state[2] >> 1};
+      })[0];
   if (!isSigned(base.type())) return power;
   return select((exponent < 0) & ne(abs(base), 1), 0, power);
 }

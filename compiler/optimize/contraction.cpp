@@ -38,9 +38,34 @@ struct Efficiency {
   static constexpr double kDots = 0.8, kDotSteps = 8;
   /// The operands trade places. It costs most where weights or padding then end up in the rows.
   static constexpr double kSwapped = 0.7, kSwappedBadly = 0.2;
+  /// Transposing a result takes as long as this many terms of its sums.
+  static constexpr double kTransposingTerms = 32;
   /// A later axis is kept, unless an earlier one is better by this factor.
   static constexpr double kClearlyBetter = 1.05;
 };
+
+/// The axis that is last when a function returns the tensor, after up to `steps` views and
+/// elementwise ops.
+std::optional<size_t> lastAxisReturned(mlir::Value tensor, int steps) {
+  if (steps < 0 || !tensor.hasOneUse()) return std::nullopt;
+  mlir::Operation *user = *tensor.user_begin(), *parent = user->getParentOp();
+  const ArrayRef<Dim> shape = ir::shapeOf(tensor);
+  Indices moving;
+  if (mlir::isa<ir::YieldOp>(user) && mlir::isa<ir::FunctionOp>(parent)) {
+    moving = axesOf(shape);
+  } else if (auto view = mlir::dyn_cast<ir::ViewOp>(user)) {
+    if (const std::optional<size_t> last = lastAxisReturned(view, steps - 1))
+      for (const Dim& index : view.getIndices())
+        moving.push_back(index.dependsOn(axesOf(ir::shapeOf(view))[*last]) ? index : 0);
+  } else if (auto load = mlir::dyn_cast<ir::LoadOp>(user);
+             load && mlir::isa<ir::MapOp>(parent) && load.getIndices() == ArrayRef(axesOf(shape)) &&
+             ir::shapeOf(parent->getResult(0)) == shape) {
+    return lastAxisReturned(parent->getResult(0), steps - 1);
+  }
+  for (size_t i = moving.size(); i-- > 0;)
+    if (moving[i] != 0) return i;
+  return std::nullopt;
+}
 
 /// The efficiency of vectors along the sum.
 double scoreOfDots(Lowering& lowering, const Contraction& c) {
@@ -99,6 +124,12 @@ std::optional<size_t> chooseColumn(Lowering& lowering, Contraction& c) {
   std::optional<size_t> best;
   size_t bestSide = 1;
   double bestScore = 0;
+  // Sums so short are bound by their stores, which had better be in their final order. One
+  // axis is moved, which does not do that for an image.
+  const double terms = ir::estimateCount(c.reduction());
+  const bool keepsOrder =
+      c.returnedAlong && terms <= Efficiency::kTransposingTerms &&
+      llvm::count_if(c.shape().drop_front(), [](const Dim& size) { return size != 1; }) <= 2;
   for (const size_t side : {1, 0})
     for (size_t i = c.rank; i-- > 0;) {
       const Access &own = c.operands[side], &other = c.operands[1 - side];
@@ -116,9 +147,10 @@ std::optional<size_t> chooseColumn(Lowering& lowering, Contraction& c) {
         score *= Efficiency::kDepthwise;
       }
       if (!ready) score *= c.reuseOf(own) / (c.reuseOf(own) + Efficiency::kPackingRows);
-      if (side == 0)
-        score *= lowering.isFixed(other) || !own.guards.empty() ? Efficiency::kSwappedBadly
-                                                                : Efficiency::kSwapped;
+      if (keepsOrder && i != c.returnedAlong)
+        score *= terms / (terms + Efficiency::kTransposingTerms);
+      const bool isBad = !keepsOrder && (lowering.isFixed(other) || !own.guards.empty());
+      if (side == 0) score *= isBad ? Efficiency::kSwappedBadly : Efficiency::kSwapped;
       if (score > bestScore * Efficiency::kClearlyBetter)
         best = i, bestSide = side, bestScore = score;
     }
@@ -135,6 +167,9 @@ Contraction Contraction::of(ir::ContractOp op, Constness& constness) {
                      {Access{op.getLhs(), Indices(op.getLhsIndices())}.resolved(),
                       Access{op.getRhs(), Indices(op.getRhsIndices())}.resolved()}};
   llvm::append_range(result.domain, op.getReduction());
+  // A bias and an activation, with views around them.
+  constexpr int kMostSteps = 6;
+  result.returnedAlong = lastAxisReturned(op, kMostSteps);
   auto& [lhs, rhs] = result.operands;
   if (constness.of(lhs.source) < constness.of(rhs.source)) std::swap(lhs, rhs);
   return result;

@@ -1,5 +1,6 @@
 // Winograd's minimal filtering for 3x3 convolutions of stride 1 with fixed weights. An m x m tile
-// of the result takes (m + 2)^2 products in place of 9 m^2.
+// of the result takes (m + 2)^2 products in place of 9 m^2. In three dimensions the taps along the
+// first axis count as further channels.
 //
 // Floats take 2x2 tiles behind a guard (winograd_guard.h). Larger tiles carry an input's rounding
 // errors into results that do not depend on it, so they are left to `--precision=fast`.
@@ -39,6 +40,8 @@ uint32_t commonMultiple(const Scheme& scheme) {
 /// The roles of a contraction's axes.
 struct Convolution {
   llvm::SmallVector<size_t> batch, spatial, taps, features, channels;
+  /// Of the terms, those that the direct sum does not skip as whole planes of padding.
+  double shareRead = 1;
 };
 
 std::optional<Convolution> recognize(const Contraction& c) {
@@ -65,10 +68,20 @@ std::optional<Convolution> recognize(const Contraction& c) {
       roles.batch.push_back(i);
     }
   }
+  if (roles.spatial.size() == 3) {
+    if (input.isGuardedAlong(axes[roles.taps[0]]))
+      roles.shareRead -= 2 / (kTaps * std::max(estimate(c.domain[roles.spatial[0]]), 1.0));
+    roles.batch.push_back(roles.spatial[0]);
+    roles.spatial.erase(roles.spatial.begin());
+    roles.taps.erase(roles.taps.begin());
+  }
   for (size_t i = c.rank; i < axes.size(); ++i)
     if (c.domain[i] != 1 && !llvm::is_contained(roles.taps, i)) roles.channels.push_back(i);
+  // The longest is last, for the vectors.
+  std::ranges::sort(roles.channels, {},
+                    [&](size_t i) { return std::pair(estimate(c.domain[i]), i); });
   const bool fits = roles.spatial.size() == 2 && roles.features.size() == 1 &&
-                    roles.channels.size() == 1 &&
+                    (roles.channels.size() == 1 || roles.channels.size() == 2) &&
                     (input.guards.empty() || input.fill == 0 || ir::elementOf(input.source) == I32);
   return fits ? std::optional(roles) : std::nullopt;
 }
@@ -99,7 +112,8 @@ class Rewriter {
     };
     const Primitive multiplier = type_ == F32 ? Primitive::MulAdd : Primitive::Dot2I16;
     const bool inBytes = type_ == I32 && lowering_.target.hasDot(Primitive::Dot4I8);
-    const double direct = cost(1, kTaps * kTaps, inBytes ? Primitive::Dot4I8 : multiplier, 0);
+    const double direct =
+        roles_.shareRead * cost(1, kTaps * kTaps, inBytes ? Primitive::Dot4I8 : multiplier, 0);
     double best = lowering_.target.costs.winogradShare * direct;
     if (type_ == F32 && !guarded_) best *= kInexactShare;
     // These four points lose about a third as much precision as 1, -1, 2 and -2 do.
@@ -154,7 +168,7 @@ class Rewriter {
   Shape sizes(ArrayRef<size_t> axes) const {
     return llvm::map_to_vector<4>(axes, [&](size_t axis) { return c_.domain[axis]; });
   }
-  Dim channels() const { return c_.domain[roles_.channels[0]]; }
+  Dim channels() const { return product(sizes(roles_.channels)); }
   Dim features() const { return c_.domain[roles_.features[0]]; }
   int64_t points() const { return scheme_.inputs() * scheme_.inputs(); }
   ElementType transformedType() const { return type_ == F32 ? F32 : I16; }
@@ -211,13 +225,20 @@ class Rewriter {
                      columns, [&](const Scalars& column) { return column[i]; })));
   }
 
-  Tensors overTiles(ArrayRef<Tensor> targets, const Dim& last,
+  Tensors overTiles(ArrayRef<Tensor> targets, ArrayRef<Dim> last,
                     function_ref<void(ArrayRef<Tensor>, ArrayRef<Dim>, const Dim&)> body) {
-    Shape domain = tiles_;
-    domain.push_back(last);
-    return builder_.nest(targets, domain, [&](ArrayRef<Tensor> out, ArrayRef<Dim> at) {
-      body(out, at, linearize(at.drop_back(), tiles_));
-    });
+    return builder_.nest(targets, join({tiles_, last}),
+                         [&](ArrayRef<Tensor> out, ArrayRef<Dim> at) {
+                           const ArrayRef<Dim> tile = at.take_front(tiles_.size());
+                           body(out, join({tile, linearize(at.take_back(last.size()), last)}),
+                                linearize(tile, tiles_));
+                         });
+  }
+
+  void setChannel(Indices& axes, const Dim& channel) const {
+    for (auto [axis, index] :
+         llvm::zip(roles_.channels, delinearize(channel, sizes(roles_.channels))))
+      axes[axis] = index;
   }
 
   /// The element at row `i` and column `j` of a tile's input. `at` is the tile, then a channel.
@@ -225,7 +246,7 @@ class Rewriter {
     if (input.guards.empty()) input.fill = 0;
     Indices old(c_.domain.size());
     for (auto [axis, index] : llvm::zip(roles_.batch, at)) old[axis] = index;
-    old[roles_.channels[0]] = at.back();
+    setChannel(old, at.back());
     // The last tiles may reach beyond the last window.
     for (auto [n, axis] : llvm::enumerate(roles_.spatial)) {
       old[axis] = corner(at, n) + (n == 0 ? i : j);
@@ -261,7 +282,7 @@ class Rewriter {
       }
       out[0].store({tile, points(), at.back()}, last);
     };
-    return overTiles(targets, channels(), transformTile);
+    return overTiles(targets, sizes(roles_.channels), transformTile);
   }
 
   /// The results of a tile, row by row, as the plain sums. `at` is the tile, then a feature.
@@ -285,9 +306,9 @@ class Rewriter {
   Tensor filterTaps() {
     return builder_.generate({kTaps, kTaps, channels(), features()}, [&](ArrayRef<Dim> at) {
       Indices old(c_.domain.size());
-      for (auto [axis, index] :
-           llvm::zip(llvm::concat<size_t>(roles_.taps, roles_.channels, roles_.features), at))
-        old[axis] = index;
+      for (auto [axis, index] : llvm::zip(roles_.taps, at)) old[axis] = index;
+      setChannel(old, at[2]);
+      old[roles_.features[0]] = at[3];
       return c_.operands[1].at(old).load(builder_);
     });
   }
@@ -393,7 +414,9 @@ Tensor lowerByWinograd(Lowering& lowering, const Contraction& contraction) {
   const std::optional<Convolution> roles = recognize(contraction);
   if (!roles) return {};
   const bool guarded = type == F32 && !lowering.tradesAccuracy();
-  if (guarded && !contraction.domain[roles->channels[0]].isConstant()) return {};
+  auto isDynamic = [&](size_t axis) { return !contraction.domain[axis].isConstant(); };
+  if ((guarded || roles->channels.size() > 1) && llvm::any_of(roles->channels, isDynamic))
+    return {};
   Rewriter rewriter(lowering, contraction, *roles, guarded);
   return rewriter.choose(*target.cpu) ? rewriter.rewrite() : Tensor();
 }

@@ -137,13 +137,16 @@ Values convolveStep(Generator& g) {
 /// With enough channels for Winograd's method to be chosen, and to trust ordinary tiles.
 Values wideConvolveStep(Generator& g) {
   using enum ElementType;
-  const int64_t channels = g.dice.oneOf({48, 64, 67});
-  const Value x = g.fresh({g.dim(2), g.dim(9), g.dim(9), channels}, F32, g.contentsFor(F32), 0);
+  const bool isVolume = g.dice.percent(30);
+  const int64_t channels = isVolume ? g.dice.oneOf({16, 24, 27}) : g.dice.oneOf({48, 64, 67});
+  const Shape depth(isVolume ? 1 : 0, g.dim(3)), depthTaps(depth.size(), 3);
+  const Value x =
+      g.fresh(join({g.dim(2), depth, {g.dim(9), g.dim(9), channels}}), F32, g.contentsFor(F32), 0);
   const Contents contents = g.dice.percent(60) ? Contents::Fractions : g.contentsFor(F32);
-  const Value w = g.fresh({3, 3, channels, g.size(48)}, F32, contents, 100);
+  const Value w = g.fresh(join({depthTaps, {3, 3, channels, g.size(48)}}), F32, contents, 100);
   const Window window{.padding = {g.dice.between(0, 2), g.dice.between(0, 1)}};
-  const Tensor y = convolve(x.tensor, w.tensor, {window, window});
-  return {withEpilogue(g, contracted(g, y, x, w, 9 * channels))};
+  const Tensor y = convolve(x.tensor, w.tensor, std::vector(2 + depth.size(), window));
+  return {withEpilogue(g, contracted(g, y, x, w, product(w.shape().drop_back())))};
 }
 
 Values convolveTransposedStep(Generator& g) {

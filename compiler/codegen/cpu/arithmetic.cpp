@@ -1,5 +1,7 @@
 #include "compiler/codegen/cpu/arithmetic.h"
 
+#include <llvm/Analysis/VectorUtils.h>
+
 #include "compiler/builder/scalar.h"
 #include "compiler/codegen/cpu/indexing.h"
 #include "compiler/codegen/cpu/library_calls.h"
@@ -14,7 +16,6 @@ using llvm::Value;
 namespace Intrinsic = llvm::Intrinsic;
 
 llvm::Type* Arithmetic::registerType(ElementType type) {
-  if (isComplex(type)) return llvm::ArrayType::get(registerType(realType(type)), 2);
   if (type == ElementType::F32) return ir_.getFloatTy();
   return type == ElementType::F64 ? ir_.getDoubleTy() : ir_.getIntNTy(bitWidth(type));
 }
@@ -57,13 +58,29 @@ Value* Arithmetic::apply(Primitive primitive, ElementType type, ElementType resu
     case Dot2Bf16:
       return dot(ir_, target_, primitive, x, false);
     case MakeComplex:
-      return ir_.CreateInsertValue(ir_.CreateInsertValue(literal(result, 0), x[0], 0), x[1], 1);
+      return makeComplex(x[0], x[1], result);
     case Real:
     case Imaginary:
-      return ir_.CreateExtractValue(x[0], primitive == Real ? 0 : 1);
+      return partOf(x[0], primitive == Real ? 0 : 1, result);
     default:
       return isFloat(type) ? onFloats(primitive, x) : onIntegers(primitive, isSigned(type), x);
   }
+}
+
+Value* Arithmetic::makeComplex(Value* real, Value* imaginary, ElementType type) {
+  auto asVector = [&](Value* x) { return lanesOf(x) > 0 ? x : ir_.CreateVectorSplat(1, x); };
+  Value* pairs =
+      ir_.CreateShuffleVector(asVector(real), asVector(imaginary),
+                              llvm::createInterleaveMask(std::max(lanesOf(real), 1U), 2));
+  return ir_.CreateBitCast(pairs, real->getType()->getWithNewType(registerType(type)));
+}
+
+Value* Arithmetic::partOf(Value* complex, unsigned part, ElementType type) {
+  const unsigned lanes = lanesOf(complex);
+  Value* pairs = ir_.CreateBitCast(
+      complex, llvm::FixedVectorType::get(registerType(type), 2 * std::max(lanes, 1U)));
+  return lanes > 0 ? ir_.CreateShuffleVector(pairs, llvm::createStrideMask(part, 2, lanes))
+                   : ir_.CreateExtractElement(pairs, part);
 }
 
 Value* Arithmetic::multiplyAccumulate(Primitive product, bool smallFactors,

@@ -1,5 +1,5 @@
 // The primitives, on scalars and on vectors alike. In registers a narrow float is its bits, an
-// integer has its own width, and a complex number is a pair.
+// integer has its own width, and a complex number is one integer that holds both parts.
 #pragma once
 
 #include <llvm/IR/IRBuilder.h>
@@ -35,6 +35,8 @@ class Arithmetic {
   llvm::Value* onFloats(Primitive primitive, ArrayRef<llvm::Value*> x);
   llvm::Value* onIntegers(Primitive primitive, bool isSigned, ArrayRef<llvm::Value*> x);
   llvm::Value* divideIntegers(Primitive primitive, bool isSigned, llvm::Value* a, llvm::Value* b);
+  llvm::Value* makeComplex(llvm::Value* real, llvm::Value* imaginary, ElementType type);
+  llvm::Value* partOf(llvm::Value* complex, unsigned part, ElementType type);
   llvm::Value* convert(llvm::Value* x, ElementType from, ElementType to);
   llvm::Value* saturate(llvm::Value* x, ElementType to);
 

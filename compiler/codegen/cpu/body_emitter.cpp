@@ -1,5 +1,7 @@
 #include "compiler/codegen/cpu/body_emitter.h"
 
+#include "compiler/codegen/cpu/shuffles.h"
+
 namespace ingot::cpu {
 namespace {
 
@@ -15,24 +17,6 @@ constexpr int64_t kHalvedLanes = 16;
 bool isLongChain(const Statement* s) {
   return s->kind == Kind::Apply &&
          (isTranscendental(s->primitive) || s->primitive == Primitive::RoundEven);
-}
-
-/// Exchanges the blocks beside the diagonal, from the smallest to the largest.
-void transposeSquare(llvm::IRBuilder<>& ir, Values& vectors) {
-  const auto count = static_cast<int>(vectors.size());
-  for (int block = 1; block < count; block *= 2) {
-    llvm::SmallVector<int> low, high;
-    for (int lane = 0; lane < count; ++lane) {
-      low.push_back((lane & block) != 0 ? count + lane - block : lane);
-      high.push_back(low.back() + block);
-    }
-    for (int i = 0; i < count; ++i) {
-      if ((i & block) != 0) continue;
-      Value *a = vectors[i], *b = vectors[i + block];
-      vectors[i] = ir.CreateShuffleVector(a, b, low);
-      vectors[i + block] = ir.CreateShuffleVector(a, b, high);
-    }
-  }
 }
 
 }  // namespace
@@ -58,7 +42,8 @@ BodyEmitter::BodyEmitter(llvm::IRBuilder<>& ir, Indexing& indexing, const codege
       schedule_(schedule),
       isa_(*target.isa),
       arithmetic_(ir, target),
-      memory_(ir, indexing, arithmetic_, kernel, bindings, checked),
+      memory_(ir, indexing, arithmetic_, kernel, bindings, checked,
+              schedule.sharesIndices ? &target : nullptr),
       poller_(ir, indexing, kernel, schedule) {}
 
 Strip BodyEmitter::strip(const Dim& first, int64_t lanes, const Dim& inUse) {
@@ -77,7 +62,8 @@ Strip BodyEmitter::strip(const Dim& first, int64_t lanes, const Dim& inUse) {
 }
 
 void BodyEmitter::sweep(const Dim& extent, int64_t vectors, int64_t lanes, const Dim& begin,
-                        const Dim& end, Values& carried, function_ref<void(ArrayRef<Strip>)> body) {
+                        const Dim& end, Values& carried, function_ref<void(ArrayRef<Strip>)> body,
+                        bool peelsEnds) {
   const int64_t width = vectors * lanes;
   const Dim whole = floorDiv(extent, width);
   auto tileAt = [&](const Dim& first, int64_t columns) {
@@ -92,12 +78,20 @@ void BodyEmitter::sweep(const Dim& extent, int64_t vectors, int64_t lanes, const
     }
     body(strips);
   };
-  if (end - begin == 1)
+  if (peelsEnds && provablyLess(1, whole)) {
+    const Dim inner = ceilDiv(extent, width) - 2;
+    indexing_.when(-begin, carried, [&] { tileAt(0, width); });
+    indexing_.loop(max(begin - 1, 0), min(end - 1, inner), inner, carried,
+                   [&](const Dim& tile) { tileAt((tile + 1) * width, width); });
+    indexing_.when(min(end - whole, whole - inner - 2), carried,
+                   [&] { tileAt((whole - 1) * width, width); });
+  } else if (end - begin == 1) {
     indexing_.when(whole - end, carried,
                    [&] { tileAt(indexing_.bind(indexing_.emit(begin), whole) * width, width); });
-  else
+  } else {
     indexing_.loop(begin, min(end, whole), whole, carried,
                    [&](const Dim& tile) { tileAt(tile * width, width); });
+  }
 
   if (mod(extent, width) == 0) return;
   indexing_.when(end - whole - 1, carried, [&] {
@@ -138,7 +132,8 @@ void BodyEmitter::emit(ArrayRef<const Statement*> statements, Tile& tile) {
       if (s->kind == Kind::Load && s->results[0] == schedule_.prefetched)
         for (size_t part = 0; part < parts_; ++part)
           onWeights(*s, tile[part * tile.size() / parts_], step_);
-    if (run.size() == statements.size() && run.back()->kind == Kind::Accumulate)
+    if (run.size() == statements.size() &&
+        (run.back()->kind == Kind::Accumulate || schedule_.sharesIndices))
       return emitTileStep(run, tile);
     const Statement* const* turned = llvm::find_if(run, [&](const Statement* s) {
       return s->kind == Kind::Load && s->results[0] == schedule_.transposed &&
@@ -147,10 +142,15 @@ void BodyEmitter::emit(ArrayRef<const Statement*> statements, Tile& tile) {
     const Statement* done = turned != run.end() ? *turned : nullptr;
     if (done) emitTransposed(*done, tile);
     const size_t together = llvm::any_of(run, isLongChain) ? kInterleaved : 1;
+    const auto zipped =
+        llvm::filter_to_vector(run, [&](const Statement* s) { return canZip(*s, tile); });
     for (size_t first = 0; first < tile.size(); first += together)
       for (const Statement* s : run)
-        if (s != done)
+        if (s != done && !llvm::is_contained(zipped, s))
           emitInterleaved(*s, llvm::MutableArrayRef(tile).drop_front(first).take_front(together));
+    for (const Statement* s : zipped)
+      memory_.storeZipped(s->binding, recombine(s->dim.at(tile[0].axes)), gather(tile, s->inputs),
+                          tile[0].lanes);
     statements = statements.drop_front(run.size());
     if (statements.empty()) break;
     const Statement& s = *statements.consume_front();
@@ -159,6 +159,25 @@ void BodyEmitter::emit(ArrayRef<const Statement*> statements, Tile& tile) {
     else
       emitBranches(s, tile);
   }
+}
+
+bool BodyEmitter::canZip(const Statement& s, const Tile& tile) const {
+  const Lanes& lanes = tile[0].lanes;
+  if (s.kind != Kind::Store || kernel_.bindings[s.binding].read || tile.size() < 2 ||
+      lanes.count == 0 || lanes.mask)
+    return false;
+  size_t stores = 0;
+  bool hasLet = false;
+  codegen::forEachStatement(kernel_.body, [&](const Statement& other) {
+    stores += other.kind == Kind::Store && other.binding == s.binding;
+    hasLet |= other.kind == Kind::Let && s.dim.dependsOn(kernel_.axes[other.axis]);
+  });
+  if (stores > 1 || hasLet) return false;
+  const Dim first = recombine(s.dim.at(tile[0].axes));
+  if (indexing_.isVector(first - lanes.number * std::ssize(tile))) return false;
+  return llvm::all_of(llvm::seq<int64_t>(1, std::ssize(tile)), [&](int64_t i) {
+    return tile[i].lanes.number == lanes.number && recombine(s.dim.at(tile[i].axes)) == first + i;
+  });
 }
 
 void BodyEmitter::emitTransposed(const Statement& load, Tile& tile) {

@@ -43,7 +43,7 @@ class BodyEmitter {
   /// Covers [0, extent) with tiles of `vectors` strips of `lanes`, and what is left over with
   /// fewer. Only tiles `begin` to `end` are done, of which what is left over counts as the last.
   void sweep(const Dim& extent, int64_t vectors, int64_t lanes, const Dim& begin, const Dim& end,
-             Values& carried, function_ref<void(ArrayRef<Strip>)> body);
+             Values& carried, function_ref<void(ArrayRef<Strip>)> body, bool peelsEnds = false);
   /// Each point of `tile` once for each strip along `axis`.
   static Tile spread(const Tile& tile, unsigned axis, ArrayRef<Strip> strips);
 
@@ -55,11 +55,13 @@ class BodyEmitter {
 
  private:
   void emit(const codegen::Block& block, Tile& tile);
+  /// Whether it is a store whose points together write one run of elements, each point every nth.
+  bool canZip(const codegen::Statement& s, const Tile& tile) const;
   void emitTransposed(const codegen::Statement& load, Tile& tile);
   void emitInterleaved(const codegen::Statement& s, llvm::MutableArrayRef<Point> points);
   void emitSimple(const codegen::Statement& s, Point& point);
   void emitLet(const codegen::Statement& s, Point& point);
-  /// The step of a contraction, after the statements that load its fragments.
+  /// For statements that points share: a contraction's step with its loads, or gathers.
   void emitTileStep(ArrayRef<const codegen::Statement*> statements, Tile& tile);
 
   // ---- loops.cpp

@@ -13,6 +13,8 @@ using codegen::Statement;
 using Kind = Statement::Kind;
 
 constexpr int64_t kElementwiseVectors = 4;
+/// Of a row that is found by an index, and so is not fetched before it is needed.
+constexpr int64_t kScatteredVectors = 16;
 /// For a conditional loop, which is a fallback and not worth the registers of a whole tile.
 constexpr int64_t kFallbackVectors = 2;
 /// In statements. A loop with a longer body has no registers for several vectors. A reduction with
@@ -24,8 +26,24 @@ constexpr double kClearlyCheaper = 0.8;
 constexpr double kOrderIsWorth = 1.1;
 /// The squares side by side that a transpose does before it goes down to the next rows.
 constexpr int64_t kTransposedRun = 16;
+/// Trips of all the loops of a tile that zips its rows, which are written out.
+constexpr int64_t kMostZippedTrips = 48;
+/// Of a tile whose rows share their indices.
+constexpr int64_t kMostGathers = 40;
+/// Vectors that a row must fill, for its end to matter little where that is done lane by lane.
+constexpr int64_t kLongRow = 8;
 /// With fewer tasks, rows are cut into several.
 constexpr double kManyTasks = 64;
+
+/// Whether lanes that have left a loop can go on with it, their results being ignored.
+bool isPure(const Statement& loop) {
+  bool pure = true;
+  for (const codegen::Block& block : loop.blocks)
+    codegen::forEachStatement(block, [&](const Statement& s) {
+      pure &= s.kind != Kind::Let && !s.isAccess() && s.kind != Kind::While;
+    });
+  return pure;
+}
 
 class Scheduler {
  public:
@@ -36,6 +54,8 @@ class Scheduler {
 
   Schedule run() {
     chooseColumns();
+    if (zipShortRows() || shareIndices()) return s_;
+    fillVectorsOfNarrowIntegers();
     const double cost = costs_.ofPoint(s_.columnAxis, s_.lanes, &s_);
     for (const Statement* s : statements_)
       if (s->kind == Kind::Loop && isSum(*s) && kernel_.types[s->results[0]] == ElementType::F32) {
@@ -55,6 +75,7 @@ class Scheduler {
       s_.vectors = std::clamp<int64_t>(llvm::divideCeil(*size, s_.lanes), 1, s_.vectors);
       s_.lanes = std::min<int64_t>(s_.lanes, llvm::PowerOf2Ceil(std::max<int64_t>(*size, 1)));
     }
+    s_.peelsEnds = s_.lanes > 1 && s_.rowAxes.empty() && isPaddedAtItsEnds();
     if (!isStage_) sizeTasks(std::max(cost, 0.01));
     return s_;
   }
@@ -64,8 +85,8 @@ class Scheduler {
 
   /// Whether points that differ in `axis` take the same path through the body.
   bool runsInStep(unsigned axis) const {
-    if (llvm::any_of(kernel_.types, isComplex)) return false;
     return llvm::none_of(statements_, [&](const Statement* s) {
+      if (s->kind == Kind::While) return !isPure(*s);
       if (s->kind != Kind::Loop) return !s->blocks.empty();
       return s->dim.dependsOn(kernel_.axes[axis]) || llvm::any_of(statements_, [&](auto* let) {
                return let->kind == Kind::Let && s->dim.dependsOn(kernel_.axes[let->axis]) &&
@@ -81,6 +102,27 @@ class Scheduler {
            llvm::any_of(outermost, [&](const Statement& each) { return &each == &s; });
   }
 
+  /// Whether lanes would store at indices that each has computed, which gains nothing on scalars.
+  bool scattersAlong(unsigned axis) const {
+    return llvm::any_of(statements_, [&](const Statement* s) {
+      return s->kind == Kind::Store && costs_.hasOwnIndices(*s, axis);
+    });
+  }
+
+  /// Whether padding lies within the first and last tile of a row, in a kernel of a few loads.
+  bool isPaddedAtItsEnds() const {
+    const int64_t width = s_.vectors * s_.lanes, size = columns().constant().value_or(0);
+    if (size <= 2 * width || statements_.size() > 2 * kShortLoop) return false;
+    Indices inner = kernel_.axes;
+    inner[*s_.columnAxis] = Dim::axis(*s_.columnAxis, (size - 1) / width * width - width) + width;
+    bool isPadded = false;
+    for (const Statement* s : statements_)
+      for (const Dim& guard : s->guards)
+        isPadded |=
+            guard.dependsOn(kernel_.axes[*s_.columnAxis]) && provablyNonNegative(guard.at(inner));
+    return isPadded;
+  }
+
   bool hasTileOfDots(const codegen::Contraction& contraction) const {
     return s_.vectorLoops.contains(contraction.loops.back()->axis) &&
            isSum(*contraction.loops.front()) &&
@@ -88,18 +130,22 @@ class Scheduler {
                         [&](unsigned axis) { return runsInStep(axis); });
   }
 
-  void chooseColumns() {
-    if (kernel_.domain.empty()) return;
+  int64_t usualLanes() const {
     const auto loop = llvm::find_if(
         statements_, [](auto* s) { return !s->blocks.empty() && !s->results.empty(); });
     const auto written = llvm::find_if(kernel_.bindings, std::mem_fn(&codegen::Binding::written));
     const ElementType stored = written == kernel_.bindings.end() ? ElementType::F32 : written->type;
-    const int64_t lanes =
-        target_.isa->lanes(loop != statements_.end() ? kernel_.types[(*loop)->results[0]] : stored);
+    return target_.isa->lanes(
+        realType(loop != statements_.end() ? kernel_.types[(*loop)->results[0]] : stored));
+  }
+
+  void chooseColumns() {
+    if (kernel_.domain.empty()) return;
+    const int64_t lanes = usualLanes();
     s_.columnAxis = kernel_.domain.size() - 1;
     double best = costs_.ofPoint(s_.columnAxis, 1);
     for (unsigned axis = kernel_.domain.size(); axis-- > 0;) {
-      if (kernel_.axes[axis] == 0 || !runsInStep(axis)) continue;
+      if (kernel_.axes[axis] == 0 || !runsInStep(axis) || scattersAlong(axis)) continue;
       const double cost = costs_.ofPoint(axis, lanes);
       if (cost >= best * (s_.lanes > 1 ? kClearlyCheaper : 1)) continue;
       best = cost;
@@ -107,6 +153,98 @@ class Scheduler {
       s_.lanes = lanes;
     }
     if (s_.lanes == 1) followLargestAccess(best);
+  }
+
+  /// A last axis of a few elements would leave most lanes idle. The vectors then lie along the axis
+  /// before it, and a tile has one for each of those elements, which it zips together to store.
+  bool zipShortRows() {
+    if (kernel_.domain.size() < 2) return false;
+    const unsigned last = kernel_.domain.size() - 1;
+    const int64_t lanes = usualLanes(), width = kernel_.domain[last].constant().value_or(0);
+    const Dim& length = kernel_.domain[last - 1];
+    if (lanes == 1 || width < 2 || width > mostShuffledVectors(lanes) || width % lanes == 0 ||
+        (mod(length, lanes) != 0 && estimate(length) < static_cast<double>(kLongRow * lanes)))
+      return false;
+    int64_t trips = 0;
+    llvm::SmallVector<unsigned> loops;
+    for (const Statement& s : kernel_.body.statements) {
+      if (s.kind == Kind::Store && (strideOf(s.dim, kernel_.axes[last]) != Dim(1) ||
+                                    strideOf(s.dim, kernel_.axes[last - 1]) != Dim(width) ||
+                                    kernel_.bindings[s.binding].read))
+        return false;
+      if (s.blocks.empty()) continue;
+      if (s.kind != Kind::Loop || !s.dim.isConstant() || reductionsOf(s).empty()) return false;
+      trips += s.dim.offset();
+      loops.push_back(s.axis);
+    }
+    const double cost = costs_.ofZippedPoint(lanes);
+    if (trips > kMostZippedTrips || codegen::Contraction::of(kernel_) ||
+        cost >= costs_.ofPoint(s_.columnAxis, s_.lanes))
+      return false;
+    s_ = {.batchAxes = llvm::to_vector(llvm::seq(last - 1)),
+          .rowAxes = {last},
+          .columnAxis = last - 1,
+          .rows = width,
+          .lanes = lanes,
+          .unrolledLoops = loops};
+    if (!isStage_) sizeTasks(cost);
+    return true;
+  }
+
+  /// Resizing and sampling gather along the last axis, at the same indices in many rows.
+  bool shareIndices() {
+    if (kernel_.domain.size() < 2) return false;
+    const unsigned last = kernel_.domain.size() - 1;
+    auto storesInOrder = [&](unsigned axis) {
+      return llvm::all_of(statements_, [&](const Statement* s) {
+        return s->kind != Kind::Store || costs_.isContiguous(*s, axis);
+      });
+    };
+    const auto lets = llvm::filter_to_vector(
+        statements_, [&](auto* s) { return s->kind == Kind::Let && s->dependsOn(last); });
+    const int64_t lanes = usualLanes();
+    if (lanes == 1 || lets.empty() || estimate(kernel_.domain[last]) < static_cast<double>(lanes) ||
+        !storesInOrder(last) || llvm::any_of(statements_, [](const Statement* s) {
+          return !s->blocks.empty() || (s->ordered && s->kind != Kind::Store);
+        }))
+      return false;
+    const auto gathers = llvm::count_if(
+        statements_, [&](auto* s) { return s->isAccess() && costs_.hasOwnIndices(*s, last); });
+    for (unsigned row = last; row-- > 0;) {
+      if (llvm::any_of(lets, [&](auto* let) { return let->dependsOn(row); })) continue;
+      const auto most =
+          static_cast<double>(std::clamp<int64_t>(kMostGathers / (gathers + 1), 2, 8));
+      const double cost = costs_.ofPoint(last, lanes);
+      s_ = {.rowAxes = {row},
+            .columnAxis = last,
+            .rows = static_cast<int64_t>(std::clamp(estimate(kernel_.domain[row]), 1.0, most)),
+            .lanes = lanes,
+            .tilesPerGroup = 1,
+            .groupsFirst = row + 1 < last,
+            .sharesIndices = true};
+      for (unsigned axis = 0; axis < last; ++axis)
+        if (axis != row) s_.batchAxes.push_back(axis);
+      if (!isStage_) sizeTasks(cost);
+      return true;
+    }
+    return false;
+  }
+
+  /// A plain sweep over bytes or 16-bit integers has no use for lanes of 32 bits.
+  void fillVectorsOfNarrowIntegers() {
+    auto isPlain = [&](const Statement* s) {
+      if (!s->isAccess()) return s->kind == Kind::Apply || s->kind == Kind::Literal;
+      const std::optional<Dim> stride = strideOf(s->dim, kernel_.axes[*s_.columnAxis]);
+      return s->guards.empty() && (stride == Dim(0) || stride == Dim(1));
+    };
+    if (s_.lanes == 1 || llvm::any_of(kernel_.types, isFloat) ||
+        !llvm::all_of(statements_, isPlain))
+      return;
+    size_t widest = 1;
+    for (const ElementType type : kernel_.types) widest = std::max(widest, byteSize(type));
+    const int64_t lanes = target_.isa->vectorBytes / static_cast<int64_t>(widest);
+    if (lanes > s_.lanes && estimate(columns()) >= static_cast<double>(kLongRow * lanes))
+      s_.lanes = lanes;
   }
 
   /// Points that are done one by one go in the order that their largest operand lies in, where
@@ -135,7 +273,9 @@ class Scheduler {
       // A scan or a scatter goes down the rows, and should use whole cache lines of each.
       if (statements_.size() <= kShortLoop &&
           llvm::any_of(statements_, [](auto* s) { return s->kind == Kind::Loop && s->ordered; }))
-        s_.vectors = kElementwiseVectors;
+        s_.vectors = llvm::any_of(statements_, [](auto* s) { return s->kind == Kind::Let; })
+                         ? kScatteredVectors
+                         : kElementwiseVectors;
       return;
     }
     if (loop->isConditional()) {

@@ -11,8 +11,6 @@ namespace cost {
 /// Of a math function, of each vector that a strided load picks from, and of each lane of a gather
 /// or scatter.
 inline constexpr double kMathFunction = 15, kShuffledVector = 2, kGatheredLane = 2;
-/// A load whose lanes span more vectors is a gather.
-inline constexpr int64_t kMostShuffledVectors = 4;
 /// Of folding the lanes of a vector into one.
 inline constexpr double kHorizontalReduction = 16;
 /// Of starting a task. Less work than kTask is not worth handing to another core.
@@ -28,22 +26,28 @@ inline constexpr int64_t kMultiplyLatency = 4;
 
 /// The columns that each instruction covers, on average.
 double coverage(const Dim& extent, int64_t lanes);
+/// An access whose lanes span more vectors is a gather or a scatter.
+int64_t mostShuffledVectors(int64_t lanes);
 
 class CostModel {
  public:
   CostModel(const codegen::Kernel& kernel, const Isa& isa);
 
   bool isContiguous(const codegen::Statement& access, unsigned axis) const;
+  /// Whether points that differ in `axis` compute its position from data of their own.
+  bool hasOwnIndices(const codegen::Statement& access, unsigned axis) const;
 
   /// Instructions for each point, with `lanes` points along `axis` done at once. Notes in `chosen`
   /// the loops that are better done in vectors of their own.
   double ofPoint(std::optional<unsigned> axis, int64_t lanes, Schedule* chosen = nullptr) const {
     return costOf(kernel_.body, axis, lanes, true, chosen);
   }
+  /// Likewise for a tile that has all of the last axis, in vectors along the one before.
+  double ofZippedPoint(int64_t lanes) const;
 
  private:
   double costOf(const codegen::Block& block, std::optional<unsigned> axis, int64_t lanes,
-                bool outermost, Schedule* chosen) const;
+                bool outermost, Schedule* chosen, bool zips = false) const;
   double costOfScalarRegion(const codegen::Statement& s, Schedule* chosen) const;
 
   const codegen::Kernel& kernel_;

@@ -32,11 +32,9 @@ std::string fallbackOf(const codegen::Kernel& kernel, const Schedule& schedule) 
     return {};
   if (!called.empty())
     return fmt::format("calls the C library for each {}", fmt::join(called, " and "));
-  if (schedule.lanes == 1 && schedule.vectorLoops.empty()) {
-    if (llvm::any_of(kernel.types, isComplex)) return "no vectors: it has complex numbers";
+  if (schedule.lanes == 1 && schedule.vectorLoops.empty())
     return branches ? "no vectors: it branches on its data"
                     : "no vectors: neighbouring elements are far apart or depend on each other";
-  }
   const std::optional<codegen::Contraction> contraction = codegen::Contraction::of(kernel);
   if (contraction && schedule.lanes == 1 && !schedule.dotLoop &&
       estimate(contraction->rows(kernel)) > 1)

@@ -152,14 +152,16 @@ class KernelEmitter {
     const Dim length = schedule_.tilesPerRun > 0 ? schedule_.tilesPerRun : grid_.columnTiles;
     body_.sweep(
         grid_.columns, schedule_.vectors, schedule_.lanes, run_ * length, (run_ + 1) * length,
-        none_, [&](ArrayRef<Strip> strips) {
+        none_,
+        [&](ArrayRef<Strip> strips) {
           Tile tile = BodyEmitter::spread(rows, *schedule_.columnAxis, strips);
           prefetcher_.fetchTile(rows, strips);
           if (schedule_.spillsAccumulators && rowWork_.empty() && std::ssize(tile) > kInterleaved)
             emitWithSpill(tile, first, strips);
           else
             body_.emit(pointWork_, tile);
-        });
+        },
+        schedule_.peelsEnds);
   }
 
   /// The accumulators wait on the stack, and a loop takes a few rows at a time through the

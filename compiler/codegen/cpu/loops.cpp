@@ -244,22 +244,39 @@ void BodyEmitter::emitDotSteps(const Statement& s, const Tile& tile, const Dim& 
   });
 }
 
-/// The schedule has made the tile a single point.
+/// Only a loop that has no effects comes here for more than one point. It then goes on as long as
+/// any point does, while the others keep their values.
 void BodyEmitter::emitBranches(const Statement& s, Tile& tile) {
-  Values carried = gather(tile, s.inputs);
+  Values carried = s.kind == Kind::If ? gather(tile, s.inputs) : startOf(s, tile), goesOn;
   auto run = [&](const codegen::Block& block) {
     poller_.enterBody(block);
     scatter(tile, block.arguments, carried);
     emit(block, tile);
     return gather(tile, block.yields);
   };
+  auto anyGoesOn = [&] {
+    goesOn = run(s.blocks[0]);
+    Value* any = nullptr;
+    for (auto [own, point] : llvm::zip(goesOn, tile)) {
+      if (lanesOf(own) > 0 && point.lanes.mask) own = ir_.CreateAnd(own, point.lanes.mask);
+      Value* some = lanesOf(own) > 0 ? ir_.CreateOrReduce(own) : own;
+      any = any ? ir_.CreateOr(any, some) : some;
+    }
+    return any;
+  };
+  auto advance = [&] {
+    const Values before = carried;
+    step(s.blocks[1], tile, carried);
+    if (tile.size() == 1 && lanesOf(goesOn[0]) == 0) return;
+    for (auto [i, next] : llvm::enumerate(carried))
+      next = ir_.CreateSelect(goesOn[i / s.inputs.size()], next, before[i]);
+  };
   if (s.kind == Kind::If)
     indexing_.branch(
         carried[0], carried, [&] { carried = run(s.blocks[0]); },
         [&] { carried = run(s.blocks[1]); });
   else
-    indexing_.repeat(
-        carried, [&] { return run(s.blocks[0])[0]; }, [&] { carried = run(s.blocks[1]); });
+    indexing_.repeat(carried, anyGoesOn, advance);
   scatter(tile, s.results, carried);
 }
 

@@ -1,6 +1,7 @@
 #include "compiler/codegen/cpu/memory_access.h"
 
 #include "compiler/codegen/cpu/cost_model.h"
+#include "compiler/codegen/cpu/shuffles.h"
 
 namespace ingot::cpu {
 namespace {
@@ -13,13 +14,15 @@ constexpr int64_t kMaxGuardedRun = 8192, kMaxLanes = 16;
 }  // namespace
 
 MemoryAccess::MemoryAccess(llvm::IRBuilder<>& ir, Indexing& indexing, Arithmetic& arithmetic,
-                           const codegen::Kernel& kernel, Value* table, bool checked)
+                           const codegen::Kernel& kernel, Value* table, bool checked,
+                           const CpuTarget* permuting)
     : ir_(ir),
       indexing_(indexing),
       arithmetic_(arithmetic),
       bindings_(kernel.bindings),
       ownErrors_(kernel.errors.size()),
-      checked_(checked) {
+      checked_(checked),
+      permuting_(permuting) {
   for (size_t i = 0; i < bindings_.size(); ++i)
     bases_.push_back(ir.CreateLoad(ir.getPtrTy(), ir.CreateConstGEP1_64(ir.getPtrTy(), table, i)));
 }
@@ -125,27 +128,67 @@ Value* MemoryAccess::loadAndShuffle(unsigned binding, const Dim& position, const
   const auto offsets = llvm::map_to_vector(llvm::seq<int64_t>(lanes.count), [&](int64_t lane) {
     return (position - start).evaluate([&](const Atom&) { return lane; });
   });
-  const auto [low, high] = std::ranges::minmax(offsets);
-  if (high - low >= cost::kMostShuffledVectors * lanes.count) return nullptr;
+  auto [low, high] = std::ranges::minmax(offsets);
+  if (high - low >= mostShuffledVectors(lanes.count) * lanes.count) return nullptr;
+  // Loads of neighbouring fields of the same records share their vectors, where those are inside.
+  if (const int64_t stride = offsets[1] - offsets[0];
+      stride > 1 && high - low == stride * (lanes.count - 1)) {
+    const int64_t first = low - mod(low, stride).offset(), last = first + stride * lanes.count - 1;
+    if (provablyNonNegative(start + first) && provablyLess(start + last, bindings_[binding].count))
+      low = first, high = last;
+  }
 
   // The last vector overlaps the one before, so as to end with the last element.
   const auto width = std::min<int64_t>(lanes.count, std::bit_floor<uint64_t>(high - low + 1));
-  Value* result = nullptr;
+  Values vectors;
+  llvm::SmallVector<Pick> picks(lanes.count);
   for (int64_t next = low; next <= high; next += width) {
     const int64_t first = std::min(next, high + 1 - width);
-    llvm::SmallVector<int> picks, blend;
-    for (auto [lane, offset] : llvm::enumerate(offsets)) {
-      const bool isHere = offset >= next && offset < first + width;
-      picks.push_back(isHere ? static_cast<int>(offset - first) : llvm::PoisonMaskElem);
-      blend.push_back(static_cast<int>(lane + (isHere ? lanes.count : 0)));
-    }
-    Value* part = ir_.CreateShuffleVector(
-        plainLoad(binding, llvm::FixedVectorType::get(elementOf(binding), width),
-                  guardedAddress(binding, start + first, {}, 0)),
-        picks);
-    result = result ? ir_.CreateShuffleVector(result, part, blend) : part;
+    for (auto [pick, offset] : llvm::zip(picks, offsets))
+      if (offset >= next) pick = {vectors.size(), static_cast<int>(offset - first)};
+    vectors.push_back(plainLoad(binding, llvm::FixedVectorType::get(elementOf(binding), width),
+                                guardedAddress(binding, start + first, {}, 0)));
   }
-  return result;
+  return pickLanes(ir_, vectors, picks);
+}
+
+Value* MemoryAccess::loadNearby(unsigned binding, const Dim& position, const Lanes& lanes,
+                                function_ref<Value*()> gather) {
+  const Dim start = indexing_.outerPart(position, indexing_.depthOf(position)) + position.offset(),
+            index = position - start;
+  const Atom* variable = index.asAtom();
+  auto* vector = llvm::FixedVectorType::get(elementOf(binding), lanes.count);
+  if (!variable || !variable->isLeaf() || bindings_[binding].written ||
+      !canPermute(*permuting_, vector) ||
+      !codegen::provablyInBounds(position, bindings_[binding].count, {}))
+    return gather();
+  Value *wide = indexing_.emit(index), *count = ir_.getInt64(lanes.count),
+        *last = indexing_.emit(variable->extent() - lanes.count);
+  Value* first = ir_.CreateExtractElement(wide, uint64_t{0});
+  Value* indices = ir_.CreateTrunc(wide, wide->getType()->getWithNewBitWidth(32));
+  Values starts, offsets, inside;
+  for (Value* wanted : {first, ir_.CreateAdd(first, count)}) {
+    starts.push_back(ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, wanted, last));
+    Value* origin = ir_.CreateTrunc(starts.back(), ir_.getInt32Ty());
+    offsets.push_back(ir_.CreateSub(indices, ir_.CreateVectorSplat(lanes.count, origin)));
+    inside.push_back(
+        ir_.CreateICmpULT(offsets.back(), llvm::ConstantInt::get(indices->getType(), lanes.count)));
+  }
+  Value* served = ir_.CreateOr(inside[0], inside[1]);
+  if (lanes.mask) served = ir_.CreateOr(served, ir_.CreateNot(lanes.mask));
+  Value* fits = ir_.CreateICmpULT(last, ir_.getInt64(INT32_MAX - lanes.count));
+  Values result = {nullptr};
+  auto permute = [&] {
+    Value* row = guardedAddress(binding, start, {}, 0);
+    Values parts;
+    for (auto [from, own] : llvm::zip(starts, offsets))
+      parts.push_back(permuteByData(
+          ir_, plainLoad(binding, vector, ir_.CreateGEP(elementOf(binding), row, from)), own));
+    result[0] = ir_.CreateSelect(inside[0], parts[0], parts[1]);
+  };
+  indexing_.branch(ir_.CreateAnd(ir_.CreateAndReduce(served), fits), result, permute,
+                   [&] { result[0] = gather(); });
+  return result[0];
 }
 
 Value* MemoryAccess::load(unsigned binding, const Dim& position, ArrayRef<Dim> allGuards,
@@ -180,7 +223,8 @@ Value* MemoryAccess::load(unsigned binding, const Dim& position, ArrayRef<Dim> a
   if (allGuards.empty() && !lanes.mask && !bindings_[binding].written)
     if (Value* picked = loadAndShuffle(binding, position, lanes))
       return arithmetic_.fromMemory(picked, type);
-  laneGuards.append(guards);
+  // A run needs no mask for its other guards.
+  if (!start) laneGuards.append(guards);
   Value* mask = indexing_.holds(laneGuards);
   if (lanesOf(mask) == 0) mask = ir_.CreateVectorSplat(lanes.count, mask);
   if (lanes.mask) mask = ir_.CreateAnd(mask, lanes.mask);
@@ -188,13 +232,17 @@ Value* MemoryAccess::load(unsigned binding, const Dim& position, ArrayRef<Dim> a
       lanes.count, arithmetic_.toMemory(arithmetic_.literal(type, fill), type));
   if (start)
     return arithmetic_.fromMemory(
-        ir_.CreateMaskedLoad(vector, guardedAddress(binding, *start, {}, 0), alignmentOf(binding),
-                             mask, otherwise),
+        ir_.CreateMaskedLoad(vector, guardedAddress(binding, *start, guards, fill),
+                             alignmentOf(binding), mask, otherwise),
         type);
-  Value* addresses = gatherAddresses(binding, position);
-  if (lanesOf(addresses) == 0) addresses = ir_.CreateVectorSplat(lanes.count, addresses);
+  auto gather = [&]() -> Value* {
+    Value* addresses = gatherAddresses(binding, position);
+    if (lanesOf(addresses) == 0) addresses = ir_.CreateVectorSplat(lanes.count, addresses);
+    return ir_.CreateMaskedGather(vector, addresses, alignmentOf(binding), mask, otherwise);
+  };
   return arithmetic_.fromMemory(
-      ir_.CreateMaskedGather(vector, addresses, alignmentOf(binding), mask, otherwise), type);
+      permuting_ && allGuards.empty() ? loadNearby(binding, position, lanes, gather) : gather(),
+      type);
 }
 
 Value* MemoryAccess::loadWord(unsigned binding, const Dim& position, ArrayRef<Dim> guards,
@@ -236,6 +284,21 @@ void MemoryAccess::store(unsigned binding, const Dim& position, Value* value, co
     ir_.CreateMaskedStore(value, guardedAddress(binding, *start, {}, 0), alignment, lanes.mask);
   else
     ir_.CreateAlignedStore(value, guardedAddress(binding, *start, {}, 0), alignment);
+}
+
+void MemoryAccess::storeZipped(unsigned binding, const Dim& position, ArrayRef<Value*> values,
+                               const Lanes& lanes) {
+  Values vectors;
+  for (Value* value : values) {
+    value = arithmetic_.toMemory(value, bindings_[binding].type);
+    vectors.push_back(lanesOf(value) > 0 ? value : ir_.CreateVectorSplat(lanes.count, value));
+  }
+  Dim start = position - lanes.number * std::ssize(values);
+  for (Value* vector : zipVectors(ir_, vectors)) {
+    keepInBounds(binding, start + lanes.number, {}, lanes);
+    ir_.CreateAlignedStore(vector, guardedAddress(binding, start, {}, 0), alignmentOf(binding));
+    start += lanes.count;
+  }
 }
 
 void MemoryAccess::prefetch(unsigned binding, const Dim& position) {

@@ -22,9 +22,11 @@ struct Lanes {
 
 class MemoryAccess {
  public:
-  /// Reads the bindings' addresses from the array at `table`.
+  /// Reads the bindings' addresses from the array at `table`. With a `permuting` target, a gather
+  /// first tests whether its indices lie close together.
   MemoryAccess(llvm::IRBuilder<>& ir, Indexing& indexing, Arithmetic& arithmetic,
-               const codegen::Kernel& kernel, llvm::Value* table, bool checked);
+               const codegen::Kernel& kernel, llvm::Value* table, bool checked,
+               const CpuTarget* permuting);
 
   llvm::Value* load(unsigned binding, const Dim& position, ArrayRef<Dim> guards, uint64_t fill,
                     const Lanes& lanes);
@@ -32,6 +34,10 @@ class MemoryAccess {
   llvm::Value* loadWord(unsigned binding, const Dim& position, ArrayRef<Dim> guards, uint64_t fill,
                         const Lanes& lanes);
   void store(unsigned binding, const Dim& position, llvm::Value* value, const Lanes& lanes);
+  /// Stores each of `values` one element further on, from a `position` whose lanes are as far apart
+  /// as there are values. All lanes must be in use.
+  void storeZipped(unsigned binding, const Dim& position, ArrayRef<llvm::Value*> values,
+                   const Lanes& lanes);
   /// Into the second-level cache. Any position will do.
   void prefetch(unsigned binding, const Dim& position);
 
@@ -46,6 +52,9 @@ class MemoryAccess {
   std::optional<Dim> startOfRun(const Dim& position, const Lanes& lanes) const;
   /// For lanes that lie close together in a fixed pattern, such as every third. Null for others.
   llvm::Value* loadAndShuffle(unsigned binding, const Dim& position, const Lanes& lanes);
+  /// For one vector of indices that may fall within two vectors of elements. Otherwise `gather`.
+  llvm::Value* loadNearby(unsigned binding, const Dim& position, const Lanes& lanes,
+                          function_ref<llvm::Value*()> gather);
   llvm::Value* gatherAddresses(unsigned binding, const Dim& position);
   llvm::Value* guardedAddress(unsigned binding, const Dim& start, ArrayRef<Dim> guards,
                               uint64_t fill);
@@ -61,6 +70,7 @@ class MemoryAccess {
   ArrayRef<codegen::Binding> bindings_;
   size_t ownErrors_;
   bool checked_;
+  const CpuTarget* permuting_;
   codegen::BoundsReport bounds_;
   Values bases_;
   /// Arrays of one fill value, which guarded loads are pointed at.

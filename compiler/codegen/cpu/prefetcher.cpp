@@ -10,6 +10,8 @@ constexpr int64_t kCacheLine = 64;
 constexpr int64_t kLinesAhead = 32;
 /// If the number of row tiles is dynamic, so many or more fetch the whole of the next panel.
 constexpr int64_t kFewestSharers = 4;
+/// A transpose of fewer lines finds them in a core's own cache.
+constexpr int64_t kCachedLines = 4096;
 
 }  // namespace
 
@@ -43,7 +45,29 @@ void Prefetcher::fetchNextPanel(const Statement& load, Indices axes, const Place
     memory_.prefetch(load.binding, panel + size + earlier * pace + place.nth * most + done);
 }
 
+void Prefetcher::fetchLaterSquare(const Point& corner, const Strip& strip) {
+  const unsigned row = schedule_.rowAxes[0], column = *schedule_.columnAxis;
+  for (const Statement& access : kernel_.body.statements) {
+    if (!access.isAccess() || !access.dependsOn(row) || !access.dependsOn(column) ||
+        provablyLess(kernel_.bindings[access.binding].count, kCachedLines * lineOf(access)))
+      continue;
+    // Each line serves several squares, which share the fetching.
+    const int64_t line = lineOf(access), sharers = std::max<int64_t>(line / schedule_.lanes, 1);
+    const bool isTurned =
+        access.kind == Statement::Kind::Load && access.results[0] == schedule_.transposed;
+    const Dim turn =
+        mod(floorDiv(isTurned ? corner.axes[row] : strip.first, schedule_.lanes), sharers);
+    for (int64_t i = 0; i < schedule_.lanes; i += sharers) {
+      Indices axes = corner.axes;
+      axes[row] += isTurned ? Dim(line) : schedule_.lanes + i + turn;
+      axes[column] = strip.first + (isTurned ? i + turn : 0);
+      memory_.prefetch(access.binding, recombine(access.dim.at(axes)));
+    }
+  }
+}
+
 void Prefetcher::fetchTile(const Tile& rows, ArrayRef<Strip> strips) {
+  if (schedule_.transposed) fetchLaterSquare(rows[0], strips[0]);
   for (const size_t number : schedule_.fetchedEarly) {
     const Statement& access = kernel_.body.statements[number];
     const auto stripsInLine = std::max<size_t>(lineOf(access) / schedule_.lanes, 1);

@@ -26,6 +26,8 @@ class Prefetcher {
   void fetchTile(const Tile& rows, ArrayRef<Strip> strips);
 
  private:
+  /// What the squares below this one need, whose lines lie too far apart for a core's prefetcher.
+  void fetchLaterSquare(const Point& corner, const Strip& strip);
   int64_t lineOf(const codegen::Statement& access) const;
 
   MemoryAccess& memory_;

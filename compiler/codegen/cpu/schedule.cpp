@@ -28,6 +28,8 @@ std::vector<codegen::Field> fieldsOf(Schedule& s) {
           {"streams", {&s.streams}},
           {"spill", s.spillsAccumulators},
           {"sliding", s.slidingWindow},
+          {"share_indices", s.sharesIndices},
+          {"peel", s.peelsEnds},
           {"transpose", s.transposed},
           {"prefetch", s.prefetched},
           {"fetch_early", s.fetchedEarly}};

@@ -46,6 +46,11 @@ struct Schedule {
   /// Whether the rows are neighbours along one axis, over which a window slides. Each then finishes
   /// an unrolled loop before the next starts, and tiles away from the edges test no padding.
   bool slidingWindow = false;
+  /// Whether the rows gather at the same indices, which they compute once.
+  bool sharesIndices = false;
+  /// Whether the first and last tile of a row have code of their own, so that the others test no
+  /// padding.
+  bool peelsEnds = false;
   /// A load that a square tile does in vectors along its rows, and then transposes in registers.
   std::optional<codegen::ValueId> transposed;
   /// The load of packed weights, whose next panel is fetched while this one is in use.

@@ -26,6 +26,8 @@ constexpr int64_t kLeastGroup = 24;
 /// Of neighbouring panels, in each step of a tile. More than this overwhelms a core's prefetcher.
 constexpr int64_t kBytesAtOnce = 384;
 constexpr double kPageBytes = 4096;
+/// In bytes: a panel of a few terms, and as many of those as stay in the first-level cache.
+constexpr double kSmallPanel = 2048, kRunOfSmallPanels = 24 << 10;
 /// Independent sums that keep up with memory.
 constexpr int64_t kSumsForMemory = 4;
 /// The share of a tile's innermost loops that read only padding, from which testing for it pays.
@@ -254,6 +256,12 @@ class Tiler {
         hasOneRowTile()
             ? 1
             : std::max(kLeastGroup, static_cast<int64_t>(resident / std::max(tileBytes, 1.0)));
+    // Short sums are bound by their stores, which then go along the rows for many panels.
+    const double panelBytes = bytesOf(weights) / std::max(estimate(grid.columnTiles), 1.0);
+    if (panelBytes <= kSmallPanel && !hasOneRowTile()) {
+      s_.tilesPerRun = static_cast<int64_t>(kRunOfSmallPanels / std::max(panelBytes, 1.0));
+      return;
+    }
     // One tile that does nothing but load and multiply is best left to the core's prefetcher.
     if (isPacked() && (!hasOneRowTile() || unpacks())) s_.prefetched = weights.results[0];
   }

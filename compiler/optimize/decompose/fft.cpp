@@ -1,11 +1,10 @@
-// Fourier transforms as matmuls, so that they run in the tiles of every target. Each pass
-// multiplies by the matrix of a small radix, and then by twiddle factors (Cooley and Tukey, with
-// decimation in frequency). Complex numbers are held as [..., 2, length]: the real parts, then the
-// imaginary.
+// Fourier transforms by Stockham's method. Each pass takes the highest digit of the position, does
+// transforms of that small length, multiplies by twiddle factors, and so gives the next higher
+// digit of the frequency.
 #include <numbers>
 
-#include "compiler/builder/contractions.h"
 #include "compiler/builder/elementwise.h"
+#include "compiler/builder/views.h"
 #include "compiler/optimize/decompose/decompose.h"
 
 namespace ingot {
@@ -13,10 +12,10 @@ namespace {
 
 using enum ElementType;
 
-/// A pass takes 8 * radix operations for each element. Up to the first of these, that costs no more
-/// than the pass's reads and writes. A prime beyond the second is slower than Bluestein's method.
+/// Up to the first of these, a small transform is written out. A prime beyond the second is slower
+/// than Bluestein's method.
 constexpr int64_t kUsualRadix = 16, kLargestRadix = 127;
-/// Bluestein's method pads to a power of one radix, with this many passes for any length.
+/// Bluestein's method pads a dynamic length to a power of one radix, with this many passes.
 constexpr int kPaddedPasses = 4;
 /// That radix is found bit by bit. It serves for lengths up to 2^35.
 constexpr int64_t kHighestRadixBit = 256;
@@ -39,82 +38,175 @@ Shape radicesOf(const Dim& length) {
   }
 }
 
-/// One part of exp(-2 pi i * steps / period), or of its conjugate. Quarter turns are exact.
-Scalar rootOfUnity(Builder& builder, const Dim& steps, const Dim& period, const Dim& part,
-                   bool inverse) {
-  // The imaginary part is the real part a quarter turn later or earlier.
+/// exp(-2 pi i * steps / period), or its conjugate. Quarter turns are exact.
+Scalar rootOfUnity(Builder& builder, const Dim& steps, const Dim& period, bool inverse) {
   const Scalar quarter = builder.index(period), whole = quarter * 4;
-  const Scalar quarters =
-      (builder.index(mod(steps, period)) * 4 + builder.index(part) * quarter * (inverse ? 3 : 1)) %
-      whole;
-  const Scalar beforeZero = quarter - minimum(quarters, whole - quarters);
-  return sin(cast(beforeZero, F64) / cast(quarter, F64) * (std::numbers::pi / 2));
+  auto cosine = [&](int64_t quartersLater) {
+    const Scalar quarters =
+        (builder.index(mod(steps, period)) * 4 + quarter * quartersLater) % whole;
+    const Scalar beforeZero = quarter - minimum(quarters, whole - quarters);
+    return sin(cast(beforeZero, F64) / cast(quarter, F64) * (std::numbers::pi / 2));
+  };
+  const Scalar first = cosine(0);
+  return makeComplex(first, cosine(inverse ? 3 : 1));
 }
 
-/// In a body: one part of the product of two complex numbers.
-Scalar multiplied(Builder& builder, const Dim& part, function_ref<Scalar(const Dim&)> a,
-                  function_ref<Scalar(const Dim&)> b) {
-  const Scalar cross = a(1 - part) * b(1);
-  return mulAdd(a(part), b(0), select(eq(builder.index(part), 0), -cross, cross));
+/// `sum` + `z` * (`re` + i `im`). `sum` may be null.
+Scalar addProduct(Scalar sum, Scalar z, Scalar re, Scalar im) {
+  auto plus = [&](Scalar a, Scalar b, Scalar (*part)(Scalar)) {
+    return sum ? mulAdd(a, b, part(sum)) : a * b;
+  };
+  const Scalar first = mulAdd(real(z), re, plus(imag(z), -im, real));
+  return makeComplex(first, mulAdd(imag(z), re, plus(real(z), im, imag)));
+}
+
+Scalar times(Scalar z, Scalar w) {
+  const Scalar re = real(w);
+  return addProduct({}, z, re, imag(w));
+}
+
+/// In a body: the transform of a few complex numbers, written out.
+Scalars butterfly(ArrayRef<Scalar> x, bool inverse) {
+  const int64_t n = std::ssize(x);
+  const Scalar zero = real(x[0]).like(0);
+  auto angle = [&](int64_t steps) {
+    return (inverse ? 2 : -2) * std::numbers::pi * static_cast<double>(steps % n) /
+           static_cast<double>(n);
+  };
+  auto timesI = [](Scalar z) {
+    const Scalar first = -imag(z);
+    return makeComplex(first, real(z));
+  };
+  Scalars y(n, x[0]);
+  if (n % 2 == 0) {
+    std::array<Scalars, 2> halves;
+    for (auto [i, z] : llvm::enumerate(x)) halves[i % 2].push_back(z);
+    for (Scalars& half : halves) half = butterfly(half, inverse);
+    for (int64_t k = 0; k < n / 2; ++k) {
+      Scalar odd = halves[1][k];
+      if (4 * k == n)
+        odd = timesI(inverse ? odd : -odd);
+      else if (k > 0)
+        odd = addProduct({}, odd, zero.like(std::cos(angle(k))), zero.like(std::sin(angle(k))));
+      y[k] = halves[0][k] + odd;
+      y[k + n / 2] = halves[0][k] - odd;
+    }
+    return y;
+  }
+  // Elements that mirror each other share their cosines and their sines.
+  Scalars sums, differences;
+  for (int64_t j = 1; 2 * j < n; ++j) {
+    sums.push_back(x[j] + x[n - j]);
+    differences.push_back(x[j] - x[n - j]);
+    y[0] = y[0] + sums.back();
+  }
+  auto addScaled = [](Scalar sum, Scalar z, double factor) {
+    const Scalar first = mulAdd(real(z), factor, real(sum));
+    return makeComplex(first, mulAdd(imag(z), factor, imag(sum)));
+  };
+  for (int64_t k = 1; 2 * k < n; ++k) {
+    Scalar even = x[0], odd = makeComplex(zero, zero);
+    for (int64_t j = 1; 2 * j < n; ++j) {
+      even = addScaled(even, sums[j - 1], std::cos(angle(j * k)));
+      odd = addScaled(odd, differences[j - 1], std::sin(angle(j * k)));
+    }
+    y[k] = even + timesI(odd);
+    y[n - k] = even - timesI(odd);
+  }
+  return y;
 }
 
 /// The tables for transforms of one length.
 class Plan {
  public:
-  Plan(Builder& builder, Shape radices, ElementType type, bool inverse)
-      : builder_(builder), radices_(std::move(radices)) {
-    std::unordered_map<Dim, Tensor> matrices;
-    for (auto [pass, radix] : llvm::enumerate(radices_)) {
-      Tensor& matrix = matrices[radix];
-      // As [part of the input, input, part of the result, result].
-      if (!matrix)
-        matrix = builder.generate({2, radix, 2, radix}, [&](ArrayRef<Dim> at) {
-          const Scalar root =
-              rootOfUnity(builder, at[1] * at[3], radix, mod(at[0] + at[2], 2), inverse);
-          return cast(select(builder.index(at[0] - at[2]) > 0, -root, root), type);
-        });
-      matrices_.push_back(matrix);
-      const Dim left = product(ArrayRef(radices_).drop_front(pass + 1));
-      twiddles_.push_back(builder.generate({2, left, radix}, [&](ArrayRef<Dim> at) {
-        return cast(rootOfUnity(builder, at[1] * at[2], left * radix, at[0], inverse), type);
-      }));
+  Plan(Builder& builder, ArrayRef<Dim> radices, ElementType type, bool inverse)
+      : builder_(builder), inverse_(inverse) {
+    auto roots = [&](const Dim& rows, const Dim& columns, const Dim& period) {
+      return builder.generate({rows, columns}, [&](ArrayRef<Dim> at) {
+        return cast(rootOfUnity(builder, at[0] * at[1], period, inverse), type);
+      });
+    };
+    for (auto [i, radix] : llvm::enumerate(radices)) {
+      Pass& pass = passes_.emplace_back(product(radices.take_front(i)), radix,
+                                        product(radices.drop_front(i + 1)));
+      pass.isLate = 2 * i >= radices.size();
+      if (pass.left != 1) pass.twiddles = roots(radix, pass.left, radix * pass.left);
+      if (!radix.isConstant() || radix.offset() > kUsualRadix)
+        pass.matrix = roots(radix, radix, radix);
     }
   }
 
-  /// A pass takes the highest digit of the position, and appends the lowest digit of the frequency.
-  /// So the digits end in reverse order.
+  /// Along the last axis.
   Tensor transform(Tensor x) const {
-    const size_t rank = x.rank() - 2;
-    const Shape batch(x.shape().take_front(rank));
-    for (auto [pass, radix] : llvm::enumerate(radices_)) {
-      const Dim done = product(ArrayRef(radices_).take_front(pass));
-      const Dim rows = done * product(ArrayRef(radices_).drop_front(pass + 1));
-      const Shape shape = join({batch, {2, rows, radix}}), domain = join({shape, {2, radix}});
-      const Indices axes = axesOf(domain);
-      const ArrayRef<Dim> line = ArrayRef(axes).take_front(rank),
-                          own = ArrayRef(axes).drop_front(rank);
-      Tensor sums =
-          contract(domain, shape.size(), x, join({line, {own[3], own[4] * rows + own[1]}}),
-                   matrices_[pass], {own[3], own[4], own[0], own[2]});
-      if (pass + 1 < radices_.size())
-        sums = builder_.generate(shape, [&](ArrayRef<Dim> at) {
-          return multiplied(
-              builder_, at[rank], [&](const Dim& part) { return sums(with(at, rank, part)); },
-              [&](const Dim& part) {
-                return twiddles_[pass]({part, floorDiv(at[rank + 1], done), at.back()});
-              });
-        });
-      x = flatten(sums, rank + 1, rank + 3);
+    const Shape shape(x.shape());
+    const Dim lines = product(x.shape().drop_back());
+    for (auto [i, pass] : llvm::enumerate(passes_)) {
+      const Dim rest = pass.radix * pass.left;
+      if (pass.isLate && !passes_[i - 1].isLate)
+        x = transposed(reshape(x, {lines, pass.done, rest}));
+      x = run(pass, reshape(x, pass.isLate ? Shape{lines, pass.radix, pass.left, pass.done}
+                                           : Shape{lines, pass.done, pass.radix, pass.left}));
     }
-    Axes order = axisRange(0, rank + 1 + radices_.size());
-    std::reverse(order.begin() + rank + 1, order.end());
-    return reshape(transpose(reshape(x, join({batch, {2}, radices_})), order), x.shape());
+    return reshape(x, shape);
   }
 
  private:
+  /// An element has a frequency among `done`, and a position among `radix` * `left`. Vectors lie
+  /// along the one that has more values, which is the frequency in a late pass.
+  struct Pass {
+    Dim done, radix, left;
+    bool isLate = false;
+    /// The matrix is for a radix that is not written out.
+    Tensor twiddles = {}, matrix = {};
+  };
+
+  Tensor transposed(Tensor x) const {
+    const Shape shape = {x.dim(0), x.dim(2), x.dim(1)};
+    return builder_.nest(builder_.empty(shape, x.type()), shape,
+                         [&](ArrayRef<Tensor> out, ArrayRef<Dim> at) {
+                           out[0].store(at, x({at[0], at[2], at[1]}));
+                         })[0];
+  }
+
+  Tensor run(const Pass& pass, Tensor x) const {
+    const Dim &outer = pass.isLate ? pass.left : pass.done,
+              &inner = pass.isLate ? pass.done : pass.left;
+    const Shape shape = pass.isLate ? Shape{x.dim(0), outer, pass.radix, inner}
+                                    : Shape{x.dim(0), pass.radix, outer, inner};
+    // A point does one small transform, or with a matrix one of its results.
+    const Shape domain = {x.dim(0), outer, pass.matrix ? pass.radix : 1, inner};
+    auto body = [&](ArrayRef<Tensor> out, ArrayRef<Dim> at) {
+      auto place = [&](const Dim& digit, bool isBeforeOuter) {
+        return isBeforeOuter ? Indices{at[0], digit, at[1], at[3]}
+                             : Indices{at[0], at[1], digit, at[3]};
+      };
+      auto load = [&](const Dim& j) { return x(place(j, pass.isLate)); };
+      auto store = [&](const Dim& k, Scalar z) {
+        if (pass.twiddles && k != 0) z = times(z, pass.twiddles({k, at[pass.isLate ? 1 : 3]}));
+        out[0].store(place(k, !pass.isLate), z);
+      };
+      if (pass.matrix) return store(at[2], rowTimes(pass.matrix, at[2], load));
+      const auto digits = llvm::seq<int64_t>(pass.radix.value());
+      for (auto [k, z] : llvm::zip(digits, butterfly(llvm::map_to_vector(digits, load), inverse_)))
+        store(k, z);
+    };
+    return builder_.nest(builder_.empty(shape, x.type()), domain, body)[0];
+  }
+
+  Scalar rowTimes(Tensor matrix, const Dim& row, function_ref<Scalar(const Dim&)> element) const {
+    const Scalar zero = builder_.literal(realType(matrix.type()), 0);
+    const Scalars parts =
+        builder_.loop(matrix.dim(1), {zero, zero}, [&](const Dim& j, ArrayRef<Scalar> sum) {
+          const Scalar root = matrix({row, j}), re = real(root), im = imag(root), z = element(j);
+          const Scalar next = addProduct(makeComplex(sum[0], sum[1]), z, re, im);
+          return Scalars{real(next), imag(next)};
+        });
+    return makeComplex(parts[0], parts[1]);
+  }
+
   Builder& builder_;
-  Shape radices_;
-  Tensors matrices_, twiddles_;
+  bool inverse_;
+  std::vector<Pass> passes_;
 };
 
 /// The least whose power for kPaddedPasses reaches `length`.
@@ -132,15 +224,11 @@ Dim paddedRadix(Builder& builder, const Dim& length) {
   return radix;
 }
 
-/// The elementwise product of `x` and `y`, which has one line.
-Tensor multiplyLines(Tensor x, Tensor y) {
-  Builder& builder = x.builder();
-  const size_t parts = x.rank() - 2;
-  return builder.generate(x.shape(), [&](ArrayRef<Dim> at) {
-    return multiplied(
-        builder, at[parts], [&](const Dim& part) { return x(with(at, parts, part)); },
-        [&](const Dim& part) { return y({part, at.back()}); });
-  });
+/// Those of a length that is at least `least`, and not much more.
+Shape paddedRadices(Builder& builder, const Dim& least) {
+  if (!least.isConstant()) return Shape(kPaddedPasses, paddedRadix(builder, least));
+  const auto step = static_cast<int64_t>(std::bit_ceil<uint64_t>(least.value()) / kUsualRadix);
+  return radicesOf(ceilDiv(least, step) * step);
 }
 
 /// Bluestein's method writes a transform of any length as a convolution with a chirp. It is done in
@@ -148,17 +236,11 @@ Tensor multiplyLines(Tensor x, Tensor y) {
 Tensor byBluestein(Tensor x, bool inverse) {
   Builder& builder = x.builder();
   const Dim n = x.dim(-1);
-  const Shape radices(kPaddedPasses, paddedRadix(builder, 2 * n - 1));
+  const Shape radices = paddedRadices(builder, 2 * n - 1);
   const Dim padded = product(radices);
-  const Plan plan(builder, radices, F64, false);
-  const Tensor chirp = builder.generate({2, n}, [&](ArrayRef<Dim> at) {
-    return rootOfUnity(builder, at[1] * at[1], 2 * n, at[0], inverse);
-  });
-  auto conjugate = [&](Tensor z) {
-    return builder.generate(z.shape(), [&](ArrayRef<Dim> at) {
-      return select(eq(builder.index(at[at.size() - 2]), 0), z(at), -z(at));
-    });
-  };
+  const Plan plan(builder, radices, C128, false);
+  const Tensor chirp = builder.generate(
+      n, [&](ArrayRef<Dim> at) { return rootOfUnity(builder, at[0] * at[0], 2 * n, inverse); });
   // `z`, cut or filled with zeros, at an index that follows from the position.
   auto resized = [&](Tensor z, const Dim& length, function_ref<Dim(const Dim&)> index) {
     const Shape shape = with(z.shape(), z.rank() - 1, length);
@@ -167,35 +249,26 @@ Tensor byBluestein(Tensor x, bool inverse) {
     return builder.view(z, shape, indices, n - 1 - indices.back());
   };
   auto same = [](const Dim& i) { return i; };
-  const Tensor filter = plan.transform(
-      resized(conjugate(chirp), padded, [&](const Dim& i) { return min(i, padded - i); }));
-  const Tensor spectrum = plan.transform(resized(multiplyLines(cast(x, F64), chirp), padded, same));
+  const Tensor filter =
+      map(plan.transform(
+              resized(map(chirp, conj), padded, [&](auto& i) { return min(i, padded - i); })),
+          [&](Scalar z) {
+            const Scalar count = cast(builder.index(padded), F64), first = real(z) / count;
+            return makeComplex(first, imag(z) / count);
+          });
+  const Tensor spectrum = plan.transform(resized(map(cast(x, C128), chirp, times), padded, same));
   // The inverse transform is the forward one between two conjugates.
-  const Tensor sums = plan.transform(
-      conjugate(multiplyLines(spectrum, filter / cast(builder.fromDim(padded), F64))));
-  return multiplyLines(conjugate(resized(sums, n, same)), chirp);
+  const Tensor sums = plan.transform(map(map(spectrum, filter, times), conj));
+  return cast(map(map(resized(sums, n, same), conj), chirp, times), x.type());
 }
 
 }  // namespace
 
 Tensors decompose(Builder& builder, ir::FftOp op) {
   const Tensor x(builder, op.getInput());
-  const ArrayRef<Dim> batch = x.shape().drop_back();
-  const Tensor parts = builder.generate(join({batch, {2, x.dim(-1)}}), [&](ArrayRef<Dim> at) {
-    const Scalar z = x(join({at.take_front(batch.size()), at.back()}));
-    return select(eq(builder.index(at[batch.size()]), 0), real(z), imag(z));
-  });
   const Shape radices = radicesOf(x.dim(-1));
-  const Tensor sums = radices.empty()
-                          ? byBluestein(parts, op.getInverse())
-                          : Plan(builder, radices, parts.type(), op.getInverse()).transform(parts);
-  return {builder.generate(x.shape(), [&](ArrayRef<Dim> at) {
-    auto part = [&](int64_t i) {
-      return cast(sums(join({at.drop_back(), {i, at.back()}})), parts.type());
-    };
-    const Scalar first = part(0);
-    return makeComplex(first, part(1));
-  })};
+  return {radices.empty() ? byBluestein(x, op.getInverse())
+                          : Plan(builder, radices, x.type(), op.getInverse()).transform(x)};
 }
 
 }  // namespace ingot

@@ -1,6 +1,7 @@
 // Selection and sorting by value. Each element becomes a signed integer key, so that every
 // algorithm here puts integers in ascending order, with equal ones in the order of their positions.
 #include "compiler/builder/reductions.h"
+#include "compiler/ir/rewriting.h"
 #include "compiler/optimize/access.h"
 #include "compiler/optimize/decompose/decompose.h"
 
@@ -37,6 +38,23 @@ Scalar keyOf(Scalar x, bool largest) {
   return largest ? ~key : key;
 }
 
+/// Each element is read more than once, and a copy that is computed anew might round otherwise.
+/// Signs and conversions do not.
+void computeOnce(mlir::Value tensor) {
+  while (auto map = Access::whole(tensor).source.getDefiningOp<ir::MapOp>()) {
+    const auto loads = ir::loadsOf(map);
+    auto isExact = [](mlir::Operation& op) {
+      auto apply = mlir::dyn_cast<ir::ApplyOp>(op);
+      return apply ? llvm::is_contained({Primitive::Neg, Primitive::Abs, Primitive::Convert},
+                                        apply.getPrimitive())
+                   : mlir::isa<ir::LoadOp, ir::YieldOp>(op);
+    };
+    if (loads.size() != 1 || !llvm::all_of(map.getBody().front(), isExact))
+      return map.setRole(ir::MapRole::Packing);
+    tensor = ir::LoadOp(loads[0]).getSource();
+  }
+}
+
 class Selector {
  public:
   Selector(Builder& builder, ir::TopKOp op)
@@ -49,9 +67,7 @@ class Selector {
         count_(shape_[axis_]),
         keyType_(bitWidth(x_.type()) == 64 ? I64 : I32),
         positionType_(rangeOf(length_).high < INT32_MAX ? I32 : I64) {
-    // Each element is read more than once, and a copy that is computed anew might round otherwise.
-    if (auto map = Access::whole(op.getInput()).source.getDefiningOp<ir::MapOp>())
-      map.setRole(ir::MapRole::Packing);
+    computeOnce(op.getInput());
   }
 
   /// The least key, and then the first position that has it.
@@ -104,27 +120,31 @@ class Selector {
         })[0];
   }
 
-  /// An element's rank is the number of those that it follows.
+  /// An element's rank is the number of smaller keys, and of equal ones that were placed before it.
   Tensor byCounting() {
-    auto sumAlong = [&](function_ref<Scalar(const Dim&)> term) {
-      return builder_.loop(
-          length_, builder_.literal(I32, 0),
-          [&](const Dim& i, ArrayRef<Scalar> sum) { return Scalars{sum[0] + term(i)}; })[0];
-    };
     const Tensor keys =
         builder_.generate(x_.shape(), [&](ArrayRef<Dim> at) { return key(at, at[axis_]); });
-    const Tensor ranks = builder_.generate(x_.shape(), [&](ArrayRef<Dim> at) {
-      const Entry own{keys(at), position(at[axis_])};
-      return sumAlong([&](const Dim& i) {
-        return cast(own.follows({keys(with(at, axis_, i)), position(i)}), I32);
-      });
+    const Tensor smaller = builder_.generate(x_.shape(), [&](ArrayRef<Dim> at) {
+      const Scalar own = keys(at);
+      return builder_.loop(length_, builder_.literal(I32, 0),
+                           [&](const Dim& i, ArrayRef<Scalar> sum) {
+                             return Scalars{sum[0] + cast(keys(with(at, axis_, i)) < own, I32)};
+                           })[0];
     });
+    smaller.value().getDefiningOp<ir::MapOp>().setRole(ir::MapRole::Packing);
+    const Shape lines = with(shape_, axis_, 1), apart = join({lines, length_});
+    const Tensors room = {builder_.empty(apart, I32), builder_.full(apart, I32, 0)};
+    const Tensor order = builder_.nest(room, lines, [&](ArrayRef<Tensor> out, ArrayRef<Dim> line) {
+      forEach(builder_, length_, [&](const Dim& i) {
+        const Scalar least = smaller(with(line, axis_, i));
+        const Indices counter = join({line, builder_.checkedIndex(least, length_)});
+        const Scalar placed = out[1](counter);
+        out[1].store(counter, placed + 1);
+        out[0].store(join({line, builder_.checkedIndex(least + placed, length_)}), position(i));
+      });
+    })[0];
     return builder_.generate(shape_, [&](ArrayRef<Dim> at) {
-      const Scalar rank = position(at[axis_]);
-      return cast(sumAlong([&](const Dim& i) {
-                    return select(eq(ranks(with(at, axis_, i)), rank), position(i), 0);
-                  }),
-                  I64);
+      return cast(order(join({with(at, axis_, 0), at[axis_]})), I64);
     });
   }
 
@@ -310,7 +330,9 @@ Tensors decompose(Builder& builder, ir::TopKOp op, const Costs& costs) {
   const double lines = estimate(product(with(ir::shapeOf(op), op.getAxis(), 1)));
   if (lines < costs.busyThreads && rangeOf(length).high > kShortLine && rangeOf(count).high > 1)
     return {selector.byMerging()};
-  const bool areLinesShort = length.isConstant() && length.offset() <= kLongLine;
+  // A vector holds half as many wide keys.
+  const int64_t longest = bitWidth(ir::elementOf(op.getInput())) == 64 ? kLongLine / 4 : kLongLine;
+  const bool areLinesShort = length.isConstant() && length.offset() <= longest;
   const bool isAlongMemory =
       estimateStride(Access::whole(op.getInput()).position(), Dim::axis(op.getAxis(), length)) <= 1;
   if (count.isConstant() && count.offset() <= kMostInRegisters && lines >= kManyLines &&

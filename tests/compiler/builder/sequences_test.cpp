@@ -66,7 +66,7 @@ Array byDefinition(const Array& x) {
 }
 
 TEST(Fourier, MatchesItsDefinitionAndInverts) {
-  for (int64_t length : {1, 7, 64, 67, 360}) {
+  for (int64_t length : {1, 7, 13, 34, 64, 67, 360, 512}) {
     const Array signal = scrambled({length, 1}, ElementType::C64);
     EXPECT_EQ(
         run({signal}, RESULTS(fourier(x[0], 0, false), fourier(fourier(x[0], 0, false), 0, true))),

@@ -110,6 +110,21 @@ TEST(OwnTerms, AConvolutionKeepsNaNsInfinitiesAndOutliersToTheirWindows) {
           << odd << " at " << pixel;
 }
 
+TEST(OwnTerms, SoDoesOneInThreeDimensions) {
+  auto product = [](Tensor x, Tensor w) {
+    const Window window{.padding = {1, 1}};
+    return convolve(x, w, {window, window, window});
+  };
+  const Array volume = normal({1, 4, 5, 6, 24}, 1);
+  Layer layer(volume, normal({3, 3, 3, 24, kFeatures}, 2), product, {.adjustTarget = ignoreCosts});
+  ASSERT_GE(layer.dispatches(), 3);
+  EXPECT_LT(layer.worstError(volume), 4);
+  for (const double odd : std::array<double, 3>{NAN, INFINITY, 1e20})
+    EXPECT_LT(
+        layer.worstError(changed(volume, [&](size_t i, double x) { return i == 1001 ? odd : x; })),
+        27 * 24);
+}
+
 TEST(OwnTerms, AConvolutionIsRightForHugeTinyAndSilentInputs) {
   Layer layer = convolution(filter());
   for (const double scale : {0.0, 1e-30, 1e-20, 1e18, 1e36})

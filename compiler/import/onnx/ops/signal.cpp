@@ -19,7 +19,12 @@ Tensor toComplex(Tensor x) {
   return map(part(0), part(1), makeComplex);
 }
 
-Tensor fromComplex(Tensor x) { return stack({map(x, real), map(x, imag)}, -1); }
+Tensor fromComplex(Tensor x) {
+  return x.builder().generate(join({x.shape(), {2}}), [&](ArrayRef<Dim> at) {
+    const Scalar z = x(at.drop_back()), first = real(z), second = imag(z);
+    return select(eq(x.builder().index(at.back()), 0), first, second);
+  });
+}
 
 /// Pads with zeros, or crops.
 Tensor withLength(Tensor x, int64_t axis, const Dim& length) {

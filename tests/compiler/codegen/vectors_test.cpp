@@ -1,0 +1,99 @@
+// Kernels that take unusual ways into a CPU's vectors: short rows, bytes, complex numbers, and
+// loops that end when their data says so.
+#include "compiler/builder/elementwise.h"
+#include "compiler/builder/indexing.h"
+#include "compiler/builder/reductions.h"
+#include "compiler/builder/views.h"
+#include "compiler/codegen/cpu/schedule.h"
+#include "compiler/lowering.h"
+#include "tests/compiler/small_programs.h"
+
+namespace ingot {
+namespace {
+
+using enum ElementType;
+
+/// That of the last kernel, with AVX2. The test also fails unless the CPU has the right results.
+cpu::Schedule scheduleOf(const Arrays& inputs, const FunctionBody& body) {
+  run(inputs, body);
+  cpu::Schedule last;
+  CompileOptions options;
+  options.triple = "x86_64-linux";
+  options.cpu = "haswell";
+  options.reschedule = [&](const ScheduleChoice& choice) {
+    last = cpu::Schedule::parse(choice.candidates[0]);
+    return choice.candidates[0];
+  };
+  compileProgram(buildProgram(inputs, body), options);
+  return last;
+}
+
+TEST(Vectors, ZipShortRows) {
+  for (const int64_t width : {2, 3, 4, 5, 6, 7}) {
+    SCOPED_TRACE(width);
+    for (const ElementType type : {F32, U8, I64})
+      run({counting({width, 83}, 0, type == U8 ? I32 : type)},
+          RESULTS(swapAxes(cast(x[0], type), 0, 1)));
+    run({scrambled({83, width})}, RESULTS(softmax(x[0], 1)));
+    const cpu::Schedule schedule =
+        scheduleOf({counting({2, width, 83})}, RESULTS(swapAxes(x[0], 1, 2)));
+    EXPECT_EQ(schedule.rows, width);
+    EXPECT_EQ(schedule.lanes, 8);
+  }
+}
+
+TEST(Vectors, PickEachFieldOfShortRows) {
+  for (const int64_t width : {2, 3, 5, 7}) {
+    EXPECT_EQ(scheduleOf({counting({80, width})}, RESULTS(swapAxes(x[0], 0, 1))).lanes, 8);
+    run({counting({80, width})}, RESULTS(reverse(slice(x[0], 1, width - 1, 1), 0)));
+  }
+}
+
+TEST(Vectors, GatherAtSharedIndicesWhetherNearOrFar) {
+  const FunctionBody gather = RESULTS(take(x[0], x[1], 1, OutOfRange::Fail));
+  for (const int64_t size : {5, 8, 14, 17, 70})
+    for (const double step : {0.4, 1.7, 11.0}) {
+      Array places = counting({45}, 0, I64);
+      for (double& place : places.values)
+        place = std::fmod(std::floor(place * step), static_cast<double>(size));
+      EXPECT_TRUE(scheduleOf({counting({11, size}), places}, gather).sharesIndices);
+    }
+  EXPECT_THAT(failureOf({counting({11, 20}), counting({21}, 0, I64)}, gather),
+              testing::HasSubstr("out of range"));
+}
+
+TEST(Vectors, TestForPaddingAtTheEndsOfARow) {
+  for (const int64_t width : {96, 100, 160}) {
+    const Window window{.size = 3, .padding = {1, 1}};
+    EXPECT_TRUE(
+        scheduleOf({scrambled({4, width})}, RESULTS(pool(x[0], Reduction::Max, {window, window})))
+            .peelsEnds);
+  }
+}
+
+TEST(Vectors, AreFilledWithBytes) {
+  const Array bytes = scrambled({1001}, I8), halves = scrambled({1001}, I16);
+  EXPECT_EQ(scheduleOf({bytes, bytes}, RESULTS(x[0] * x[1] - x[0])).lanes, 32);
+  EXPECT_EQ(scheduleOf({bytes, halves}, RESULTS(cast(x[0], I16) / x[1])).lanes, 16);
+}
+
+TEST(Vectors, HoldComplexNumbers) {
+  for (const ElementType type : {C64, C128}) {
+    Array z = scrambled({83, 2});
+    z.shape = {83};
+    z.type = type;
+    EXPECT_GT(scheduleOf({z}, RESULTS(x[0] * reverse(x[0], 0) + x[0])).lanes, 1);
+  }
+}
+
+TEST(Vectors, LoopUntilEveryLaneIsDone) {
+  const Array base = {{9}, {2, -3, 1, -1, 7, 0, 0, 5, 2}, I32},
+              exponent = {{9}, {30, 3, -4, -5, 0, 0, 9, -1, 32}, I32};
+  const FunctionBody power = RESULTS(map(x[0], x[1], [](Scalar a, Scalar b) { return pow(a, b); }));
+  EXPECT_EQ(run({base, exponent}, power)[0],
+            (Array{{9}, {1 << 30, -27, 1, -1, 1, 1, 0, 0, 0}, I32}));
+  EXPECT_EQ(scheduleOf({scrambled({83}, I32), counting({83}, 0, I32)}, power).lanes, 8);
+}
+
+}  // namespace
+}  // namespace ingot
