@@ -50,6 +50,7 @@ find_package(nanobind REQUIRED CONFIG)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN ingot ${sources})
+set_source_files_properties(native/gil.cpp PROPERTIES COMPILE_OPTIONS -fno-exceptions)
 target_include_directories(_native PRIVATE ${root})
 target_link_libraries(_native PRIVATE Ingot::static)
 if(CMAKE_CROSSCOMPILING)

@@ -10,10 +10,17 @@ ROOT = Path(__file__).resolve().parents[2]
 RELEASE, DIGITS = ROOT / "build/release", ROOT / "examples/digits.onnx"
 TWO = "00000 01110 00010 01110 01000 01110 00000"
 SCRIPT = f"""
-import os, sys, ingot
+import os, sys, threading, time, ingot
 model = getattr(ingot, sys.argv[1])(sys.argv[2])
 digit, _ = model([[[float(pixel) for pixel in row] for row in "{TWO}".split()]])
 print(digit[0], os.confstr("CS_GNU_LIBC_VERSION"))
+def serve():
+    while True:
+        model([[[0.0] * 5] * 7])
+# The interpreter must exit cleanly while these run.
+for _ in range(4):
+    threading.Thread(target=serve, daemon=True).start()
+time.sleep(0.1)
 """
 
 
