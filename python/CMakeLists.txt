@@ -48,6 +48,8 @@ find_package(Ingot REQUIRED PATHS ${INGOT_BUILD} NO_DEFAULT_PATH)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind REQUIRED CONFIG)
 
+# nanobind relies on it being included, which neither the stable ABI's Python.h nor libc++ does.
+add_compile_options("SHELL:-include cstdio")
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN ingot ${sources})
 set_source_files_properties(native/gil.cpp PROPERTIES COMPILE_OPTIONS -fno-exceptions)

@@ -3,6 +3,10 @@
 
 #include <utility>
 
+#ifdef __MINGW32__
+#include <cxxabi.h>
+#endif
+
 namespace ingot::runtime {
 
 /// Takes over the thread's spare `Value` and puts it back at the end. So a call that is made
@@ -20,8 +24,18 @@ class Recycled {
 
  private:
   static Value& spare() {
+#ifdef __MINGW32__
+    // MinGW frees a thread's variables before it runs their destructors.
+    thread_local Value* value = nullptr;
+    if (!value) {
+      value = new Value;
+      abi::__cxa_thread_atexit([](void* own) { delete static_cast<Value*>(own); }, value, nullptr);
+    }
+    return *value;
+#else
     thread_local Value value;
     return value;
+#endif
   }
 
   Value value_;
