@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <ingot/ingot.hpp>
+#include <sys/syscall.h>
 
 namespace ingot::python {
 namespace {
@@ -15,8 +16,8 @@ constexpr std::chrono::milliseconds kSignalPeriod{100};
 /// Thirty years, which the clock can still add.
 constexpr double kMaxSeconds = 1e9;
 
-/// Python runs handlers on no other.
-bool isMainThread() { return gettid() == getpid(); }
+/// Python runs handlers on no other. Before version 2.30, glibc has no `gettid`.
+bool isMainThread() { return syscall(SYS_gettid) == getpid(); }
 
 }  // namespace
 

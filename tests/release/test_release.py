@@ -8,6 +8,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 RELEASE, DIGITS = ROOT / "build/release", ROOT / "examples/digits.onnx"
+RUN = ("run", DIGITS, f"--flagfile={ROOT}/examples/digits.flags")
 TWO = "00000 01110 00010 01110 01000 01110 00000"
 SCRIPT = f"""
 import os, sys, threading, time, ingot
@@ -81,10 +82,10 @@ def test_the_whole_package_compiles_a_model(source):
     wheel = ["ingot-ml", f"--find-links={RELEASE}"]
     output("venv/bin/pip", "install", *(wheel if source == "wheel" else [f"git+file://{ROOT}"]))
     assert output("venv/bin/python", "-c", SCRIPT, "compile", DIGITS).startswith("2 ")
-    assert "digit" in output("venv/bin/ingot", "run", DIGITS, "--input=1x7x5xf32=0")
+    assert "2xi64=4 7" in output("venv/bin/ingot", *RUN)
 
 
 def test_the_archive_compiles_a_model():
     output("tar", "xf", *RELEASE.glob("ingot-*-x86_64-linux.tar.gz"))
     (program,) = Path().glob("ingot-*/bin/ingot")
-    assert "digit" in output(program, "run", DIGITS, "--input=1x7x5xf32=0")
+    assert "2xi64=4 7" in output(program, *RUN)
