@@ -13,6 +13,7 @@
 #include "format/error.h"
 #include "format/file_header.h"
 #include "runtime/system/host.h"
+#include "runtime/system/ucrt.h"
 
 namespace ingot::runtime {
 namespace {
@@ -124,6 +125,14 @@ Bytes mapExecutable(std::span<const uint8_t> code) {
     fail("this system does not let the module's code be made executable: {}", lastError());
   FlushInstructionCache(GetCurrentProcess(), address, code.size());
   return {owner, address, code.size()};
+}
+
+void* universalCFunction(const std::string& name) {
+  static const HMODULE library =
+      LoadLibraryExW(L"ucrtbase.dll", nullptr, LOAD_LIBRARY_SEARCH_SYSTEM32);
+  const FARPROC function = library ? GetProcAddress(library, name.c_str()) : nullptr;
+  if (!function) fail("cannot find '{}' in ucrtbase.dll: {}", name, lastError());
+  return reinterpret_cast<void*>(function);
 }
 
 int currentCore() { return -1; }

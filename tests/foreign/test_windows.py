@@ -41,6 +41,19 @@ def test_an_output_never_replaces_an_input_by_another_spelling(ingot):
     assert (ingot.folder / "model.ingot").read_bytes() == before
 
 
+def test_large_angles_are_reduced_exactly(ingot):
+    (ingot.folder / "cos.mlir").write_text("""
+        func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> {
+          %y = math.cos %x : tensor<3xf32>
+          return %y : tensor<3xf32>
+        }""")
+    ingot("compile", "cos.mlir", TRIPLE, "-o", "cos.ingot")
+    x = np.float32([1e9, 3e20, -3e38])
+    np.save(ingot.folder / "x.npy", x)
+    wine(ingot.folder, "ingot", "run", "cos.ingot", "--input=@x.npy", "--output=@y.npy")
+    np.testing.assert_allclose(np.load(ingot.folder / "y.npy"), np.cos(np.float64(x)), rtol=1e-6)
+
+
 def test_a_c_program_uses_the_dll(ingot):
     ingot("compile", DIGITS, TRIPLE, "-o", "digits.ingot")
     process = wine(ingot.folder, "classify", "digits.ingot")

@@ -20,11 +20,11 @@ const llvm::StringMap<Op>& allOps() {
   static const llvm::StringMap<Op> kOps = [] {
     llvm::StringMap<Op> ops;
     for (auto* family :
-         {structureOps, numberOps,        symbolicShapeOps, pointwiseOps,   activationOps,
-          creationOps,  shapeOps,         slicingOps,       rearrangingOps, indexingOps,
-          reductionOps, sortingOps,       matrixOps,        solverOps,      convolutionOps,
-          poolingOps,   normalizationOps, resamplingOps,    lossOps,        fourierOps,
-          recurrentOps, quantizationOps,  ingotOps}) {
+         {structureOps,   numberOps,    symbolicShapeOps, pointwiseOps,  mathOps,
+          activationOps,  creationOps,  shapeOps,         slicingOps,    rearrangingOps,
+          indexingOps,    reductionOps, sortingOps,       matrixOps,     solverOps,
+          convolutionOps, poolingOps,   normalizationOps, resamplingOps, lossOps,
+          fourierOps,     recurrentOps, quantizationOps,  ingotOps}) {
       for (const Op& op : family()) {
         for (const llvm::StringRef name : llvm::split(op.names, ' ')) {
           auto [space, rest] = name.contains("::") ? name.split("::") : std::pair("aten", name);

@@ -35,6 +35,7 @@ Ops structureOps();
 Ops numberOps();
 Ops symbolicShapeOps();
 Ops pointwiseOps();
+Ops mathOps();
 Ops activationOps();
 Ops creationOps();
 Ops shapeOps();

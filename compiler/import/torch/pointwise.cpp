@@ -230,7 +230,12 @@ Ops pointwiseOps() {
       {"round", roundEven},
       {"round.decimals", roundToDecimals},
       {"frac", [](S x) { return x - trunc(x); }},
+  };
+}
 
+Ops mathOps() {
+  using S = Scalar;
+  return {
       {"sqrt sqrt.int prims::sqrt", sqrt},
       {"rsqrt", rsqrt},
       {"hypot", hypot},

@@ -17,6 +17,8 @@ extern "C" {
 #endif
 
 #ifdef _WIN32
+#include "runtime/system/ucrt.h"
+
 /// Touches each page of a large stack frame in turn, as Windows requires.
 extern "C" void ___chkstk_ms();
 #endif
@@ -32,10 +34,15 @@ void* addressOf(Type* function) {
 void* importNamed(const std::string& name) {
   // clang-format off
   [[clang::no_destroy]] static const std::map<std::string_view, void*> kImports = {
+#ifdef _WIN32
+#define INGOT_UNARY(name) {#name, universalCFunction(#name)}, {#name "f", universalCFunction(#name "f")},
+#define INGOT_BINARY INGOT_UNARY
+#else
 #define INGOT_UNARY(name) \
       {#name, addressOf<double(double)>(::name)}, {#name "f", addressOf(::name##f)},
 #define INGOT_BINARY(name) \
       {#name, addressOf<double(double, double)>(::name)}, {#name "f", addressOf(::name##f)},
+#endif
       INGOT_UNARY_IMPORTS(INGOT_UNARY)
       INGOT_BINARY_IMPORTS(INGOT_BINARY)
       {format::kPollImport, addressOf(ThreadPool::pollFromKernel)},

@@ -9,7 +9,7 @@
 namespace ingot::runtime::gpu::cuda {
 
 /// A context, stream, event, module, function, graph or program.
-using Handle = struct Object*;
+using Handle = struct Opaque*;
 using Address = uint64_t;
 /// Zero for success.
 using Result = int;

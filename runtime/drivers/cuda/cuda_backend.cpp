@@ -214,7 +214,7 @@ class CudaRecording final : public Recording {
   Batch batch_;
   void* parameters_ = nullptr;
   uint64_t submissions_ = 0;
-  std::shared_ptr<Object> graph_;
+  std::shared_ptr<Opaque> graph_;
   Cleanup cleanup_;
 };
 
