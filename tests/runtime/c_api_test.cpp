@@ -54,7 +54,7 @@ TEST(CApi, NumbersTypesAsTheModuleFormatDoes) {
   EXPECT_EQ(ingot_type_size(-1), 0);
 }
 
-TEST(CApi, ReadsWritesSavesAndLoadsState) {
+TEST(CApi, ReadsWritesSavesAndLoadsStateOnEachDevice) {
   for (const std::string& device : ingot::runtime::testedDevices()) {
     ingot::runtime::ModuleWriter writer = ingot::runtime::statefulModule(device);
     const ingot::Module module = load(writer);
