@@ -1,9 +1,11 @@
 """Forests of scikit-learn, XGBoost and LightGBM, converted to ONNX, against ONNX Runtime."""
 
-import argparse
 import functools
 import statistics
-from collections.abc import Iterator
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from itertools import cycle
+from typing import Any
 
 import ingot
 import lightgbm
@@ -49,28 +51,33 @@ def models() -> Iterator[tuple[str, bytes]]:
         yield name, converted.SerializeToString()
 
 
-def ratio(source: bytes, rows: int, threads: int, options: argparse.Namespace) -> float:
-    """Ingot's speed over ONNX Runtime's, once their results agree."""
+def in_turn(session: Any, feeds: list[dict[str, Any]]) -> Callable[[], Any]:
+    return functools.partial(next, map(functools.partial(session.run, None), cycle(feeds)))
+
+
+def ratio(source: bytes, rows: int, inputs: int, threads: int, options: Namespace) -> float:
+    """Ingot's speed over ONNX Runtime's on `inputs` inputs in turn, once their results agree."""
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = threads, 3
-    feed = {"X": np.random.default_rng(0).normal(0, 2, (rows, FEATURES)).astype(np.float32)}
+    data = np.random.default_rng(0).normal(0, 2, (inputs, rows, FEATURES)).astype(np.float32)
     runs = {
-        name: functools.partial(engine.InferenceSession(source, settings).run, None, feed)
+        name: in_turn(engine.InferenceSession(source, settings), [{"X": x} for x in data])
         for name, engine in (("own", ingot), ("peer", onnxruntime))
     }
     # Labels may differ where two classes tie.
-    if not np.allclose(runs["own"]()[-1], runs["peer"]()[-1], 1e-4, 1e-4):
+    if not all(np.allclose(runs["own"]()[-1], runs["peer"]()[-1], 1e-4, 1e-4) for _ in data):
         raise RuntimeError("the scores differ from ONNX Runtime's")
     times = timing.interleave(runs, options.rounds, options.seconds)
     return statistics.median(b / a for a, b in zip(times["own"], times["peer"], strict=False))
 
 
-def suite(options: argparse.Namespace) -> report.Results:
-    cases = [(1, 1), *((MANY_ROWS, threads) for threads in options.threads)]
+def suite(options: Namespace) -> report.Results:
+    # A processor learns the branches that one row takes, which favours an engine that branches.
+    cases = [(1, 1, 1), (1, 1000, 1), *((MANY_ROWS, 1, threads) for threads in options.threads)]
     rows = [
         [name, *(f"{ratio(source, *case, options):.2f}" for case in cases)]
         for name, source in models()
     ]
     titles = [f"{MANY_ROWS:,} rows, threads: {threads}" for threads in options.threads]
-    markdown = report.table(["Over ONNX Runtime", "1 row", *titles], rows)
+    markdown = report.table(["Over ONNX Runtime", "The same 1 row", "1 new row", *titles], rows)
     return report.Results(markdown, {"ratios": rows})

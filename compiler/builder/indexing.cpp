@@ -2,7 +2,7 @@
 
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/evaluate.h"
-#include "compiler/builder/reductions.h"
+#include "compiler/builder/sequences.h"
 
 namespace ingot {
 namespace {
@@ -287,24 +287,39 @@ Tensor dynamicUpdateSlice(Tensor x, Tensor update, ArrayRef<Tensor> starts) {
   })[0];
 }
 
+/// Blocks of elements count theirs, and then each fills its own part of the result.
 Tensor nonZero(Tensor x) {
+  using enum ElementType;
+  constexpr int64_t kBlock = 512;
   Builder& builder = x.builder();
-  const Tensor mask = map(x, [](Scalar value) { return ne(value, 0); });
-  const Tensor total = reduce(cast(mask, ElementType::I64), Reduction::Sum, axisRange(0, x.rank()));
-  const Dim count = toDim(total, {0, std::min(rangeOf(x.count()).high, kMaxSize)});
-  const Tensor room = builder.empty({count, x.rank()}, ElementType::I64);
-  return builder.nest(room, {}, [&](ArrayRef<Tensor> results, ArrayRef<Dim>) {
-    const Scalar none = builder.literal(ElementType::I64, 0);
-    builder.loops(x.shape(), none, [&](ArrayRef<Dim> at, ArrayRef<Scalar> found) {
-      auto append = [&] {
-        const Dim row = builder.checkedIndex(found[0], count);
-        for (auto [axis, index] : llvm::enumerate(at))
-          results[0].store({row, Dim(axis)}, builder.index(index));
-        return Scalars{found[0] + 1};
-      };
-      return builder.branch(mask(at), append, [&] { return Scalars(found); });
-    });
-  })[0];
+  const Dim size = x.count(), blocks = ceilDiv(size, kBlock);
+  const Tensor mask = reshape(map(x, [](Scalar value) { return ne(value, 0); }), size);
+  const Tensor padded = pad(mask, {{0, blocks * kBlock - size}}, builder.full({}, Bool, 0));
+  const Tensor counts =
+      cast(reduce(cast(reshape(padded, {blocks, kBlock}), I32), Reduction::Sum, {1}), I64);
+  const Tensor ends = cumulative(counts, Reduction::Sum, 0);
+  const Dim count =
+      toDim(reduce(counts, Reduction::Sum, {0}), {0, std::min(rangeOf(size).high, kMaxSize)});
+  // With no branch: each position is written, and is overwritten by the next unless it counts.
+  auto fill = [&](ArrayRef<Tensor> out, ArrayRef<Dim> block) {
+    const Scalar end = ends(block);
+    builder.repeatWhile(
+        {end - counts(block), builder.index(block[0] * kBlock)},
+        [&](ArrayRef<Scalar> now) { return now[0] < end; },
+        [&](ArrayRef<Scalar> now) {
+          out[0].store({builder.checkedIndex(now[0], count)}, now[1]);
+          const Scalar counted = cast(mask({builder.checkedIndex(now[1], size)}), I64);
+          return Scalars{now[0] + counted, now[1] + 1};
+        });
+  };
+  const Tensor positions = builder.nest(builder.empty(count, I64), blocks, fill)[0];
+  if (x.rank() == 1) return unsqueeze(positions, {1});
+  auto split = [&](ArrayRef<Tensor> out, ArrayRef<Dim> row) {
+    const Dim position = builder.checkedIndex(positions(row), size);
+    for (auto [axis, index] : llvm::enumerate(delinearize(position, x.shape())))
+      out[0].store({row[0], Dim(axis)}, builder.index(index));
+  };
+  return builder.nest(builder.empty({count, x.rank()}, I64), count, split)[0];
 }
 
 }  // namespace ingot

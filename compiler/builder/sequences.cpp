@@ -1,5 +1,7 @@
 #include "compiler/builder/sequences.h"
 
+#include <numbers>
+
 #include "compiler/builder/elementwise.h"
 
 namespace ingot {
@@ -15,6 +17,35 @@ Tensor inOrder(Tensor x, Tensor order, int64_t axis) {
   return x.builder().generate(order.shape(), [&](ArrayRef<Dim> at) {
     return x(with(at, axis, x.builder().checkedIndex(order(at), x.dim(axis))));
   });
+}
+
+/// Along the last axis, of an even length. Pairs of reals are taken for complex numbers, whose
+/// transform holds those of the even and of the odd elements.
+Tensor realFourierByPairs(Tensor x, ElementType type) {
+  Builder& builder = x.builder();
+  const Dim length = x.dim(-1), half = floorDiv(length, 2);
+  const size_t last = x.rank() - 1;
+  const Tensor pairs = builder.generate(with(x.shape(), last, half), [&](ArrayRef<Dim> at) {
+    const Scalar even = x(with(at, last, 2 * at[last]));
+    return makeComplex(even, x(with(at, last, 2 * at[last] + 1)));
+  });
+  const Tensor z = fourier(pairs, -1, false);
+  const Tensor turns = builder.generate(half - 1, [&](ArrayRef<Dim> at) {
+    return cast(rootOfUnity(builder, at[0] + 1, length, false), type);
+  });
+  const Tensor inner = builder.generate(with(x.shape(), last, half - 1), [&](ArrayRef<Dim> at) {
+    const Scalar own = z(with(at, last, at[last] + 1));
+    const Scalar mirrored = z(with(at, last, half - 1 - at[last])), turn = turns({at[last]});
+    const Scalar a = real(own) * 0.5, b = imag(own) * 0.5;
+    const Scalar c = real(mirrored) * 0.5, d = imag(mirrored) * 0.5;
+    const Scalar first = mulAdd(b + d, real(turn), mulAdd(a - c, imag(turn), a + c));
+    return makeComplex(first, mulAdd(b + d, imag(turn), mulAdd(c - a, real(turn), b - d)));
+  });
+  auto end = [&](double sign) {
+    return map(slice(z, -1, 0, 1),
+               [&](Scalar sums) { return cast(real(sums) + imag(sums) * sign, type); });
+  };
+  return concat({end(1), inner, end(-1)}, -1);
 }
 
 }  // namespace
@@ -76,6 +107,19 @@ std::pair<Tensor, Tensor> topK(Tensor x, const Dim& k, int64_t axis, bool larges
   return {inOrder(x, indices, axis), indices};
 }
 
+Scalar rootOfUnity(Builder& builder, const Dim& steps, const Dim& period, bool inverse) {
+  const Scalar quarter = builder.index(period), whole = quarter * 4;
+  auto cosine = [&](int64_t quartersLater) {
+    const Scalar quarters =
+        (builder.index(mod(steps, period)) * 4 + quarter * quartersLater) % whole;
+    const Scalar beforeZero = quarter - minimum(quarters, whole - quarters);
+    return sin(cast(beforeZero, ElementType::F64) / cast(quarter, ElementType::F64) *
+               (std::numbers::pi / 2));
+  };
+  const Scalar first = cosine(0);
+  return makeComplex(first, cosine(inverse ? 3 : 1));
+}
+
 Tensor fourier(Tensor x, int64_t axis, bool inverse) {
   if (!isComplex(x.type()))
     fail("this Fourier transform takes complex numbers, but was given {}", nameOf(x.type()));
@@ -97,6 +141,11 @@ Tensor realFourier(Tensor x, int64_t axis) {
     fail("this Fourier transform takes floats, but was given {}", nameOf(x.type()));
   const Dim length = x.dim(axis);
   const ElementType type = x.type() == ElementType::F64 ? ElementType::C128 : ElementType::C64;
+  // Shorter lines gain less than the last step costs.
+  constexpr int64_t kShortestByPairs = 64;
+  if (length.isConstant() && length.value() >= kShortestByPairs && length.value() % 2 == 0)
+    return moveAxis(realFourierByPairs(moveAxis(cast(x, realType(type)), axis, -1), type), -1,
+                    axis);
   return slice(fourier(cast(x, type), axis, false), axis, 0, min(floorDiv(length, 2) + 1, length));
 }
 

@@ -19,6 +19,8 @@ Tensors sort(ArrayRef<Tensor> inputs, int64_t axis, Precedes precedes);
 /// equals the lower index goes first.
 std::pair<Tensor, Tensor> topK(Tensor x, const Dim& k, int64_t axis, bool largest);
 
+/// In a body: exp(-2 pi i * steps / period) in f64, or its conjugate. Quarter turns are exact.
+Scalar rootOfUnity(Builder& builder, const Dim& steps, const Dim& period, bool inverse);
 /// The discrete Fourier transform of a complex tensor, of any length. The inverse divides by it.
 Tensor fourier(Tensor x, int64_t axis, bool inverse);
 /// From n reals to the first n / 2 + 1 complex values, and back to `length` reals.

@@ -33,11 +33,16 @@ Tensor scratch(Builder& builder, ArrayRef<Dim> shape, ElementType type) {
                                          builder.tensorType(type, shape))};
 }
 
+void stage(Builder& builder, ArrayRef<Dim> domain, function_ref<void(ArrayRef<Dim>)> body) {
+  if (domain.empty()) return body({});
+  parallelLoop(builder, domain[0], [&](const Dim& first) {
+    stage(builder, domain.drop_front(), [&](ArrayRef<Dim> rest) { body(join({first, rest})); });
+  });
+}
+
 void stage(Builder& builder, const Dim& rows, const Dim& columns,
            function_ref<void(const Dim&, const Dim&)> body) {
-  parallelLoop(builder, rows, [&](const Dim& row) {
-    parallelLoop(builder, columns, [&](const Dim& column) { body(row, column); });
-  });
+  stage(builder, {rows, columns}, [&](ArrayRef<Dim> at) { body(at[0], at[1]); });
 }
 
 }  // namespace ingot

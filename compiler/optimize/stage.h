@@ -11,7 +11,8 @@ int64_t blockHeight(const Dim& rows, double batches, const Costs::Stages& costs)
 
 /// In the body of a nest, before its stages.
 Tensor scratch(Builder& builder, ArrayRef<Dim> shape, ElementType type);
-/// In the body of a nest: runs `body` for each row and column, in any order.
+/// In the body of a nest: runs `body` for each point of `domain`, in any order.
+void stage(Builder& builder, ArrayRef<Dim> domain, function_ref<void(ArrayRef<Dim>)> body);
 void stage(Builder& builder, const Dim& rows, const Dim& columns,
            function_ref<void(const Dim&, const Dim&)> body);
 

@@ -1,6 +1,7 @@
 // Winograd's minimal filtering for 3x3 convolutions of stride 1 with fixed weights. An m x m tile
 // of the result takes (m + 2)^2 products in place of 9 m^2. In three dimensions the taps along the
-// first axis count as further channels.
+// first axis count as further channels. With a dilation, a tile's elements lie that far apart, and
+// neighbouring tiles interleave.
 //
 // Floats take 2x2 tiles behind a guard (winograd_guard.h). Larger tiles carry an input's rounding
 // errors into results that do not depend on it, so they are left to `--precision=fast`.
@@ -11,9 +12,11 @@
 // result less that of an input in the middle of its range.
 #include "compiler/builder/views.h"
 #include "compiler/ir/rewriting.h"
-#include "compiler/optimize/packing.h"
+#include "compiler/optimize/products.h"
+#include "compiler/optimize/stage.h"
 #include "compiler/optimize/value_range.h"
 #include "compiler/optimize/winograd_guard.h"
+#include "compiler/optimize/winograd_roles.h"
 #include "compiler/optimize/winograd_scheme.h"
 
 namespace ingot {
@@ -23,9 +26,9 @@ using Scheme = WinogradScheme;
 using enum ElementType;
 
 constexpr int64_t kTaps = Scheme::kTaps;
-// Costs: of transforming a vector of 32-bit elements, and of fetching one weight from memory. Both
-// are in cycles of one multiplier.
-constexpr double kTransformCost = 24, kFetchCost = 1.5;
+// Costs: of transforming a vector of 32-bit elements, the same within the cache, and of fetching
+// one weight from memory. They are in cycles of one multiplier.
+constexpr double kTransformCost = 24, kCachedTransformCost = 12, kFetchCost = 1.5;
 /// Unguarded floats pay with precision too, and so must be cheaper by this factor.
 constexpr double kInexactShare = 8.0 / 9;
 
@@ -37,58 +40,9 @@ uint32_t commonMultiple(const Scheme& scheme) {
   return multiple * multiple;
 }
 
-/// The roles of a contraction's axes.
-struct Convolution {
-  llvm::SmallVector<size_t> batch, spatial, taps, features, channels;
-  /// Of the terms, those that the direct sum does not skip as whole planes of padding.
-  double shareRead = 1;
-};
-
-std::optional<Convolution> recognize(const Contraction& c) {
-  const auto& [input, filter] = c.operands;
-  const Indices axes = axesOf(c.domain);
-  auto slides = [&](size_t position, size_t tap) {
-    Indices joined = axes;
-    joined[position] += std::exchange(joined[tap], 0);
-    return c.domain[tap] == kTaps && input.dependsOn(axes[tap]) &&
-           compose(input.indices, joined) == input.indices &&
-           compose(input.guards, joined) == input.guards;
-  };
-  Convolution roles;
-  for (size_t i = 0; i < c.rank; ++i) {
-    const auto reduction = llvm::seq(c.rank, axes.size());
-    const auto tap = llvm::find_if(reduction, [&](size_t r) { return slides(i, r); });
-    if (filter.dependsOn(axes[i])) {
-      if (input.dependsOn(axes[i])) return std::nullopt;
-      roles.features.push_back(i);
-    } else if (tap != reduction.end()) {
-      roles.spatial.push_back(i);
-      roles.taps.push_back(*tap);
-    } else {
-      roles.batch.push_back(i);
-    }
-  }
-  if (roles.spatial.size() == 3) {
-    if (input.isGuardedAlong(axes[roles.taps[0]]))
-      roles.shareRead -= 2 / (kTaps * std::max(estimate(c.domain[roles.spatial[0]]), 1.0));
-    roles.batch.push_back(roles.spatial[0]);
-    roles.spatial.erase(roles.spatial.begin());
-    roles.taps.erase(roles.taps.begin());
-  }
-  for (size_t i = c.rank; i < axes.size(); ++i)
-    if (c.domain[i] != 1 && !llvm::is_contained(roles.taps, i)) roles.channels.push_back(i);
-  // The longest is last, for the vectors.
-  std::ranges::sort(roles.channels, {},
-                    [&](size_t i) { return std::pair(estimate(c.domain[i]), i); });
-  const bool fits = roles.spatial.size() == 2 && roles.features.size() == 1 &&
-                    (roles.channels.size() == 1 || roles.channels.size() == 2) &&
-                    (input.guards.empty() || input.fill == 0 || ir::elementOf(input.source) == I32);
-  return fits ? std::optional(roles) : std::nullopt;
-}
-
 class Rewriter {
  public:
-  Rewriter(Lowering& lowering, const Contraction& c, Convolution roles, bool guarded)
+  Rewriter(Lowering& lowering, const Contraction& c, WinogradRoles roles, bool guarded)
       : lowering_(lowering),
         builder_(lowering.builder),
         c_(c),
@@ -98,15 +52,13 @@ class Rewriter {
 
   /// Whether some scheme is clearly cheaper than the plain sum.
   bool choose(const CpuTarget& cpu) {
-    const double batch = ir::estimateCount(sizes(roles_.batch));
     const double fetch =
         kFetchCost * static_cast<double>(std::max<int64_t>(cpu.multiplierLanes, 8));
-    const double transform = kTransformCost * static_cast<double>(cpu.multiplierLanes) /
-                             static_cast<double>(cpu.isa->lanes(F32));
+    const double vectorCost =
+        static_cast<double>(cpu.multiplierLanes) / static_cast<double>(cpu.isa->lanes(F32));
     const double inputShare = static_cast<double>(byteSize(transformedType())) / 4;
     auto cost = [&](int64_t side, int64_t products, Primitive multiplier, double overhead) {
-      double tiles = batch;
-      for (const Dim& size : sizes(roles_.spatial)) tiles *= estimate(ceilDiv(size, side));
+      const double tiles = ir::estimateCount(tilesOf(side));
       return static_cast<double>(products) *
              ((std::max(tiles, fetch) + fetch / 4) / productsIn(multiplier) + tiles * overhead);
     };
@@ -120,43 +72,37 @@ class Rewriter {
     for (const Scheme& scheme :
          {Scheme{{1}}, type_ == F32 ? Scheme{{0.625, 1.5}} : Scheme{{1, 2}}}) {
       if (type_ == I32 ? !isExact(scheme) : guarded_ && scheme.outputs() > 2) continue;
+      const double transform =
+          vectorCost * (takesBlocks(scheme) ? kCachedTransformCost : kTransformCost);
       const double own =
           cost(scheme.outputs(), scheme.inputs() * scheme.inputs() + (guarded_ ? 1 : 0), multiplier,
                transform * (1 / estimate(channels()) + inputShare / estimate(features())));
       if (own < best) best = own, scheme_ = scheme;
     }
-    for (const Dim& size : sizes(roles_.batch)) tiles_.push_back(size);
     if (scheme_.points.empty()) return false;
     // Where the guard fails, a tile costs the direct sum on top.
     if (guarded_ && best + direct >= lowering_.target.costs.winogradShare * direct &&
         !winograd_guard::isPromising(c_.operands[1], channels().value()))
       return false;
-    for (const Dim& size : sizes(roles_.spatial))
-      tiles_.push_back(ceilDiv(size, scheme_.outputs()));
+    tiles_ = tilesOf(scheme_.outputs());
     return true;
   }
 
   Tensor rewrite() {
     taps_ = filterTaps();
-    const Tensors transformed = transformInput();
-    const Tensor input = as(type_, transformed[0]);
-    Tensor filter = as(type_, transformFilter());
+    filter_ = as(type_, transformFilter());
     if (guarded_)
-      filter = concat(
-          {filter, reshape(winograd_guard::weighCentres(taps_), {1, channels(), features()})}, 0);
-    Contraction products{{product(tiles_), filter.dim(0), features(), channels()}, 3};
-    const Indices at = axesOf(products.domain);
-    products.operands = {Access{input.value(), {at[0], at[1], at[3]}},
-                         Access{filter.value(), {at[1], at[3], at[2]}}};
-    const Tensor sums = lowerContraction(lowering_, products);
-    Tensor trusted;
-    if (guarded_) {
-      const Shape shape = {product(tiles_), features()};
-      const Indices tile = axesOf(shape);
-      trusted = winograd_guard::trustedTiles(
-          transformed[1], builder_.view(sums, shape, {tile[0], points(), tile[1]}));
+      filter_ = concat(
+          {filter_, reshape(winograd_guard::weighCentres(taps_), {1, channels(), features()})}, 0);
+    input_ = c_.operands[0];
+    if (type_ == I32) {
+      input_ = narrowed(lowering_, input_, fits(rangeOfElements(input_), U8) ? U8 : I16);
+      middles_ = middleOfResult();
     }
-    const Tensor result = transformOutput(sums, trusted);
+    const Tensor room =
+        builder_.empty(join({sizes(roles_.batch), sizes(roles_.spatial), features()}), type_);
+    const Tensor result = takesBlocks(scheme_) ? inBlocks(room) : inKernels(room);
+    result.value().getDefiningOp<ir::NestOp>().setStoresOnce(true);
     Axes back(c_.rank);
     for (auto [i, axis] :
          llvm::enumerate(llvm::concat<size_t>(roles_.batch, roles_.spatial, roles_.features)))
@@ -207,9 +153,11 @@ class Rewriter {
     });
   }
 
-  /// The tile's index along a spatial axis, as an element's. `at` is the tile, then a channel.
-  Dim corner(ArrayRef<Dim> at, size_t axis) const {
-    return at[roles_.batch.size() + axis] * scheme_.outputs();
+  /// Of element `i` of a tile, along a spatial axis. `at` starts with the tile.
+  Dim placeOf(ArrayRef<Dim> at, size_t axis, const Dim& i) const {
+    const Dim& tile = at[roles_.batch.size() + axis];
+    const int64_t dilation = roles_.dilations[axis];
+    return (floorDiv(tile, dilation) * scheme_.outputs() + i) * dilation + mod(tile, dilation);
   }
 
   /// Applies `transform` down each column of a square, and then along each row.
@@ -225,14 +173,101 @@ class Rewriter {
                      columns, [&](const Scalars& column) { return column[i]; })));
   }
 
-  Tensors overTiles(ArrayRef<Tensor> targets, ArrayRef<Dim> last,
-                    function_ref<void(ArrayRef<Tensor>, ArrayRef<Dim>, const Dim&)> body) {
-    return builder_.nest(targets, join({tiles_, last}),
+  /// The batch, then the number of tiles along each spatial axis.
+  Shape tilesOf(int64_t side) const {
+    Shape tiles = sizes(roles_.batch);
+    for (auto [size, dilation] : llvm::zip(sizes(roles_.spatial), roles_.dilations)) {
+      const int64_t span = dilation * side;
+      tiles.push_back(ceilDiv(size, span) * dilation);
+      if (dilation > 1) tiles.back() = tiles.back() - max(dilation - 1 - mod(size - 1, span), 0);
+    }
+    return tiles;
+  }
+
+  /// Whether each task takes a block of tiles through all steps. A dynamic batch may be 1.
+  bool takesBlocks(const Scheme& scheme) const {
+    double count = 1;
+    for (auto [i, size] : llvm::enumerate(tilesOf(scheme.outputs())))
+      if (size.isConstant() || i >= roles_.batch.size()) count *= estimate(size);
+    return type_ == F32 && count >= lowering_.target.costs.stages.fewestTiles;
+  }
+
+  /// Of the transformed input of some tiles. With one more point, they do not all fall into the
+  /// same sets of a cache. It holds the guard's centres.
+  Shape shapeOfSquares(const Dim& tiles) const { return {tiles, points() + 1, channels()}; }
+
+  Contraction productsOf(mlir::Value squares, const Dim& tiles) const {
+    Contraction products{{tiles, filter_.dim(0), features(), channels()}, 3};
+    const Indices at = axesOf(products.domain);
+    products.operands = {Access{squares, {at[0], at[1], at[3]}},
+                         Access{filter_.value(), {at[1], at[3], at[2]}}};
+    return products;
+  }
+
+  /// Each step is a kernel over all tiles.
+  Tensor inKernels(Tensor room) {
+    const Dim count = product(tiles_);
+    Tensors targets = {builder_.empty(shapeOfSquares(count), transformedType())};
+    if (guarded_) targets.push_back(builder_.empty({count, channels()}, F32));
+    const Tensors transformed = builder_.nest(
+        targets, join({tiles_, sizes(roles_.channels)}),
+        [&](ArrayRef<Tensor> out, ArrayRef<Dim> at) {
+          const ArrayRef<Dim> tile = at.take_front(tiles_.size());
+          transformTile(out, linearize(tile, tiles_), tile, at.drop_front(tile.size()));
+        });
+    const Tensor sums =
+        lowerContraction(lowering_, productsOf(as(type_, transformed[0]).value(), count));
+    auto judge = [&](ArrayRef<Dim> at) {
+      return winograd_guard::isTrusted(transformed[1], sums, at[0]);
+    };
+    const Tensor trusted = guarded_ ? builder_.generate(count, judge) : Tensor();
+    return builder_.nest(room, join({tiles_, features()}),
                          [&](ArrayRef<Tensor> out, ArrayRef<Dim> at) {
-                           const ArrayRef<Dim> tile = at.take_front(tiles_.size());
-                           body(out, join({tile, linearize(at.take_back(last.size()), last)}),
-                                linearize(tile, tiles_));
-                         });
+                           finishTile(out[0], sums, trusted, linearize(at.drop_back(), tiles_), at);
+                         })[0];
+  }
+
+  /// In a body. As variables of their own, the indices keep all formulas short.
+  Indices tileNumbered(const Dim& number) {
+    Indices tile = delinearize(number, tiles_);
+    for (auto [index, size] : llvm::zip(tile, tiles_))
+      if (index != 0) index = builder_.checkedIndex(builder_.index(index), size);
+    return tile;
+  }
+
+  /// Each step is a stage of one kernel. What lies between them is several times the size of the
+  /// images, and so stays in the cache.
+  Tensor inBlocks(Tensor room) {
+    const Dim count = product(tiles_);
+    const int64_t height = lowering_.target.costs.stages.usualRows;
+    Contraction products = productsOf(filter_.value(), height);
+    const int64_t width = panelWidth(lowering_.target, products);
+    products.columns() = inPanels(builder_, products, products.columns(), width);
+    return builder_.nest(
+        room, ceilDiv(count, height), [&](ArrayRef<Tensor> out, ArrayRef<Dim> block) {
+          const Dim first = block[0] * height, rows = min(count - first, height);
+          Tensors transformed = {scratch(builder_, shapeOfSquares(height), F32)};
+          if (guarded_) transformed.push_back(scratch(builder_, {height, channels()}, F32));
+          const Tensor sums = scratch(builder_, products.shape(), F32);
+          const Tensor trusted = guarded_ ? scratch(builder_, {height}, I64) : Tensor();
+          products.rows().source = transformed[0].value();
+
+          stage(builder_, join({rows, sizes(roles_.channels)}), [&](ArrayRef<Dim> at) {
+            transformTile(transformed, at[0], tileNumbered(first + at[0]), at.drop_front());
+          });
+          stage(builder_, {filter_.dim(0), rows, features()}, [&](ArrayRef<Dim> at) {
+            const Indices own = {at[1], at[0], at[2]};
+            sums.store(own, sumPlainlyAt(builder_, products, width, own));
+          });
+          if (guarded_)
+            stage(builder_, rows, [&](ArrayRef<Dim> at) {
+              trusted.store(at, winograd_guard::isTrusted(transformed[1], sums, at[0]));
+            });
+          stage(builder_, rows, features(), [&](const Dim& row, const Dim& feature) {
+            finishTile(out[0], sums, trusted, row,
+                       join({tileNumbered(first + row), feature}));
+          });
+        })[0];
   }
 
   void setChannel(Indices& axes, const Dim& channel) const {
@@ -249,40 +284,33 @@ class Rewriter {
     setChannel(old, at.back());
     // The last tiles may reach beyond the last window.
     for (auto [n, axis] : llvm::enumerate(roles_.spatial)) {
-      old[axis] = corner(at, n) + (n == 0 ? i : j);
-      input.guards.push_back(c_.domain[axis] + (kTaps - 2) - Dim::axis(axis, c_.domain[axis]));
+      old[axis] = placeOf(at, n, n == 0 ? i : j);
+      input.guards.push_back(c_.domain[axis] - 1 + (kTaps - 1) * roles_.dilations[n] -
+                             c_.axis(axis));
     }
     return input.at(old).load(builder_);
   }
 
-  /// Followed by the guard's peaks, if there is one.
-  Tensors transformInput() {
-    // With one more point, the tiles do not all fall into the same sets of a cache. It holds the
-    // guard's centres.
-    Tensors targets = {
-        builder_.empty({product(tiles_), points() + 1, channels()}, transformedType())};
-    if (guarded_) targets.push_back(builder_.empty({product(tiles_), channels()}, F32));
-    Access input = c_.operands[0];
-    if (type_ == I32)
-      input = narrowed(lowering_, input, fits(rangeOfElements(input), U8) ? U8 : I16);
+  /// Writes `row` of the squares, and of the guard's peaks if there is one.
+  void transformTile(ArrayRef<Tensor> out, const Dim& row, ArrayRef<Dim> tile,
+                     ArrayRef<Dim> channelAxes) {
     const int64_t side = scheme_.inputs();
-    auto transformTile = [&](ArrayRef<Tensor> out, ArrayRef<Dim> at, const Dim& tile) {
-      Scalars square(points());
-      auto element = [&](int64_t i, int64_t j) {
-        return square[i * side + j] = cast(inputOfTile(input, at, i, j), transformedType());
-      };
-      transformSquare(element, &Scheme::transformInput, [&](int64_t i, ArrayRef<Scalar> row) {
-        for (int64_t j = 0; j < side; ++j) out[0].store({tile, i * side + j, at.back()}, row[j]);
-      });
-      Scalar last = builder_.literal(transformedType(), 0);
-      if (guarded_) {
-        const auto [peak, centre] = winograd_guard::measureTile(square);
-        out[1].store({tile, at.back()}, peak);
-        last = centre;
-      }
-      out[0].store({tile, points(), at.back()}, last);
+    const Dim channel = linearize(channelAxes, sizes(roles_.channels));
+    Scalars square(points());
+    auto element = [&](int64_t i, int64_t j) {
+      return square[i * side + j] =
+                 cast(inputOfTile(input_, join({tile, channel}), i, j), transformedType());
     };
-    return overTiles(targets, sizes(roles_.channels), transformTile);
+    transformSquare(element, &Scheme::transformInput, [&](int64_t i, ArrayRef<Scalar> line) {
+      for (int64_t j = 0; j < side; ++j) out[0].store({row, i * side + j, channel}, line[j]);
+    });
+    Scalar last = builder_.literal(transformedType(), 0);
+    if (guarded_) {
+      const auto [peak, centre] = winograd_guard::measureTile(square);
+      out[1].store({row, channel}, peak);
+      last = centre;
+    }
+    out[0].store({row, points(), channel}, last);
   }
 
   /// The results of a tile, row by row, as the plain sums. `at` is the tile, then a feature.
@@ -340,64 +368,60 @@ class Rewriter {
     });
   }
 
-  /// Without `trusted`, all tiles are.
-  Tensor transformOutput(Tensor products, Tensor trusted) {
-    Shape shape = sizes(roles_.batch);
+  /// From `row` of the sums to the results of a tile. `at` is the tile, then a feature. Without
+  /// `trusted`, all tiles are.
+  void finishTile(Tensor out, Tensor sums, Tensor trusted, const Dim& row, ArrayRef<Dim> at) {
     const Shape image = sizes(roles_.spatial);
-    shape.append({image[0], image[1], features()});
     const uint32_t multiple = type_ == F32 ? 1 : commonMultiple(scheme_);
     const int shift = std::countr_zero(multiple);
     const int64_t inverse =
         llvm::APInt(32, multiple >> shift).multiplicativeInverse().getSExtValue();
     const Scheme::Coefficients divisors = scheme_.divisors();
-    const Tensor middles = type_ == I32 ? middleOfResult() : Tensor();
-    auto divided = [&](Scalar multiplied, const Dim& feature) {
-      if (!middles) return multiplied;
-      const Scalar middle = middles({feature});
+    auto divided = [&](Scalar multiplied) {
+      if (!middles_) return multiplied;
+      const Scalar middle = middles_({at.back()});
       return ((multiplied - (middle << shift)) >> shift) + middle;
     };
     const int64_t side = scheme_.outputs();
-    auto finishTile = [&](ArrayRef<Tensor> out, ArrayRef<Dim> at, const Dim& tile) {
-      auto element = [&](int64_t i, int64_t j) {
-        const Scalar sum = products({tile, i * scheme_.inputs() + j, at.back()});
-        if (type_ == F32) return sum;
-        return sum *
-               static_cast<int32_t>(std::llround(multiple / (divisors[i] * divisors[j])) * inverse);
-      };
-      auto storeRow = [&](int64_t i, ArrayRef<Scalar> row) {
-        ifBelow(corner(at, 0) + i, image[0], [&] {
-          for (int64_t j = 0; j < side; ++j) {
-            Indices indices(at.take_front(roles_.batch.size()));
-            indices.append({corner(at, 0) + i, corner(at, 1) + j, at.back()});
-            ifBelow(corner(at, 1) + j, image[1],
-                    [&] { out[0].store(indices, divided(row[j], at.back())); });
-          }
-        });
-      };
-      if (!trusted) return transformSquare(element, &Scheme::transformOutput, storeRow);
-      const Dim isTrusted = builder_.checkedIndex(trusted({tile}), 2);
-      Scalars square;
-      transformSquare(element, &Scheme::transformOutput,
-                      [&](int64_t, ArrayRef<Scalar> row) { llvm::append_range(square, row); });
-      square = builder_.loop(1 - isTrusted, square,
-                             [&](const Dim&, ArrayRef<Scalar>) { return sumDirectly(at); });
-      for (int64_t i = 0; i < side; ++i) storeRow(i, ArrayRef(square).slice(i * side, side));
+    auto element = [&](int64_t i, int64_t j) {
+      const Scalar sum = sums({row, i * scheme_.inputs() + j, at.back()});
+      if (type_ == F32) return sum;
+      return sum *
+             static_cast<int32_t>(std::llround(multiple / (divisors[i] * divisors[j])) * inverse);
     };
-    const Tensor result = overTiles(builder_.empty(shape, type_), features(), finishTile)[0];
-    result.value().getDefiningOp<ir::NestOp>().setStoresOnce(true);
-    return result;
+    auto storeLine = [&](int64_t i, ArrayRef<Scalar> line) {
+      ifBelow(placeOf(at, 0, i), image[0], [&] {
+        for (int64_t j = 0; j < side; ++j) {
+          Indices indices(at.take_front(roles_.batch.size()));
+          indices.append({placeOf(at, 0, i), placeOf(at, 1, j), at.back()});
+          ifBelow(placeOf(at, 1, j), image[1], [&] { out.store(indices, divided(line[j])); });
+        }
+      });
+    };
+    if (!trusted) return transformSquare(element, &Scheme::transformOutput, storeLine);
+    const Dim isTrusted = builder_.checkedIndex(trusted({row}), 2);
+    Scalars square;
+    transformSquare(element, &Scheme::transformOutput,
+                    [&](int64_t, ArrayRef<Scalar> line) { llvm::append_range(square, line); });
+    square = builder_.loop(1 - isTrusted, square,
+                           [&](const Dim&, ArrayRef<Scalar>) { return sumDirectly(at); });
+    for (int64_t i = 0; i < side; ++i) storeLine(i, ArrayRef(square).slice(i * side, side));
   }
 
   Lowering& lowering_;
   Builder& builder_;
   const Contraction& c_;
-  Convolution roles_;
+  WinogradRoles roles_;
   ElementType type_;
   bool guarded_;
   Scheme scheme_;
   /// [kTaps, kTaps, channels, features].
   Tensor taps_;
-  /// The batch, then the number of tiles along each spatial axis.
+  /// [points, channels, features].
+  Tensor filter_;
+  Access input_;
+  /// For integers: see middleOfResult.
+  Tensor middles_;
   Shape tiles_;
 };
 
@@ -411,7 +435,7 @@ Tensor lowerByWinograd(Lowering& lowering, const Contraction& contraction) {
   const bool suits =
       type == F32 ? !lowering.roundsToBf16() : type == I32 && target.hasDot(Primitive::Dot2I16);
   if (!target.cpu || !suits || !lowering.isFixed(filter)) return {};
-  const std::optional<Convolution> roles = recognize(contraction);
+  const std::optional<WinogradRoles> roles = WinogradRoles::of(contraction);
   if (!roles) return {};
   const bool guarded = type == F32 && !lowering.tradesAccuracy();
   auto isDynamic = [&](size_t axis) { return !contraction.domain[axis].isConstant(); };

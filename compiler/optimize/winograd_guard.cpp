@@ -89,21 +89,19 @@ Tensor weighCentres(Tensor taps) {
   });
 }
 
-Tensor trustedTiles(Tensor peaks, Tensor floors) {
+Scalar isTrusted(Tensor peaks, Tensor sums, const Dim& tile) {
   Builder& builder = peaks.builder();
   const int64_t limit = std::min(kTaps * peaks.dim(1).value(), kHighestLimit);
-  return builder.generate({peaks.dim(0)}, [&](ArrayRef<Dim> at) {
-    const Scalar norm = sqrt(sumAlong(builder, peaks.dim(1), F32, [&](const Dim& channel) {
-      const Scalar peak = peaks({at[0], channel});
-      const Scalar size = select(eq(peak, 0), 0, maximum(peak, kTinyInput));
-      return size * size;
-    }));
-    const Scalar least = builder.loop(floors.dim(1), builder.literal(F32, INFINITY),
-                                      [&](const Dim& feature, ArrayRef<Scalar> old) {
-                                        return Scalars{minimum(old[0], floors({at[0], feature}))};
-                                      })[0];
-    return cast((norm <= least * limit) & (norm < kHuge), I64);
-  });
+  const Scalar norm = sqrt(sumAlong(builder, peaks.dim(1), F32, [&](const Dim& channel) {
+    const Scalar peak = peaks({tile, channel});
+    const Scalar size = select(eq(peak, 0), 0, maximum(peak, kTinyInput));
+    return size * size;
+  }));
+  auto lower = [&](const Dim& feature, ArrayRef<Scalar> old) {
+    return Scalars{minimum(old[0], sums({tile, sums.dim(1) - 1, feature}))};
+  };
+  const Scalar least = builder.loop(sums.dim(2), builder.literal(F32, INFINITY), lower)[0];
+  return cast((norm <= least * limit) & (norm < kHuge), I64);
 }
 
 }  // namespace ingot::winograd_guard

@@ -31,8 +31,8 @@ TileSizes measureTile(ArrayRef<Scalar> inputs);
 /// features].
 Tensor weighCentres(Tensor taps);
 
-/// [tiles]: 1 for those that are trusted, and 0 for the others. `peaks` is [tiles, channels], and
-/// `floors` is [tiles, features], the centres times their weights.
-Tensor trustedTiles(Tensor peaks, Tensor floors);
+/// In a body: an i64 that is 1 if the tile is trusted, and otherwise 0. `peaks` is [tiles,
+/// channels]. `sums` is [tiles, points, features], whose last point has the weighed centres.
+Scalar isTrusted(Tensor peaks, Tensor sums, const Dim& tile);
 
 }  // namespace ingot::winograd_guard

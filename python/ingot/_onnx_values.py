@@ -57,21 +57,21 @@ class OnnxFunction:
         self._call = model._main._call
         self.inputs = self._declared(model.inputs, self.input_kinds)
         self.outputs = self._declared(model.results, self.output_kinds)
-        self._names = [port.name for port in model.inputs]
 
     @staticmethod
     def _declared(ports: Sequence[Port], kinds: Mapping[str, Any]) -> list[Port]:
         hidden = {name + _ROWS for name, each in kinds.items() if each["kind"] == "sequence"}
         return [port for port in ports if port.name not in hidden]
 
-    def __call__(self, feed: Mapping[str, Any]) -> list[Any]:
+    def run(self, feed: Mapping[str, Any]) -> list[Any]:
         # The strings that the model does not know, with their ids.
         others: dict[str, int] = {}
         if self.input_kinds:
             feed = self._encoded(feed, others)
-        values = tuple([feed[name] for name in self._names if name in feed])
-        is_complete = len(values) == len(feed) == len(self._names)
-        results = self._call(values, {}) if is_complete else self._call((), feed)
+        if feed.keys() == self._ports.keys():
+            results = self._call(tuple(map(feed.__getitem__, self._ports)), {})
+        else:
+            results = self._call((), feed)
         return self._decoded(results, others) if self.output_kinds else results
 
     def _encoded(self, feed: Mapping[str, Any], others: dict[str, int]) -> dict[str, Any]:

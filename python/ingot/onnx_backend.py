@@ -32,7 +32,7 @@ class BackendRep(base.BackendRep):
             if len(listed) != len(names):
                 raise Error(f"the model takes {len(names)} inputs, and not {len(listed)}")
             inputs = dict(zip(names, listed, strict=True))
-        return self._outputs(*self._function(inputs))
+        return self._outputs(*self._function.run(inputs))
 
 
 class Backend(base.Backend):

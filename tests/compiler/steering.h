@@ -16,13 +16,15 @@ inline void ignoreCosts(Target& target) {
   if (!target.cpu) return;
   target.costs.winogradShare = INFINITY;
   target.costs.panelBytes = 4 << 10;
+  target.costs.bytesToStream = 0;
   target.costs.stages = {.leastBytes = 0,
                          .leastEstimatedBytes = 0,
                          .fewestBlocks = 0,
                          .sharedBytes = INFINITY,
                          .fewestRows = 7,
                          .mostRows = 7,
-                         .usualRows = 7};
+                         .usualRows = 7,
+                         .fewestTiles = 7};
 }
 
 /// Takes the tiles of the architecture's widest vectors of at most `bytes`, which LLVM makes of

@@ -144,8 +144,14 @@ Values wideConvolveStep(Generator& g) {
       g.fresh(join({g.dim(2), depth, {g.dim(9), g.dim(9), channels}}), F32, g.contentsFor(F32), 0);
   const Contents contents = g.dice.percent(60) ? Contents::Fractions : g.contentsFor(F32);
   const Value w = g.fresh(join({depthTaps, {3, 3, channels, g.size(48)}}), F32, contents, 100);
-  const Window window{.padding = {g.dice.between(0, 2), g.dice.between(0, 1)}};
-  const Tensor y = convolve(x.tensor, w.tensor, std::vector(2 + depth.size(), window));
+  std::vector<Window> windows(2 + depth.size());
+  for (Window& window : windows) {
+    const int64_t dilation = g.dice.oneOf({1, 1, 2, 3});
+    window = {.dilation = dilation,
+              .padding = {g.dice.between(dilation - 1, 2 * dilation),
+                          g.dice.between(dilation - 1, dilation)}};
+  }
+  const Tensor y = convolve(x.tensor, w.tensor, windows);
   return {withEpilogue(g, contracted(g, y, x, w, product(w.shape().drop_back())))};
 }
 

@@ -27,6 +27,7 @@ constexpr int kCalls = 3;
 /// Among millions of elements, some go the device's way only once in many runs.
 constexpr size_t kMostNoisyRuns = 512;
 constexpr rlim_t kSecondsOfCpu = 60;
+constexpr size_t kLongestWarning = 2000;
 
 /// Changes only what leaves a schedule valid.
 void vary(cpu::Schedule& schedule, Dice& dice) {
@@ -167,9 +168,17 @@ Verdict runTrial(const Recipe& recipe, const TrialOptions& options) {
     setrlimit(RLIMIT_CPU, &time);
     llvm::parallel::strategy = llvm::hardware_concurrency(1);
     if (options.show) llvm::sys::PrintStackTraceOnErrorSignal("");
+    // The runtime only warns when it gives up a variant for a plainer one, whose results are right.
+    std::FILE* warnings = std::tmpfile();
+    if (!options.show) dup2(fileno(warnings), STDERR_FILENO);
     Verdict verdict{Verdict::Kind::Refused, {}};
     try {
       verdict = judge(recipe, options);
+      std::string said(kLongestWarning, 0);
+      std::rewind(warnings);
+      said.resize(std::fread(said.data(), 1, said.size(), warnings));
+      if (llvm::StringRef(said).contains("warning: the matrix units"))
+        verdict = {Verdict::Kind::Refused, said};
     } catch (const std::exception& error) {
       verdict.detail = error.what();
       for (const char* excuse : {"cut a loop short", "does not accept the specialized sizes"})

@@ -48,6 +48,8 @@ test-jax-package: build jax-python
 	$(call wheel,$(JAX_PYTHON),jax,.)
 	$(call with_wheel,jax) $(JAX_PYTHON) -m pytest -q tests/python/frameworks/test_from_jax.py
 
+# The libraries' older packages hide some that have plugins for pytest.
+test-libraries: export PYTEST_DISABLE_PLUGIN_AUTOLOAD = 1
 test-libraries: build torch-python
 	$(call wheel,$(TORCH_PYTHON),torch,.)
 	$(TORCH_PYTHON) -m pip install --quiet --disable-pip-version-check --no-deps \

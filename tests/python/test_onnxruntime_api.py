@@ -29,6 +29,11 @@ def ort(request):
     return request.param
 
 
+def test_a_gpu_provider_says_which_device_it_has():
+    session = ingot.InferenceSession(MODEL, providers=["CUDAExecutionProvider"])
+    assert session.get_provider_options()["CUDAExecutionProvider"] == {"device_id": "0"}
+
+
 def test_metadata_providers_and_options(ort):
     options = ort.SessionOptions()
     options.enable_cpu_mem_arena = False

@@ -60,7 +60,10 @@ class StageCutter {
       s.uses = uses;
       s.ordered = s.kind == Kind::Store;
       if (s.ordered) stage_.bindings[s.binding].written = true;
-      for (Block& inner : s.blocks) renumber(inner);
+      for (Block& inner : s.blocks) {
+        renumber(inner);
+        s.ordered |= llvm::any_of(inner.statements, std::mem_fn(&Statement::ordered));
+      }
     }
   }
 

@@ -119,15 +119,18 @@ void Generator::addCode(const Emitted& emitted, const GpuTarget& target, format:
                         format::GpuImageT& image) {
   const Shader& shader = emitted.shader;
   const std::optional<MatrixUnit>& unit = shader.matrixUnit;
-  const auto [entry, isNew] = shaderOf_.try_emplace(
-      unit ? std::optional(unit->factor) : std::nullopt, image.shaders.size());
-  if (isNew || target.hasShaderPerKernel) {
-    entry->second = image.shaders.size();
-    llvm::append_range(image.shaders.emplace_back(std::make_unique<format::ShaderT>())->code,
-                       preambleOf(target, unit));
+  if (!shaderWith_.contains(&emitted)) {
+    const auto [entry, isNew] = shaderOf_.try_emplace(
+        unit ? std::optional(unit->factor) : std::nullopt, image.shaders.size());
+    if (isNew || target.hasShaderPerKernel) {
+      entry->second = image.shaders.size();
+      llvm::append_range(image.shaders.emplace_back(std::make_unique<format::ShaderT>())->code,
+                         preambleOf(target, unit));
+    }
+    shaderWith_[&emitted] = entry->second;
+    llvm::append_range(image.shaders[entry->second]->code, emitted.code);
   }
-  kernel.entry = entry->second;
-  llvm::append_range(image.shaders[kernel.entry]->code, emitted.code);
+  kernel.entry = shaderWith_[&emitted];
 
   kernel.workgroup_size = shader.threads;
   for (const Memory& memory : shader.memories)
@@ -146,6 +149,7 @@ Generator::Code Generator::addTo(format::VariantT& variant, const GpuTarget& tar
   if (target.language == ShaderLanguage::Spirv) require(*variant.gpu, abi::kFloatControls);
   if (target.language >= ShaderLanguage::Cuda) require(*variant.gpu, abi::kParameterBuffer);
   shaderOf_.clear();
+  shaderWith_.clear();
 
   Code code;
   auto choose = [&](const codegen::Kernel& kernel) { return chooseSchedule(kernel, target); };

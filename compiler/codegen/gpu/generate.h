@@ -51,6 +51,8 @@ class Generator {
   std::map<std::string, std::unique_ptr<Emitted>> emitted_;
   /// In the variant that is being written: the latest shader for each type of matrix unit.
   std::map<std::optional<ElementType>, size_t> shaderOf_;
+  /// In that variant too. Several versions of a kernel may have the same code.
+  std::map<const Emitted*, size_t> shaderWith_;
 };
 
 }  // namespace ingot::gpu

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "compiler/builder/elementwise.h"
+#include "compiler/builder/sequences.h"
 #include "compiler/builder/views.h"
 #include "compiler/optimize/decompose/decompose.h"
 
@@ -36,19 +37,6 @@ Shape radicesOf(const Dim& length) {
                      [&](int64_t r) { return r <= kUsualRadix || llvm::is_contained(primes, r); }))
       return {radices.begin(), radices.end()};
   }
-}
-
-/// exp(-2 pi i * steps / period), or its conjugate. Quarter turns are exact.
-Scalar rootOfUnity(Builder& builder, const Dim& steps, const Dim& period, bool inverse) {
-  const Scalar quarter = builder.index(period), whole = quarter * 4;
-  auto cosine = [&](int64_t quartersLater) {
-    const Scalar quarters =
-        (builder.index(mod(steps, period)) * 4 + quarter * quartersLater) % whole;
-    const Scalar beforeZero = quarter - minimum(quarters, whole - quarters);
-    return sin(cast(beforeZero, F64) / cast(quarter, F64) * (std::numbers::pi / 2));
-  };
-  const Scalar first = cosine(0);
-  return makeComplex(first, cosine(inverse ? 3 : 1));
 }
 
 /// `sum` + `z` * (`re` + i `im`). `sum` may be null.

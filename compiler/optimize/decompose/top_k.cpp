@@ -199,16 +199,26 @@ class Selector {
       forEach(builder_, max(min(lines - begin, share), 0), [&](const Dim& nth) {
         const Indices line =
             delinearize(builder_.checkedIndex(builder_.index(begin + nth), lines), lineShape);
-        const Scalar lowest = builder_.literalBits(keyType_, lowestBits(keyType_));
-        forEach(builder_, length_, [&](const Dim& i) {
-          out[1].store({sorter[0], 0, i}, key(line, i) ^ lowest);
+        // Keys count from the least, and a digit that is then 0 in all of them is skipped.
+        const Scalar least = smallest(length_, keyType_, [&](auto& i) { return key(line, i); });
+        auto copy = [&](const Dim& i, ArrayRef<Scalar> bits) {
+          const Scalar own = key(line, i) - least;
+          out[1].store({sorter[0], 0, i}, own);
           out[2].store({sorter[0], 0, i}, position(i));
-        });
+          return Scalars{bits[0] | own};
+        };
+        const Scalar usedBits = builder_.loop(length_, least.like(0), copy)[0];
+        auto pass = [&](const Dim& digit, ArrayRef<Scalar> side) {
+          const Scalar shift = cast(builder_.index(digit * kDigitBits), keyType_);
+          auto sort = [&] {
+            sortByDigit(out.drop_front(), sorter[0], shift, builder_.checkedIndex(side[0], 2));
+            return Scalars{1 - side[0]};
+          };
+          return builder_.branch(ne(digitOf(usedBits, shift), 0), sort,
+                                 [&] { return Scalars(side); });
+        };
         const Scalar side =
-            builder_.loop(bitWidth(keyType_) / kDigitBits, builder_.index(0),
-                          [&](const Dim& pass, ArrayRef<Scalar> from) {
-                            return Scalars{sortByDigit(out.drop_front(), sorter[0], pass, from[0])};
-                          })[0];
+            builder_.loop(bitWidth(keyType_) / kDigitBits, builder_.index(0), pass)[0];
         const Dim sorted = builder_.checkedIndex(side, 2);
         forEach(builder_, count_, [&](const Dim& i) {
           out[0].store(with(line, axis_, i), cast(out[2]({sorter[0], sorted, i}), I64));
@@ -272,15 +282,16 @@ class Selector {
     });
   }
 
-  /// One pass of the radix sort. Returns the side that holds the result.
-  Scalar sortByDigit(ArrayRef<Tensor> buffers, const Dim& sorter, const Dim& pass,
-                     Scalar side) const {
+  static Scalar digitOf(Scalar key, Scalar shift) {
+    return cast((key >> shift) & (kDigits - 1), I64);
+  }
+
+  /// One pass of the radix sort, from one side of the buffers to the other.
+  void sortByDigit(ArrayRef<Tensor> buffers, const Dim& sorter, Scalar shift,
+                   const Dim& from) const {
     const Tensor keys = buffers[0], positions = buffers[1], counts = buffers[2];
-    const Dim from = builder_.checkedIndex(side, 2);
-    const Scalar shift = cast(builder_.index(pass * kDigitBits), keyType_);
     auto counterOf = [&](Scalar own) {
-      return Indices{sorter,
-                     builder_.checkedIndex(cast((own >> shift) & (kDigits - 1), I64), kDigits)};
+      return Indices{sorter, builder_.checkedIndex(digitOf(own, shift), kDigits)};
     };
     auto increment = [&](const Indices& counter) {
       const Scalar old = counts(counter);
@@ -291,24 +302,18 @@ class Selector {
             [&](const Dim& digit) { counts.store({sorter, digit}, position(0)); });
     forEach(builder_, length_,
             [&](const Dim& i) { increment(counterOf(keys({sorter, from, i}))); });
-    auto move = [&] {
-      builder_.loop(kDigits, position(0), [&](const Dim& digit, ArrayRef<Scalar> before) {
-        const Scalar own = counts({sorter, digit});
-        counts.store({sorter, digit}, before[0]);
-        return Scalars{before[0] + own};
-      });
-      forEach(builder_, length_, [&](const Dim& i) {
-        const Scalar own = keys({sorter, from, i});
-        const Indices to = {sorter, 1 - from,
-                            builder_.checkedIndex(increment(counterOf(own)), length_)};
-        keys.store(to, own);
-        positions.store(to, positions({sorter, from, i}));
-      });
-      return Scalars{1 - side};
-    };
-    // A digit that all keys share leaves them in their order.
-    const Scalar differs = counts(counterOf(keys({sorter, from, 0}))) < position(length_);
-    return builder_.branch(differs, move, [&] { return Scalars{side}; })[0];
+    builder_.loop(kDigits, position(0), [&](const Dim& digit, ArrayRef<Scalar> before) {
+      const Scalar own = counts({sorter, digit});
+      counts.store({sorter, digit}, before[0]);
+      return Scalars{before[0] + own};
+    });
+    forEach(builder_, length_, [&](const Dim& i) {
+      const Scalar own = keys({sorter, from, i});
+      const Indices to = {sorter, 1 - from,
+                          builder_.checkedIndex(increment(counterOf(own)), length_)};
+      keys.store(to, own);
+      positions.store(to, positions({sorter, from, i}));
+    });
   }
 
   Builder& builder_;

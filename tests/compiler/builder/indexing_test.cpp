@@ -81,6 +81,19 @@ TEST(DynamicSlice, ClampsItsStartSoThatItFits) {
             (Arrays{{{3}, {2, 3, 4}}, {{5}, {20, 21, 2, 3, 4}}}));
 }
 
+TEST(NonZero, FindsThemInFullEmptyAndPartialBlocks) {
+  Array data{{3, 700}, {}}, places = integers({0, 2}, {});
+  for (int i = 0; i < 2100; ++i) {
+    const bool counts = i < 600 || (i > 1600 && i % 7 == 6);
+    data.values.push_back(counts ? 1 : 0);
+    if (!counts) continue;
+    const auto [row, column] = std::div(i, 700);
+    places.values.insert(places.values.end(), {double(row), double(column)});
+    ++places.shape[0];
+  }
+  EXPECT_EQ(run({data}, RESULTS(nonZero(x[0]))), Arrays{places});
+}
+
 TEST(NonZero, ListsCoordinatesInOrder) {
   EXPECT_EQ(run({{{2, 2}, {0, NAN, -3, -0.0}}, {{}, {1}}, {{2}, {0, 0}}},
                 RESULTS(nonZero(x[0]), nonZero(x[1]), nonZero(x[2]))),

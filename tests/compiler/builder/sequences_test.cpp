@@ -74,6 +74,19 @@ TEST(Fourier, MatchesItsDefinitionAndInverts) {
   }
 }
 
+TEST(RealFourier, OfLongLinesMatchesItsDefinition) {
+  for (const int64_t length : {64, 66, 67, 262, 400}) {
+    const Array signal = scrambled({length, 1});
+    Array widened{signal.shape, {}, ElementType::C64};
+    for (const double value : signal.values)
+      widened.values.insert(widened.values.end(), {value, 0});
+    Array half = byDefinition(widened);
+    half.shape[0] = length / 2 + 1;
+    half.values.resize(2 * half.shape[0]);
+    EXPECT_EQ(run({signal}, RESULTS(realFourier(x[0], 0))), Arrays{half}) << length;
+  }
+}
+
 TEST(RealFourier, KeepsHalfAndInvertsForOddAndEvenLengths) {
   EXPECT_EQ(
       run({counting({4}, 1), scrambled({2, 5})},

@@ -74,10 +74,10 @@ TEST(Networks, AConvolutionTakesInItsEpilogue) {
 }
 
 /// Its weights are not round numbers, so that Winograd's method suits it.
-Tensor trainedConvolution(Builder& b, Tensor x, int64_t features) {
+Tensor trainedConvolution(Builder& b, Tensor x, int64_t features, int64_t dilation = 1) {
   Array filter = counting({3, 3, x.dim(-1).value(), features});
   for (double& value : filter.values) value = std::sin(value * value);
-  const Window window{.padding = {1, 1}};
+  const Window window{.dilation = dilation, .padding = {dilation, dilation}};
   return convolve(x, b.constant(filter.toHost()), {window, window}) + weights(b, {features});
 }
 
@@ -98,6 +98,25 @@ TEST(Networks, WinogradsGuardTakesOneKernelMore) {
             4);
 }
 
+TEST(Networks, WinogradTakesALargeImageInOneKernel) {
+  EXPECT_EQ(dispatchesOf({scrambled({1, 56, 72, 48}), scrambled({1, 56, 72, 40})},
+                         RESULTS(relu(trainedConvolution(b, x[0], 40) + x[1]))),
+            1);
+}
+
+TEST(Networks, WinogradTakesDilations) {
+  for (const int64_t dilation : {2, 3})
+    EXPECT_EQ(dispatchesOf({scrambled({1, 17, 24, 128})},
+                           RESULTS(relu(trainedConvolution(b, x[0], 128, dilation)))),
+              4);
+}
+
+TEST(Networks, AFewRowsReadAWideOperandInParts) {
+  EXPECT_EQ(
+      dispatchesOf({scrambled({3, 1000}), scrambled({1000, 1100})}, RESULTS(matmul(x[0], x[1]))),
+      2);
+}
+
 TEST(Networks, RoundWeightsAreSummedDirectly) {
   // In the two blocks of a long sum.
   EXPECT_EQ(dispatchesOf({scrambled({1, 14, 14, 96})}, RESULTS(convolution(b, x[0], 96))), 2);
@@ -108,7 +127,7 @@ TEST(Networks, WinogradTakesDynamicSizes) {
     const Tensor input = assumeShape(x[0], {x[0].dim(0), x[0].dim(1), x[0].dim(2), 128});
     return Tensors{relu(trainedConvolution(b, input, 128))};
   };
-  EXPECT_EQ(dispatchesOf({scrambled({2, 9, 6, 128})}, body, true), 4);
+  EXPECT_EQ(dispatchesOf({scrambled({2, 9, 6, 128})}, body, true), 1);
   EXPECT_EQ(dispatchesOf({scrambled({2, 9, 6, 128})}, body, true, {.precision = Precision::Fast}),
             3);
 }

@@ -5,6 +5,7 @@
 #include "compiler/builder/contractions.h"
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/quantize.h"
+#include "compiler/codegen/cpu/schedule.h"
 #include "compiler/builder/reductions.h"
 #include "compiler/lowering.h"
 #include "runtime/instance.h"
@@ -50,7 +51,9 @@ class Layer {
         runtime::join(compileProgram(buildProgram({input}, body), options)), "module"));
   }
 
-  size_t dispatches() const { return instance_->variant().functions[0]->dispatches.size(); }
+  size_t steps() const {
+    return cpu::Schedule::parse(instance_->variant().kernels.back()->schedule).stages.size();
+  }
   std::vector<double> operator()(const Array& input) {
     return Array::from(instance_->call(0, {{input.toHost()}})[0]).values;
   }
@@ -99,7 +102,7 @@ Layer convolution(const Array& weights, Precision precision = Precision::Model) 
 
 TEST(OwnTerms, AConvolutionKeepsNaNsInfinitiesAndOutliersToTheirWindows) {
   Layer layer = convolution(filter());
-  ASSERT_GE(layer.dispatches(), 3);
+  ASSERT_EQ(layer.steps(), 4);
   EXPECT_LT(layer.worstError(picture()), 4);
   for (const double odd : std::array<double, 6>{NAN, INFINITY, -INFINITY, 1e6, 1e20, 3e37})
     for (const size_t pixel : {0, 10, 24, 48})
@@ -117,7 +120,7 @@ TEST(OwnTerms, SoDoesOneInThreeDimensions) {
   };
   const Array volume = normal({1, 4, 5, 6, 24}, 1);
   Layer layer(volume, normal({3, 3, 3, 24, kFeatures}, 2), product, {.adjustTarget = ignoreCosts});
-  ASSERT_GE(layer.dispatches(), 3);
+  ASSERT_EQ(layer.steps(), 4);
   EXPECT_LT(layer.worstError(volume), 4);
   for (const double odd : std::array<double, 3>{NAN, INFINITY, 1e20})
     EXPECT_LT(
@@ -176,7 +179,7 @@ TEST(OwnTerms, OrdinaryTilesAreNotSummedTwice) {
 
 TEST(OwnTerms, FastPrecisionHasNoGuard) {
   Layer layer = convolution(filter(), Precision::Fast);
-  EXPECT_EQ(layer.dispatches(), 3);
+  EXPECT_EQ(layer.steps(), 3);
   EXPECT_LT(layer.worstError(picture()), 32);
 }
 

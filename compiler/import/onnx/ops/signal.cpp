@@ -2,7 +2,6 @@
 // holds a complex number, and one of size 1 a real number.
 #include <numbers>
 
-#include "compiler/builder/contractions.h"
 #include "compiler/builder/sequences.h"
 #include "compiler/import/onnx/axis_list.h"
 #include "compiler/import/onnx/op_table.h"
@@ -37,6 +36,8 @@ Tensor transform(Tensor x, int64_t axis, const Dim& length, bool inverse, bool o
   Dim half = floorDiv(length, 2) + 1;
   if (inverse && oneSided)
     return unsqueeze(inverseRealFourier(toComplex(withLength(x, axis, half)), axis, length), {-1});
+  if (oneSided && x.dim(-1) == 1)
+    return fromComplex(realFourier(squeeze(floats(withLength(x, axis, length)), {-1}), axis));
   Tensor y = fourier(toComplex(withLength(x, axis, length)), axis, inverse);
   return fromComplex(oneSided ? slice(y, axis, 0, half) : y);
 }
@@ -63,19 +64,6 @@ Values dft(Node& node) {
   return cast(reshape(y, shape), x.type());
 }
 
-/// For short real frames, one matmul with a table of waves is quicker than an FFT for each frame.
-Tensor transformByTable(Tensor frames, Tensor window, const Dim& bins) {
-  Builder& builder = frames.builder();
-  int64_t length = frames.dim(2).value();
-  Tensor waves = builder.generate({length, bins, 2}, [&](ArrayRef<Dim> at) {
-    Scalar angle =
-        cast(builder.index(mod(at[0] * at[1], length)), F64) * (-2 * std::numbers::pi) / length;
-    return cast(select(eq(builder.index(at[2]), 0), cos(angle), sin(angle)), frames.type());
-  });
-  if (window) waves = waves * reshape(window, {length, 1, 1});
-  return reshape(matmul(frames, flatten(waves, 1, 3)), {frames.dim(0), frames.dim(1), bins, 2});
-}
-
 Values stft(Node& node) {
   Tensor x = widen(node.input(0));
   if (x.rank() == 2) x = unsqueeze(x, {2});
@@ -91,14 +79,8 @@ Values stft(Node& node) {
   Window frame{length, toDim(node.scalarInput(1), {1, kMaxSize})};
   Tensor frames = windows(x, {{}, frame, {}}, node.builder.full({}, x.type(), 0));
   frames = swapAxes(squeeze(frames, {3, 5}), 2, 3);
-  if (window) window = widen(window);
   bool oneSided = node.flag("onesided", true);
-  constexpr int64_t kLongestByTable = 512;
-  if (x.dim(2) == 1 && length.isConstant() && length.value() <= kLongestByTable)
-    return cast(
-        transformByTable(squeeze(frames, {3}), window, oneSided ? floorDiv(length, 2) + 1 : length),
-        node.input(0).type());
-  if (window) frames = frames * reshape(window, {length, 1});
+  if (window) frames = frames * reshape(widen(window), {length, 1});
   return cast(transform(frames, 2, length, false, oneSided), node.input(0).type());
 }
 

@@ -118,7 +118,11 @@ Values classify(Node& node) {
   const Tensor score = withBase(aggregated(ensemble, featuresOf(node), Aggregate::Sum),
                                 ArrayRef(base).take_front(1));
   const Tensor isSecond = map(score, [&](Scalar x) { return x > (isProbability ? 0.5 : 0); });
-  const Tensor both = concat({(isProbability ? 1 : 0) - score, score}, 1);
+  Builder& builder = score.builder();
+  const Tensor both = builder.generate({score.dim(0), 2}, [&](ArrayRef<Dim> at) {
+    const Scalar second = score({at[0], 0});
+    return select(eq(builder.index(at[1]), 0), (isProbability ? 1 : 0) - second, second);
+  });
   return {labelsAt(labels, cast(squeeze(isSecond, {1}), I64)),
           cast(transformed(both, transform), F32)};
 }

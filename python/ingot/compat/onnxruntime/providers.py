@@ -46,5 +46,7 @@ def choose(
         if int(chosen.get("user_compute_stream", 0)):
             raise Error("Ingot cannot honour user_compute_stream")
         own = {key: str(value) for key, value in chosen.items()}
-        return device, {name: own} | ({} if name == CPU else {CPU: {}})
+        if name == CPU:
+            return device, {CPU: own}
+        return device, {name: own | {"device_id": str(number)}, CPU: {}}
     return "cpu", {CPU: {}}

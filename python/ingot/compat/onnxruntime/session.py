@@ -166,7 +166,7 @@ class InferenceSession:
     def _run_variant(self, feed: Mapping[str, Any]) -> list[Any]:
         feed = self._initializers | {name: plain(value) for name, value in feed.items()}
         overrides = frozenset(self._initializers.keys() | (self._overridable & feed.keys()))
-        return self._variant(overrides, self._needs_independent_dims(feed))(feed)
+        return self._variant(overrides, self._needs_independent_dims(feed)).run(feed)
 
     def run(
         self,
@@ -182,11 +182,11 @@ class InferenceSession:
                 raise InvalidArgument(
                     f"there is no output '{name}'; there are: {', '.join(self._outputs)}"
                 )
-        if self._initializers or not self._overridable.isdisjoint(input_feed):
+        if self._initializers or (self._overridable and self._overridable & input_feed.keys()):
             results = self._run_variant(input_feed)
         else:
             try:
-                results = self._function(input_feed)
+                results = self._function.run(input_feed)
             except Error as error:
                 if isinstance(error, Cancelled) or not self._needs_independent_dims(input_feed):
                     raise
