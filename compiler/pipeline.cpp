@@ -18,6 +18,7 @@
 #include "compiler/plan/fusion.h"
 #include "compiler/plan/stages.h"
 #include "compiler/plan/track_writes.h"
+#include "compiler/plan/unpacking.h"
 #include "compiler/quantize_model.h"
 #include "runtime/input_files.h"
 #include "runtime/instance.h"
@@ -52,7 +53,10 @@ MemoryPlan plan(ir::Program& program, const Target& target, bool checked, const 
                 bool hasRuntime = true) {
   observer.progress("planning");
   fuseKernels(program);
-  if (target.hasScratch() && !checked) joinStages(program, target.costs.stages);
+  if (target.hasScratch() && !checked) {
+    joinStages(program, target.costs.stages);
+    shareUnpacking(program, target.costs.stages);
+  }
   observer.finished("5-fused", program);
   if (checked) trackWrites(program);
   if (target.gpu) gpu::limitBindings(program, *target.gpu);

@@ -85,6 +85,8 @@ Block* BufferPool::takeIdle(size_t size, Fit fit) {
   block->ageNode.splice(block->ageNode.end(), idleByAge_, best->second);
   block->sizeNode = idleBySize_.extract(best);
   idleBytes_ -= costOf(*block);
+  // One that was lent still counts its last holder.
+  block->holders = 0;
   return block;
 }
 

@@ -3,6 +3,8 @@
 // as much as the noise moves that same element. The runs go on until every difference is explained.
 #include "compiler/diagnose/comparison.h"
 
+#include <cfloat>
+
 #include "compiler/builder/scalar.h"
 #include "format/signature.h"
 
@@ -139,7 +141,14 @@ std::optional<std::string> Comparison::findAnyDifference(size_t result,
                                                          const HostTensor& actual) const {
   const HostTensor& expected = expected_[result];
   if (auto difference = compareShapes(actual, expected)) return difference;
-  return describeWorst(findSuspects(actual, expected, false), actual, expected);
+  std::vector<Suspect> suspects = findSuspects(actual, expected, false);
+  const Numbers given(actual), right(expected);
+  if (options_.flushes && right.areFloats() && !isNarrowFloat(realType(expected.type)))
+    std::erase_if(suspects, [&](const Suspect& each) {
+      const double leastNormal = realType(expected.type) == ElementType::F32 ? FLT_MIN : DBL_MIN;
+      return given[each.index] == 0 && std::abs(right[each.index]) < leastNormal;
+    });
+  return describeWorst(suspects, actual, expected);
 }
 
 }  // namespace ingot

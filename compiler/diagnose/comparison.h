@@ -29,7 +29,7 @@ class Comparison {
 
   /// Describes the worst element that rounding does not explain, if there is one.
   std::optional<std::string> findDifference(size_t result, const HostTensor& actual);
-  /// The same, for a result that has only one right value.
+  /// The same, for a result that has only one right value, but for subnormals that are flushed.
   std::optional<std::string> findAnyDifference(size_t result, const HostTensor& actual) const;
 
  private:

@@ -15,6 +15,15 @@ void parallelLoop(Builder& builder, const Dim& extent, function_ref<void(const D
 
 }  // namespace
 
+ir::StoreOp soleStoreOf(ir::NestOp nest) {
+  if (nest.getNumResults() != 1 || !nest.getInits()[0].getDefiningOp<ir::EmptyOp>() ||
+      !nest.getBody().getArgument(0).hasOneUse() || nest.getDomain().size() < 2 ||
+      nest.getDomain().back() == 1)
+    return {};
+  auto store = mlir::dyn_cast<ir::StoreOp>(*nest.getBody().getArgument(0).user_begin());
+  return store && store->getParentOp() == nest ? store : ir::StoreOp();
+}
+
 int64_t blockHeight(const Dim& rows, double batches, const Costs::Stages& costs) {
   int64_t height = costs.usualRows;
   for (int64_t count = costs.fewestRows; count <= costs.mostRows; ++count)

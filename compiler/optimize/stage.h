@@ -6,6 +6,10 @@
 
 namespace ingot {
 
+/// The store of a nest of rows and columns that only gives each point of its one result a value.
+/// Null for any other.
+ir::StoreOp soleStoreOf(ir::NestOp nest);
+
 /// The rows of a block, where each of `batches` has `rows`.
 int64_t blockHeight(const Dim& rows, double batches, const Costs::Stages& costs);
 

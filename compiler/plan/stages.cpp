@@ -7,16 +7,6 @@
 namespace ingot {
 namespace {
 
-/// The store of a nest that only gives each point of its one result a value.
-ir::StoreOp soleStoreOf(ir::NestOp nest) {
-  if (nest.getNumResults() != 1 || !nest.getInits()[0].getDefiningOp<ir::EmptyOp>() ||
-      !nest.getBody().getArgument(0).hasOneUse() || nest.getDomain().size() < 2 ||
-      nest.getDomain().back() == 1)
-    return {};
-  auto store = mlir::dyn_cast<ir::StoreOp>(*nest.getBody().getArgument(0).user_begin());
-  return store && store->getParentOp() == nest ? store : ir::StoreOp();
-}
-
 /// Of all that one block of rows reads and that is the same for every row.
 double sharedBytesOf(ir::NestOp nest) {
   const Indices axes = axesOf(nest.getDomain());

@@ -59,6 +59,8 @@ struct Costs {
     int64_t fewestRows = 40, mostRows = 64, usualRows = 48;
     /// Tiles of Winograd's method. With fewer, its steps are kernels of their own.
     double fewestTiles = 768;
+    /// Rows. From the first on, a panel of narrow weights is unpacked once for up to the second.
+    int64_t rowsToUnpack = 48, mostRowsToUnpack = 258;
   } stages;
 };
 

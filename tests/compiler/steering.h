@@ -24,7 +24,9 @@ inline void ignoreCosts(Target& target) {
                          .fewestRows = 7,
                          .mostRows = 7,
                          .usualRows = 7,
-                         .fewestTiles = 7};
+                         .fewestTiles = 7,
+                         .rowsToUnpack = 4,
+                         .mostRowsToUnpack = 7};
 }
 
 /// Takes the tiles of the architecture's widest vectors of at most `bytes`, which LLVM makes of

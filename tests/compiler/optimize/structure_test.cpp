@@ -3,6 +3,7 @@
 
 #include "compiler/builder/contractions.h"
 #include "compiler/builder/elementwise.h"
+#include "compiler/builder/quantize.h"
 #include "compiler/builder/sequences.h"
 #include "compiler/codegen/cpu/schedule.h"
 #include "compiler/codegen/gpu/schedule.h"
@@ -105,6 +106,19 @@ TEST(Versions, OneDynamicRowRunsTheStaticGemv) {
   EXPECT_EQ(rowsInTile(dynamic, 1), 1);
   EXPECT_EQ(rowsInTile(fixed, 1), 1);
   for (const int64_t rows : {2, 31, 32, 33, 200}) EXPECT_GT(rowsInTile(dynamic, rows), 1) << rows;
+}
+
+TEST(Versions, ManyRowsShareTheUnpackingOfNarrowWeights) {
+  const FunctionBody body = [](Builder& b, ArrayRef<Tensor> x) {
+    const Tensor codes = b.constant(scrambled({64, 75}, I4).toHost());
+    const Tensor scales = spreadOver(codes, b.constant(scrambled({2, 75}).toHost()), 0, 32);
+    return Tensors{matmul(x[0], dequantize(codes, scales, {}, F32)) + 1};
+  };
+  runtime::Instance instance(compiled(buildProgram({scrambled({1, 64})}, body, true)));
+  for (const int64_t rows : {1, 47, 48, 300})
+    EXPECT_EQ(cpu::Schedule::parse(schedulesRun(instance, {scrambled({rows, 64})}, body).back())
+                  .stages.size(),
+              rows < 48 ? 0 : 2);
 }
 
 TEST(Versions, AttentionIsRightOnBothSidesOfFusing) {

@@ -29,9 +29,14 @@ class CountingDevice : public runtime::SeparateDevice {
     SeparateDevice::run(list);
   }
 
+  runtime::Buffer allocate(size_t size) override {
+    ++allocations;
+    return SeparateDevice::allocate(size);
+  }
+
   /// In bytes.
   size_t copied = 0;
-  size_t dispatches = 0;
+  size_t dispatches = 0, allocations = 0;
 };
 
 /// A cache of rows in global 0. `step` takes the rows to write, where to write them, and which rows
@@ -64,6 +69,12 @@ class Cache {
     }
     EXPECT_EQ(Array::from(actual[0]), Array::from(reference_.call(0, inputs)[0]));
     return true;
+  }
+
+  /// Writes and reads the first row. The caller gets the result's own buffer, and drops it.
+  void callOnDevice() {
+    const runtime::DeviceTensor first = instance_.upload(integers({1}, {0}).toHost());
+    instance_.callOnDevice(0, {{instance_.upload(counting({1, kWidth}).toHost()), first, first}});
   }
 
   std::shared_ptr<CountingDevice> device = std::make_shared<CountingDevice>();
@@ -113,6 +124,14 @@ TEST(InPlace, AScatterIntoAGlobalCopiesNothing) {
   Cache cache(false, scatterStep);
   for (const double place : {3, 4, 3, 499}) EXPECT_TRUE(cache.call({place}, {0, 3, 4, 499}));
   EXPECT_EQ(cache.device->copied, 0);
+}
+
+TEST(InPlace, BuffersThatWereResultsAreNotLostToTheJournal) {
+  Cache cache(false, scatterStep);
+  for (int i = 0; i < 5; ++i) cache.callOnDevice();
+  cache.device->allocations = 0;
+  for (int i = 0; i < 50; ++i) cache.callOnDevice();
+  EXPECT_EQ(cache.device->allocations, 0);
 }
 
 TEST(InPlace, AGlobalThatGrowsIsSeldomCopied) {

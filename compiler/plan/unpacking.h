@@ -1,0 +1,13 @@
+// Narrow weights are unpacked in registers, by each tile of rows anew. With many rows it is quicker
+// to unpack a panel once, into scratch memory, and to multiply all rows with that.
+#pragma once
+
+#include "compiler/ir/program.h"
+#include "compiler/target/costs.h"
+
+namespace ingot {
+
+/// After fusion, for a target with scratch memory.
+void shareUnpacking(ir::Program& program, const Costs::Stages& costs);
+
+}  // namespace ingot
