@@ -141,7 +141,7 @@ void optimize(ir::Program& program, const Target& target, const CompileOptions& 
   sumAsIntegers(program, target);
   lookUpCodes(program);
   chooseLayouts(program, target, options.precision);
-  splitLongSums(program, target.costs);
+  splitLongSums(program, target);
   observer.finished("3-laid-out", program);
   if (!options.import.opaqueConstants) foldConstants(program, evaluateHere);
   observer.finished("4-folded", program);

@@ -61,8 +61,8 @@ Tensor stored(Tensor x) {
 
 /// An i32 that is 1 if some element is not moderate. It reads nothing if `isUsed` is 0.
 Tensor hasExtremes(Tensor x, const Dim& isUsed, const Costs& costs) {
-  // A target that splits long sums by itself gets one.
-  const int64_t count = costs.busyTasks > 0 ? 1 : 8;
+  // A GPU's long sums are split anyway.
+  const int64_t count = costs.busyThreads > 0 ? 1 : 8;
   Builder& builder = x.builder();
   const ElementType wide = x.type() == F64 ? F64 : F32;
   const Tensor flat = reshape(x, {x.count()});

@@ -30,8 +30,8 @@ void lookUpCodes(ir::Program& program);
 void chooseLayouts(ir::Program& program, const Target& target, Precision precision);
 
 /// Splits each long sum that has too few results to fill the device: one map sums the parts, and
-/// another adds them up. For a contraction that is split-K.
-void splitLongSums(ir::Program& program, const Costs& costs);
+/// another adds them up. For a contraction on a GPU that is split-K.
+void splitLongSums(ir::Program& program, const Target& target);
 
 /// Runs the one function of a program.
 using Evaluator = function_ref<std::vector<HostTensor>(ir::Program, std::span<const HostTensor>)>;

@@ -16,6 +16,7 @@ constexpr int64_t kAlignment = 32;
 struct LongSum {
   llvm::SmallVector<ir::LoopOp> loops;
   Primitive primitive = {};
+  bool isContraction = false;
 
   static std::optional<LongSum> of(ir::MapOp map) {
     LongSum sum;
@@ -38,6 +39,7 @@ struct LongSum {
     const auto primitive = ir::foldedBy(ir::yieldedBy(step)[0], step.getArgument(0));
     if (!primitive) return std::nullopt;
     sum.primitive = *primitive;
+    sum.isContraction = mlir::isa<ir::AccumulateOp>(ir::yieldedBy(step)[0].getDefiningOp());
     return sum;
   }
 
@@ -103,14 +105,16 @@ Scalar identityOf(Builder& builder, Primitive primitive, ElementType type) {
   return builder.literal(type, -0.0);
 }
 
-/// Makes a copy of the sum's loops run over one part of the loop `level`. Beyond the end of that
-/// loop the last term is read again, and counts for nothing.
-void restrictToPart(Builder& builder, LongSum copy, size_t level, const Dim& part, int64_t length) {
+/// Makes a copy of the sum's loops run over one part of the loop `level`. With `inStep` all parts
+/// make as many trips: beyond the end of that loop the last term is read again, and counts for
+/// nothing.
+void restrictToPart(Builder& builder, LongSum copy, size_t level, const Dim& part, int64_t length,
+                    bool inStep) {
   ir::LoopOp loop = copy.loops[level];
   const Dim old = loop.getVariable(), extent = LongSum::extentOf(loop);
-  loop.setVariable(Dim::variable(length));
+  const bool isEven = mod(extent, length) == 0, isWhole = isEven || !inStep;
+  loop.setVariable(Dim::variable(isEven || inStep ? length : min(extent - part * length, length)));
   const Dim index = part * length + loop.getVariable();
-  const bool isWhole = mod(extent, length) == 0;
   auto moved = [&](const Atom& atom) -> std::optional<Dim> {
     if (atom.kind != Atom::Kind::Variable || atom.id != old.asAtom()->id) return std::nullopt;
     return isWhole ? index : min(index, extent - 1);
@@ -135,7 +139,8 @@ void restrictToPart(Builder& builder, LongSum copy, size_t level, const Dim& par
   }
 }
 
-void split(Builder& builder, ir::MapOp map, LongSum sum, size_t level, int64_t length) {
+void split(Builder& builder, ir::MapOp map, LongSum sum, size_t level, int64_t length,
+           bool inStep) {
   const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
   const Dim parts = ceilDiv(max(sum.extents()[level], 0), length);
   const Tensor partials = builder.generate(join({parts, shape}), [&](ArrayRef<Dim> at) {
@@ -145,7 +150,7 @@ void split(Builder& builder, ir::MapOp map, LongSum sum, size_t level, int64_t l
     while (copy.loops.size() < sum.loops.size())
       copy.loops.push_back(*copy.loops.back().getBody().getOps<ir::LoopOp>().begin());
     while (&body.back() != copy.loops[0]) body.back().erase();
-    restrictToPart(builder, copy, level, at[0], length);
+    restrictToPart(builder, copy, level, at[0], length, inStep);
     return Scalar(builder, copy.loops[0].getResult(0));
   });
   partials.value().getDefiningOp<ir::MapOp>().setRole(ir::MapRole::Packing);
@@ -159,11 +164,14 @@ void split(Builder& builder, ir::MapOp map, LongSum sum, size_t level, int64_t l
   whole.getResult(0).replaceAllUsesWith(
       builder.loop(parts, Scalar(builder, whole.getInits()[0]), add)[0].value());
   whole.erase();
+  // As the start of a reader's row, it would keep that row in one task.
+  if (!inStep) map.setRole(ir::MapRole::Packing);
 }
 
 }  // namespace
 
-void splitLongSums(ir::Program& program, const Costs& costs) {
+void splitLongSums(ir::Program& program, const Target& target) {
+  const Costs& costs = target.costs;
   if (costs.busyTasks == 0) return;
   Builder builder(program);
   Constness constness;
@@ -172,11 +180,15 @@ void splitLongSums(ir::Program& program, const Costs& costs) {
       const std::optional<LongSum> sum = LongSum::of(map);
       if (!sum || constness.isFixed(map.getResult(0))) continue;
       const Shape extents = sum->extents();
+      // A CPU has tiles of its own for a contraction, and a second kernel costs it fusion.
+      if (target.cpu &&
+          (sum->isContraction || ir::estimateCount(extents) < kRow.length * costs.shortestPart))
+        continue;
       const size_t level = std::ranges::max_element(extents, {}, estimate) - extents.begin();
       builder.tensorOps().setInsertionPoint(map);
       builder.setLocation(map.getLoc());
       if (const int64_t length = lengthOfParts(map, *sum, extents[level], costs))
-        split(builder, map, *sum, level, length);
+        split(builder, map, *sum, level, length, target.gpu.has_value());
     }
   });
 }

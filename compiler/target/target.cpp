@@ -18,7 +18,11 @@ Target chooseTarget(const std::string& name, const CpuOptions& options) {
     // A microcontroller has one core, and no room for transformed weights or blocked sums.
     if (cpu.architecture->isBare) return {.cpu = cpu, .costs = {.sorters = 1}};
     // Half of the cache is left for the rows. A gain of under a tenth is within the model's error.
-    return {.cpu = cpu, .costs = {.panelBytes = cpu.residentBytes / 2, .winogradShare = 0.9}};
+    return {.cpu = cpu,
+            .costs = {.panelBytes = cpu.residentBytes / 2,
+                      .winogradShare = 0.9,
+                      .busyTasks = 16,
+                      .shortestPart = 2048}};
   }
   Target target;
   std::vector<std::string_view> names;

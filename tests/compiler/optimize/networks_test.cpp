@@ -149,6 +149,12 @@ TEST(Networks, ALongSumIsBlockedWithTheEpilogueInTheLast) {
   EXPECT_EQ(dispatchesOf({scrambled({1, 5, 5, 130})}, RESULTS(convolution(b, x[0], 64, 2))), 2);
 }
 
+TEST(Networks, ALongReductionIsSharedAmongTasks) {
+  for (const int64_t length : {1 << 18, 300'007})
+    EXPECT_EQ(dispatchesOf({scrambled({2, length})}, RESULTS(reduce(x[0], Reduction::Sum, {1}))),
+              2);
+}
+
 TEST(Networks, ALayerNormIsOneKernel) {
   EXPECT_EQ(dispatchesOf(
                 {scrambled({2, 5, 100})},
@@ -247,7 +253,7 @@ TEST(Networks, EveryOtherElementIsReadWithoutPassingTheLast) {
 TEST(Networks, ALongSumDoesNotDrift) {
   constexpr int64_t kCount = 1 << 22;
   const Arrays inputs = {{{kCount}, std::vector<double>(kCount, 0.1)}};
-  EXPECT_EQ(dispatchesOf(inputs, RESULTS(reduce(x[0], Reduction::Sum, 0))), 1);
+  EXPECT_EQ(dispatchesOf(inputs, RESULTS(reduce(x[0], Reduction::Sum, 0))), 2);
 }
 
 TEST(Networks, LongSumsSideBySideDoNotDrift) {

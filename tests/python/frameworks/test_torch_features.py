@@ -132,9 +132,9 @@ def test_errors_and_profiles_name_the_users_layer():
     with pytest.raises(ingot.Error, match=r"embedding \(1\).*out of range"):
         model([1, 100])
     assert "embedding (1)" in str(model.profile([1, 2])["profile"])
-    with pytest.raises(ingot.Error, match=r"(?s)2 ops .*svd.*eigh"):
-        exported(lambda x: torch.linalg.eigh(torch.linalg.svd(x)[0]), torch.ones(3, 3))
-    with pytest.raises(TypeError, match=r"torch\.export\.export"):
+    with pytest.raises(ingot.Error, match=r"(?s)2 ops .*airy_ai.*eig"):
+        exported(lambda x: torch.linalg.eig(torch.special.airy_ai(x)), torch.ones(3, 3))
+    with pytest.raises(TypeError, match="needs examples"):
         ingot.compile(network)
 
 
@@ -391,10 +391,6 @@ def test_inputs_that_overlap_see_each_others_changes():
     assert_close(ours, theirs)
 
 
-def test_compile_refuses_what_it_lacks_and_does_not_run_it_eagerly():
-    with pytest.raises(Exception, match=r"(?s)not supported.*svd"):
-        compiled(torch.linalg.svd)(torch.ones(3, 3))
-
-
-def test_the_guides_snippets_run(run_snippets):
-    run_snippets("docs/pytorch.md")
+@pytest.mark.parametrize("page", ["pytorch", "custom-ops"])
+def test_the_guides_snippets_run(run_snippets, page):
+    run_snippets(f"docs/{page}.md")
