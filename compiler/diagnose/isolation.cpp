@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstring>
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -21,6 +22,8 @@ namespace {
 #ifdef __linux__
   prctl(PR_SET_PDEATHSIG, SIGKILL);
 #endif
+  // The parent reads to the end, which a program that outlives the work would put off.
+  fcntl(output, F_SETFD, FD_CLOEXEC);
   const rlimit none{0, 0};
   setrlimit(RLIMIT_CORE, &none);
   // It is for the parent to report these.

@@ -264,8 +264,7 @@ class Rewriter {
               trusted.store(at, winograd_guard::isTrusted(transformed[1], sums, at[0]));
             });
           stage(builder_, rows, features(), [&](const Dim& row, const Dim& feature) {
-            finishTile(out[0], sums, trusted, row,
-                       join({tileNumbered(first + row), feature}));
+            finishTile(out[0], sums, trusted, row, join({tileNumbered(first + row), feature}));
           });
         })[0];
   }

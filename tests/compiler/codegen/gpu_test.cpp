@@ -7,6 +7,7 @@
 #include "compiler/builder/quantize.h"
 #include "compiler/builder/reductions.h"
 #include "compiler/builder/sequences.h"
+#include "compiler/codegen/gpu/schedule.h"
 #include "tests/compiler/codegen/gpu_fixture.h"
 
 namespace ingot {
@@ -39,6 +40,13 @@ TEST_P(LargeKernels, GivesLargeMatmulsLargeTiles) {
   EXPECT_THAT(
       schedulesOf({{scrambled({2500, 9}), scrambled({9, 1020})}}, RESULTS(matmul(x[0], x[1]))),
       Contains(HasSubstr("per_thread=8,8")));
+}
+
+TEST_P(Gpu, VersionsMayShareASchedule) {
+  options.reschedule = [](const ScheduleChoice&) { return gpu::Schedule().str(); };
+  auto rows = [](int64_t count) { return Arrays{scrambled({count, 64})}; };
+  EXPECT_GT(schedulesOf({rows(1), rows(70)}, RESULTS(matmul(x[0], weights(b, {64, 40})))).size(),
+            1);
 }
 
 TEST_P(Gpu, TilesTakeDynamicAndEmptySizes) {

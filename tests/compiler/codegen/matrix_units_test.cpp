@@ -37,18 +37,6 @@ TEST_P(MatrixUnits, ServeADynamicNumberOfRows) {
               testing::AllOf(Contains(kUsesThem), Contains(HasSubstr("reducers"))));
 }
 
-TEST_P(MatrixUnits, ServeVersionsThatHaveOneSchedule) {
-  options.reschedule = [](const ScheduleChoice& choice) {
-    const auto tiles = llvm::filter_to_vector(
-        choice.candidates, [](auto& text) { return testing::Value(text, kUsesThem); });
-    return tiles.empty() ? choice.candidates[0] : std::ranges::min(tiles);
-  };
-  auto rows = [](int64_t count) { return Arrays{scrambled({count, 64}, F16)}; };
-  EXPECT_THAT(schedulesOf({rows(5), rows(600)}, RESULTS(matmul(assumeShape(x[0], {x[0].dim(0), 64}),
-                                                               weights(b, {64, 136}, F16)))),
-              Contains(kUsesThem));
-}
-
 TEST_P(MatrixUnits, TakeEveryTile) {
   size_t tiles = 0;
   for (size_t tile = 1; tile == 1 || tile < tiles; ++tile) {

@@ -71,10 +71,11 @@ class Cache {
     return true;
   }
 
-  /// Writes and reads the first row. The caller gets the result's own buffer, and drops it.
-  void callOnDevice() {
+  /// Writes and reads the first row. The caller gets the result's own buffer.
+  std::vector<runtime::DeviceTensor> callOnDevice() {
     const runtime::DeviceTensor first = instance_.upload(integers({1}, {0}).toHost());
-    instance_.callOnDevice(0, {{instance_.upload(counting({1, kWidth}).toHost()), first, first}});
+    return instance_.callOnDevice(
+        0, {{instance_.upload(counting({1, kWidth}).toHost()), first, first}});
   }
 
   std::shared_ptr<CountingDevice> device = std::make_shared<CountingDevice>();
@@ -128,9 +129,11 @@ TEST(InPlace, AScatterIntoAGlobalCopiesNothing) {
 
 TEST(InPlace, BuffersThatWereResultsAreNotLostToTheJournal) {
   Cache cache(false, scatterStep);
-  for (int i = 0; i < 5; ++i) cache.callOnDevice();
-  cache.device->allocations = 0;
-  for (int i = 0; i < 50; ++i) cache.callOnDevice();
+  for (int round = 0; round < 10; ++round) {
+    if (round == 2) cache.device->allocations = 0;
+    std::vector<runtime::DeviceTensor> results;
+    for (int i = 0; i < 8; ++i) llvm::append_range(results, cache.callOnDevice());
+  }
   EXPECT_EQ(cache.device->allocations, 0);
 }
 
