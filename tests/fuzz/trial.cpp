@@ -175,7 +175,7 @@ Verdict runTrial(const Recipe& recipe, const TrialOptions& options) {
     try {
       verdict = judge(recipe, options);
       std::string said(kLongestWarning, 0);
-      std::rewind(warnings);
+      std::fseek(warnings, 0, SEEK_SET);
       said.resize(std::fread(said.data(), 1, said.size(), warnings));
       if (llvm::StringRef(said).contains("warning: the matrix units"))
         verdict = {Verdict::Kind::Refused, said};
