@@ -8,6 +8,22 @@
 namespace ingot {
 namespace {
 
+/// The size that a tensor stands for, if it is only the condition of an `if` that this is not 0.
+/// The host then branches by itself, and does not wait for a kernel.
+std::optional<Dim> sizeTestedBy(mlir::Value tensor) {
+  auto nest = tensor.getDefiningOp<ir::NestOp>();
+  if (!nest || nest.getNumResults() != 1 || !tensor.hasOneUse() ||
+      !mlir::isa<ir::IfOp>(*tensor.user_begin()))
+    return std::nullopt;
+  mlir::Block& body = nest.getBody().front();
+  auto store = mlir::dyn_cast_if_present<ir::StoreOp>(body.getTerminator()->getPrevNode());
+  auto test = store ? store.getValue().getDefiningOp<ir::ApplyOp>() : ir::ApplyOp();
+  if (!test || test.getPrimitive() != Primitive::Convert || body.getOperations().size() != 4)
+    return std::nullopt;
+  auto size = test->getOperand(0).getDefiningOp<ir::IndexOp>();
+  return size ? std::optional(size.getValue()) : std::nullopt;
+}
+
 using format::Opcode;
 using Slots = std::vector<uint32_t>;
 
@@ -214,6 +230,10 @@ class HostWriter {
     else
       prepareResults(nest);
 
+    if (nest.getNumResults() == 1 && sizeTestedBy(nest.getResult(0))) {
+      owesBarrier_ |= plan_.barriers.contains(nest);
+      return;
+    }
     const bool waits = std::exchange(owesBarrier_, false) || plan_.barriers.contains(nest);
     for (const Launch& launch : launches_.at(nest)) {
       if (launch.applies == 1) return dispatch(nest, launch, waits);
@@ -328,8 +348,10 @@ class HostWriter {
   }
 
   void write(ir::IfOp branch) {
+    const std::optional<Dim> size = sizeTestedBy(branch.getCondition());
     const uint32_t skip =
-        r_.emit(Opcode::JumpIfZero, 0, read(Opcode::ReadByte, branch.getCondition(), 0));
+        r_.emit(Opcode::JumpIfZero, 0,
+                size ? r_.of(*size) : read(Opcode::ReadByte, branch.getCondition(), 0));
     const Junction results = join(branch);
     auto writeRegion = [&](mlir::Region& region) {
       r_.scoped([&] {

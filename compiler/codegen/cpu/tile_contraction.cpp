@@ -84,7 +84,11 @@ class Tiler {
     if (s_.prefetched && hasOneRowTile())
       split = s_.unrolledLoops.empty() || loops_.size() == 1 ? &inner : loops_[loops_.size() - 2];
     if (s_.unrolledLoops.size() > 1) split = &outer;
-    if (isSum(*split)) s_.splitLoop = split->axis;
+    // Blocks of integers overlap without a split, which would make a row's last digits depend on
+    // its tile. The next layer's rounding magnifies those.
+    const bool scalesIntegers =
+        isFloat(kernel_.types[split->results[0]]) && isInteger(kernel_.types[step_.results[0]]);
+    if (isSum(*split) && !scalesIntegers) s_.splitLoop = split->axis;
     if (s_.hotLoop && s_.rows == 1 && !s_.prefetched) shapeGemv();
     if (s_.rows > 1) fetchEarly();
   }

@@ -12,6 +12,7 @@
 #include "runtime/instance.h"
 #include "runtime/system.h"
 #include "tests/compiler/small_programs.h"
+#include "tests/compiler/steering.h"
 
 namespace ingot {
 namespace {
@@ -119,6 +120,40 @@ TEST(Versions, ManyRowsShareTheUnpackingOfNarrowWeights) {
     EXPECT_EQ(cpu::Schedule::parse(schedulesRun(instance, {scrambled({rows, 64})}, body).back())
                   .stages.size(),
               rows < 48 ? 0 : 2);
+}
+
+TEST(Versions, RoundedRowsGetTheSameBitsInAnyBatch) {
+  auto waves = [](std::vector<int64_t> shape) {
+    Array array = counting(std::move(shape));
+    for (double& value : array.values) value = std::sin(value * value);
+    return array.toHost();
+  };
+  const FunctionBody body = [&](Builder& b, ArrayRef<Tensor> x) {
+    const Tensor codes = b.constant(scrambled({256, 48}, I4).toHost());
+    const Tensor scales = spreadOver(codes, b.constant(waves({8, 48})), 0, 32);
+    return Tensors{matmul(x[0], dequantize(codes, scales, {}, F32))};
+  };
+  // These vectors come with every dot product.
+  runtime::Instance instance(compiled(buildProgram({scrambled({1, 256})}, body, true),
+                                      withVectorsOf(64, {.precision = Precision::Fast})));
+  auto firstRow = [&](int64_t rows) {
+    std::vector<double> values = Array::from(instance.call(0, {{waves({rows, 256})}})[0]).values;
+    values.resize(48);
+    return values;
+  };
+  for (const int64_t rows : {2, 8, 70}) EXPECT_EQ(firstRow(rows), firstRow(1)) << rows;
+}
+
+TEST(Versions, TheHostBranchesOnASizeWithNoKernel) {
+  const FunctionBody body = [](Builder& b, ArrayRef<Tensor> x) {
+    const Tensor doubled = b.opaque(x[0] * 2);
+    return b.ifElse(
+        cast(b.fromDim(x[0].dim(0) - 3), Bool), [&] { return Tensors{doubled + 1}; },
+        [&] { return Tensors{doubled - 1}; });
+  };
+  runtime::Instance instance(compiled(buildProgram({scrambled({2})}, body, true)));
+  for (const int64_t size : {2, 3, 4})
+    EXPECT_EQ(schedulesRun(instance, {scrambled({size})}, body).size(), 2);
 }
 
 TEST(Versions, AttentionIsRightOnBothSidesOfFusing) {

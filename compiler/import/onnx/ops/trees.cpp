@@ -115,12 +115,13 @@ Values classify(Node& node) {
   bool isProbability = transform != PostTransform::Logistic;
   for (Ensemble::Leaf& leaf : ensemble.leaves)
     for (auto& [target, weight] : leaf) target = 0, isProbability &= weight >= 0;
-  const Tensor score = withBase(aggregated(ensemble, featuresOf(node), Aggregate::Sum),
-                                ArrayRef(base).take_front(1));
-  const Tensor isSecond = map(score, [&](Scalar x) { return x > (isProbability ? 0.5 : 0); });
+  const Tensor score = aggregated(ensemble, featuresOf(node), Aggregate::Sum);
+  const double start = base.empty() ? 0 : base[0];
+  const Tensor isSecond =
+      map(score, [&](Scalar x) { return x + start > (isProbability ? 0.5 : 0); });
   Builder& builder = score.builder();
   const Tensor both = builder.generate({score.dim(0), 2}, [&](ArrayRef<Dim> at) {
-    const Scalar second = score({at[0], 0});
+    const Scalar second = score({at[0], 0}) + start;
     return select(eq(builder.index(at[1]), 0), (isProbability ? 1 : 0) - second, second);
   });
   return {labelsAt(labels, cast(squeeze(isSecond, {1}), I64)),
