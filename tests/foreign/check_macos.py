@@ -21,10 +21,12 @@ def compiler(headers):
     (zig,) = ROOT.glob("build/venv-zig/lib/*/site-packages/ziglang/lib")
     for name in LIBRARIES.split():
         (headers / name).symlink_to(Path("/usr/include") / name)
-    system = [zig / "libcxx/include", zig / "libcxxabi/include", headers]
+    # Apple's math.h asks for a part of float.h, after which Zig's libc++ would hide the rest.
+    (headers / "float.h").symlink_to("/usr/lib/llvm-22/lib/clang/22/include/float.h")
+    system = [headers, zig / "libcxx/include", zig / "libcxxabi/include"]
     # libc++ would take these from a header that its own build writes.
     settings = "HAS_THREADS=1 HAS_MONOTONIC_CLOCK=1 HAS_FILESYSTEM=1 HAS_LOCALIZATION=1"
-    settings += " HAS_WIDE_CHARACTERS=1 HAS_UNICODE=1 HAS_RANDOM_DEVICE=1 ABI_VERSION=1"
+    settings += " HAS_WIDE_CHARACTERS=1 HAS_UNICODE=1 HAS_RANDOM_DEVICE=1 ABI_VERSION=1 FLOAT_H"
     settings += " ABI_NAMESPACE=__1 HARDENING_MODE_DEFAULT=_LIBCPP_HARDENING_MODE_NONE"
     settings += " ASSERTION_SEMANTIC_DEFAULT=_LIBCPP_ASSERTION_SEMANTIC_IGNORE PSTL_BACKEND_SERIAL"
     return [

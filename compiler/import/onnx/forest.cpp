@@ -243,7 +243,7 @@ class Forest {
 
   void storeTrees(Groups groups) {
     groups_ = std::ssize(groups);
-    for (const auto& group : groups) trees_ = std::max(trees_, std::ssize(group));
+    for (const auto& group : groups) trees_ = std::max<int64_t>(trees_, std::ssize(group));
     if (groups_ > kMostWeights / trees_) fail("there are too many trees and targets");
     std::vector<int32_t> roots, depths;
     for (auto& group : groups) {

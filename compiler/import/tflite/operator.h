@@ -4,6 +4,8 @@
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/evaluate.h"
 #include "compiler/builder/views.h"
+// Darwin has a macro with the name of one of the ops.
+#undef ARG_MAX
 #include "compiler/import/tflite/schema_generated.h"
 
 namespace ingot::tflite {

@@ -172,7 +172,7 @@ class Iteration {
     next.insert(next.begin(), now[0].tensor + 1);
     if (next.size() < firstOutput_) fail("the body gives too few outputs");
     next[1] = asCondition(next[1]);
-    next.resize(std::max(firstOutput_, kFirstState + resultCount_));
+    next.resize(std::max<int64_t>(firstOutput_, kFirstState + resultCount_));
     for (const Value& row : llvm::drop_begin(next, firstOutput_))
       if (!row.tensor || row.holdsStrings)
         fail("the body must give numbers for each stacked output");
