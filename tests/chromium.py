@@ -13,9 +13,14 @@ NO_BUS = {"DBUS_SESSION_BUS_ADDRESS": "disabled:", "DBUS_SYSTEM_BUS_ADDRESS": "d
 WEBGPU = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader", "--disable-gpu-watchdog"]
 
 
+def environment():
+    """Chromium has a Vulkan of its own, and crashes with the one that emulates GPUs for Ingot."""
+    return {k: v for k, v in os.environ.items() if not k.startswith(("VK_", "LD_"))} | NO_BUS
+
+
 def launch(playwright, webgpu=False):
     return playwright.chromium.launch(
         executable_path=shutil.which("chromium"),
         args=OFFLINE + WEBGPU * webgpu,
-        env=os.environ | NO_BUS,
+        env=environment(),
     )

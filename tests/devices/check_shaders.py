@@ -93,12 +93,11 @@ def ask_chromium(files):
         command = ["chromium", "--headless", "--enable-logging=stderr"]
         command += [*chromium.OFFLINE, *chromium.WEBGPU, f"--user-data-dir={folder}/profile"]
         command += ["--no-sandbox"] * (os.geteuid() == 0)
-        environment = {k: v for k, v in os.environ.items() if not k.startswith(("VK_", "LD_"))}
         with subprocess.Popen(
             [*command, Path(folder, "page.html").as_uri()],
             stderr=subprocess.PIPE,
             text=True,
-            env=environment | chromium.NO_BUS,
+            env=chromium.environment(),
         ) as browser:
             timer = threading.Timer(BROWSER_SECONDS, browser.kill)
             timer.start()
