@@ -1,6 +1,6 @@
 // Weights that stay in their few bits, and are dequantized in registers to the very floats that the
 // model has. Integer sums, and all under `--precision=fast`, are instead scaled once for each
-// block. That flag also rounds what 4-bit weights multiply to bytes.
+// block. That flag also rounds what blocks of integers multiply to bytes.
 #include "compiler/builder/splat.h"
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/encoding.h"
@@ -11,9 +11,12 @@ namespace ingot {
 namespace {
 
 using enum ElementType;
-constexpr int64_t kWordBits = 32, kHalfBits = 16, kByteBits = 8, kBytesInWord = 4;
+using enum Primitive;
+constexpr int64_t kWordBits = 32, kHalfBits = 16, kByteBits = 8;
 /// With fewer terms for each scale, weights are dequantized once and for all.
 constexpr double kShortBlock = 8;
+/// With more, rounding the rows would lose far more than 8-bit weights have.
+constexpr int64_t kLongestBlockOfBytes = 256;
 
 class BlockSum : TiledSum {
  public:
@@ -24,19 +27,21 @@ class BlockSum : TiledSum {
     for (const Access* shared : w_.parts(false)) follow(c.splitFor(*shared, last()));
     inner_ = c.rank;
     for (const Access* shared : w_.parts(false)) inner_ = std::max(inner_, c.reachOf(*shared));
-    if (ir::estimateCount(ArrayRef(c.domain).drop_front(inner_)) < kShortBlock) return {};
+    const Dim block = product(ArrayRef(c.domain).drop_front(inner_));
+    if (estimate(block) < kShortBlock) return {};
 
     for (Access* shared : w_.parts(false)) *shared = packed(*shared);
     const int64_t span = w_.hasIntegers() ? w_.range.high - w_.range.low : INT64_MAX;
-    bits_ = span < 4 ? 2 : 4;
-    if (span >= 16 || mod(c.domain.back(), kWordBits / bits_) != 0 || !c.rows().guards.empty() ||
+    bits_ = span < 4 ? 2 : span < 16 ? 4 : kByteBits;
+    const bool roundsRows = lowering.tradesAccuracy() && !(x_ && x_->hasIntegers()) &&
+                            takesDot4(lowering.target, {0, 15});
+    const bool takesWords = bits_ < kByteBits || (w_.hasIntegers() && roundsRows &&
+                                                  provablyLess(block, kLongestBlockOfBytes + 1));
+    if (!takesWords || mod(c.domain.back(), kWordBits / bits_) != 0 || !c.rows().guards.empty() ||
         !c.rows().dependsOn(c.axis(last())) || !isWorthCopying(c, c.rows()))
       return overElements();
-    follow(c.split(last(), kWordBits / bits_));
-    if (lowering.tradesAccuracy() && !(x_ && x_->hasIntegers()) &&
-        takesDot4(lowering.target, {0, 15}))
-      roundRows();
-    return hasIntegerRows() ? overBytes() : overFields();
+    if (roundsRows) roundRows();
+    return hasIntegerRows() ? overIntegers(span) : overFields();
   }
 
  private:
@@ -89,7 +94,7 @@ class BlockSum : TiledSum {
   /// saves a product, but huge activations can then overflow.
   Tensor sumOfBlocks(function_ref<Scalar(const Indices&, Scalar total, AddTerm)> addBlock) {
     auto addUnscaled = [&](const Indices& at, Scalar weight, Scalar total) {
-      return accumulate(Primitive::MulAdd, load(c.rows(), at), weight, total);
+      return accumulate(MulAdd, load(c.rows(), at), weight, total);
     };
     if (lowering.tradesAccuracy() || !w_.scale)
       return scaleBlocks(
@@ -161,6 +166,7 @@ class BlockSum : TiledSum {
   /// gives a power of two plus the field, and subtracting the power and the zero point is exact.
   Tensor overFields() {
     constexpr int kMantissa = 23, kBias = 127;
+    follow(c.split(last(), kWordBits / bits_));
     const Access words = wordsOf(w_.codes, [&](const Indices& at) { return field(at); });
     note(words, c.axis(last()));
     // As a literal, LLVM would set it after each mask instead.
@@ -184,26 +190,32 @@ class BlockSum : TiledSum {
     });
   }
 
-  /// The same field of each byte of a word makes four neighbouring codes.
-  Tensor overBytes() {
-    const int64_t perByte = kByteBits / bits_;
+  /// The same field of each byte of a word makes four neighbouring codes. Where the products of
+  /// bytes could saturate, halves of words make two.
+  Tensor overIntegers(int64_t span) {
+    const bool inBytes = lowering.target.hasDot(Dot4I8) || takesDot4(lowering.target, {0, span});
+    const Primitive dot = inBytes ? Dot4I8 : Dot2I16;
+    const int64_t parts = productsIn(dot), perPart = kWordBits / parts / bits_;
+    c.rows() = x_->codes;
+    const Access sums = sumsOfRows();
+    c.rows() = narrowed(lowering, c.rows(), inBytes ? I8 : I16);
+    follow(c.split(last(), kWordBits / bits_));
     const Access words = wordsOf(w_.codes, [&](Indices at) {
-      at.back() = mod(at.back(), perByte) * kBytesInWord + floorDiv(at.back(), perByte);
+      at.back() = mod(at.back(), perPart) * parts + floorDiv(at.back(), perPart);
       return field(at);
     });
     const Dim own = c.axis(last());
-    note(words, mod(own, kBytesInWord) * perByte + floorDiv(own, kBytesInWord));
-    c.rows() = x_->codes;
-    c.rows() = narrowed(lowering, c.rows(), I8);
-    const Access sums = sumsOfRows();
+    note(words, mod(own, parts) * perPart + floorDiv(own, parts));
+    // Even with one field in each byte, the mask tells the code generator how large a sum can get.
+    const auto mask =
+        static_cast<int32_t>((llvm::NextPowerOf2(span) - 1) * (inBytes ? 0x01010101 : 0x00010001));
     auto addWord = [&](Indices at, Scalar start) {
       const Scalar whole = load(words, at);
-      return builder.loop(perByte, start, [&](const Dim& i, ArrayRef<Scalar> total) {
-        at.back() = i * kBytesInWord;
-        const Scalar codes = (whole >> integer(i * bits_)) & (((1 << bits_) - 1) * 0x01010101);
+      return builder.loop(perPart, start, [&](const Dim& i, ArrayRef<Scalar> total) {
+        at.back() = i * parts;
+        const Scalar codes = (whole >> integer(i * bits_)) & mask;
         // The unsigned operand goes first.
-        return Scalars{
-            accumulate(Primitive::Dot4I8, codes, loadWord(c.rows(), at, kBytesInWord), total[0])};
+        return Scalars{accumulate(dot, codes, loadWord(c.rows(), at, parts), total[0])};
       })[0];
     };
     return scaleBlocks([&](const Indices& block) {

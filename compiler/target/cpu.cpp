@@ -92,6 +92,8 @@ const llvm::Target& backEndOf(const Architecture& architecture) {
 #undef INGOT_INITIALIZE
     // It would give each row's address a counter of its own, where one index serves them all.
     llvm::cl::getRegisteredOptions().lookup("disable-lsr")->addOccurrence(0, "", "true");
+    // It regroups a tile's integer sums, whose terms then wait on the stack.
+    llvm::cl::getRegisteredOptions().lookup("x86-machine-combiner")->addOccurrence(0, "", "false");
   });
   std::string error;
   return *llvm::TargetRegistry::lookupTarget(llvm::Triple(architecture.triple), error);

@@ -70,7 +70,8 @@ class KernelEmitter {
       (perPoint || cheap ? pointWork_ : rowWork_).push_back(&s);
     }
     body_.onWeights = [this](const Statement& load, const Point& point, int64_t nth) {
-      prefetcher_.fetchNextPanel(load, point.axes, {run_, tileInGroup_, nth});
+      const unsigned column = *schedule_.columnAxis;
+      prefetcher_.fetchNextPanel(load, with(point.axes, column, firstColumn_), {tileInGroup_, nth});
     };
   }
 
@@ -155,6 +156,8 @@ class KernelEmitter {
         none_,
         [&](ArrayRef<Strip> strips) {
           Tile tile = BodyEmitter::spread(rows, *schedule_.columnAxis, strips);
+          firstColumn_ = schedule_.tilesPerRun == 1 ? run_ * schedule_.vectors * schedule_.lanes
+                                                    : strips[0].first;
           prefetcher_.fetchTile(rows, strips);
           if (schedule_.spillsAccumulators && rowWork_.empty() && std::ssize(tile) > kInterleaved)
             emitWithSpill(tile, first, strips);
@@ -205,7 +208,7 @@ class KernelEmitter {
 
   // Of the task that is being written.
   Point origin_;
-  Dim run_, tileInGroup_;
+  Dim run_, tileInGroup_, firstColumn_;
 };
 
 codegen::BoundsReport emitStages(llvm::IRBuilder<>& ir, const codegen::Kernel& kernel,

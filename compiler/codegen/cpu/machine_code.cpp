@@ -22,8 +22,7 @@ struct Scheduling : llvm::OptPassGate {
   bool isEnabled() const override { return true; }
   /// `unit` reads "function (NAME)".
   bool shouldRunPass(llvm::StringRef pass, llvm::StringRef unit) const override {
-    return (pass != "machine-scheduler" && pass != "machine-combiner") ||
-           !skips(unit.split('(').second.rtrim(')'));
+    return pass != "machine-scheduler" || !skips(unit.split('(').second.rtrim(')'));
   }
 
   function_ref<bool(llvm::StringRef)> skips;

@@ -23,7 +23,6 @@ int64_t Prefetcher::lineOf(const Statement& access) const {
 void Prefetcher::fetchNextPanel(const Statement& load, Indices axes, const Place& place) {
   const int64_t width = schedule_.vectors * schedule_.lanes, line = lineOf(load);
   Dim& column = axes[*schedule_.columnAxis];
-  column = place.run * width;
   const Dim here = load.dim.at(axes);
   if (grid_.tilesPerGroup == 1) {
     for (int64_t done = 0; done < width; done += line)

@@ -9,7 +9,7 @@ class Prefetcher {
  public:
   /// Of a load of weights within its task.
   struct Place {
-    Dim run, tileInGroup;
+    Dim tileInGroup;
     /// Among the steps that are written out together.
     int64_t nth;
   };

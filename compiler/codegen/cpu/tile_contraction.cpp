@@ -106,6 +106,12 @@ class Tiler {
   }
   bool hasOneRowTile() const { return estimate(Grid(kernel_, s_).rowTiles) <= 1; }
 
+  bool isFoundByIndex(const Statement& load) const {
+    return llvm::any_of(kernel_.body.statements, [&](const Statement& s) {
+      return s.kind == Kind::Let && load.dim.dependsOn(kernel_.axes[s.axis]);
+    });
+  }
+
   /// Whether the weights lie in several panels along the tile's columns.
   bool isPacked() const {
     return step_.panelWidth > 0 && column_ + 1 == kernel_.domain.size() &&
@@ -231,7 +237,9 @@ class Tiler {
           std::clamp<int64_t>(llvm::divideCeil(columns().offset(), s_.lanes), 1, s_.vectors);
     // A product of several instructions needs a row's registers for what lies between them, and
     // unpacked codes need another's.
-    const int64_t most = isa_.tileRows[s_.vectors - 1] - (!isComposed() ? 0 : unpacks() ? 2 : 1);
+    const bool unpacksIntegers =
+        unpacks() && (isComposed() || step_.primitive == Primitive::Dot2I16);
+    const int64_t most = isa_.tileRows[s_.vectors - 1] - (unpacksIntegers ? 2 : isComposed());
     const std::optional<Dim> spacing = s_.rowAxes.size() == 1 && activations.guards.empty()
                                            ? strideOf(activations.dim, kernel_.axes[s_.rowAxes[0]])
                                            : std::nullopt;
@@ -240,6 +248,12 @@ class Tiler {
     const Grid grid(kernel_, s_);
     const double batches = countBatches(), rowTiles = estimate(grid.rowTiles);
     const auto resident = static_cast<double>(target_.residentBytes);
+    // An operand that is found by an index, as a page of a KV cache, starts anywhere.
+    if (hasOneRowTile() && isFoundByIndex(weights)) {
+      s_.prefetched = weights.results[0];
+      s_.tilesPerGroup = 1;
+      return;
+    }
     // Weights that stay in the cache are gone through for each row. Others, such as those that
     // change within a row, are read once for each group of rows that does.
     s_.groupsFirst = !s_.rowAxes.empty() && s_.rowAxes[0] == 0;

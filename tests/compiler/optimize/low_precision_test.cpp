@@ -46,18 +46,20 @@ size_t expectExact(const Arrays& inputs, const FunctionBody& body, CompileOption
   return size;
 }
 
-ir::Program optimized(const Arrays& inputs, const FunctionBody& body, const Target& target) {
+ir::Program optimized(const Arrays& inputs, const FunctionBody& body, const Target& target,
+                      Precision precision = Precision::Model) {
   ir::Program program = buildProgram(inputs, body);
   raiseStructure(program);
   sumAsIntegers(program, target);
-  chooseLayouts(program, target, Precision::Model);
+  chooseLayouts(program, target, precision);
   return program;
 }
 
 /// What multiplies the operands of the one contraction.
-Primitive productOf(const Arrays& inputs, const FunctionBody& body, const Target& target) {
+Primitive productOf(const Arrays& inputs, const FunctionBody& body, const Target& target,
+                    Precision precision = Precision::Model) {
   Primitive found = Mul;
-  optimized(inputs, body, target).functions[0].walk([&](ir::AccumulateOp op) {
+  optimized(inputs, body, target, precision).functions[0].walk([&](ir::AccumulateOp op) {
     if (productsIn(op.getProduct()) > productsIn(found)) found = op.getProduct();
   });
   return found;
@@ -210,6 +212,28 @@ TEST(LowPrecision, RowsOfBytesMeetWeightsOfFourBitsAsIntegers) {
       matmul(dequantize(x[0], spreadOver(x[0], x[1], 1, kBlock), {}, F32), inBlocks(b, U4, 0, 15)));
   expectExact(inputs, body);
   EXPECT_EQ(productOf(inputs, body, avx2()), Dot4I8);
+}
+
+TEST(LowPrecision, FastSumsOverBlocksOfBytesDoNotSaturate) {
+  // Each block of these rows is rounded to itself.
+  for (const double low : {-127, 127})
+    for (const auto [least, most] : {std::pair(0, 31), std::pair(0, 63), std::pair(0, 64),
+                                     std::pair(0, 65), std::pair(0, 255), std::pair(-128, 127)}) {
+      const Arrays inputs = {extremes({7, kDepth}, F32, low, 127)};
+      const FunctionBody body = [&](Builder& b, ArrayRef<Tensor> x) {
+        Array array = extremes({kDepth, 20}, least < 0 ? I8 : U8, least, most);
+        for (size_t i = 0; i < array.values.size(); i += 2) array.values[i] = most;
+        const Tensor codes = constant(b, array);
+        const Tensor scales = constant(b, extremes({kDepth / kBlock, 20}, F32, -1, 1));
+        return Tensors{
+            matmul(x[0], dequantize(codes, spreadOver(codes, scales, 0, kBlock), {}, F32))};
+      };
+      expectExact(inputs, body, {.precision = Precision::Fast});
+      EXPECT_EQ(productOf(inputs, body, avx2(), Precision::Fast),
+                most - least <= 64 ? Dot4I8 : Dot2I16);
+      EXPECT_EQ(productOf(inputs, body, vnni(), Precision::Fast), Dot4I8);
+      EXPECT_EQ(productOf(inputs, body, vnni()), MulAdd);
+    }
 }
 
 TEST(LowPrecision, Bf16RoundsBothOperandsAndOnlyWhenAsked) {

@@ -214,9 +214,8 @@ TEST(OwnTerms, NarrowWeightsAreRightForAnyActivation) {
                     kDepth)
               << nameOf(type) << ": " << odd << " at " << place;
       EXPECT_LT(layer.worstError(changed(input, [](size_t, double x) { return x * 1e-35; })), 16);
-      // That flag rounds each block of what 4-bit weights multiply to 127 steps of its largest.
+      // That flag rounds each block of what the weights multiply to 127 steps of its largest.
       const Array onSteps = changed(input, [&](size_t i, double x) {
-        if (type == U8) return x;
         return (i % kBlock == 3 ? 127 : std::clamp(std::round(x * 30), -127.0, 127.0)) / 32;
       });
       Layer fast(input, weights, product, {.precision = Precision::Fast}, stored);
