@@ -64,7 +64,6 @@ class LayoutChooser {
 
   void rewrite(ir::ContractOp op) {
     Contraction contraction = Contraction::of(op, lowering_.constness);
-    if (const Tensor result = lowerByWinograd(lowering_, contraction)) return replace(op, result);
     const Access lhs = Access{op.getLhs(), Indices(op.getLhsIndices())}.resolved();
     const bool liesBadly = hasIrregularWindows(contraction, lhs) ||
                            (!lowering_.isFixed(lhs) && contraction.rowsScatterBlocks());
@@ -72,7 +71,9 @@ class LayoutChooser {
       op.getLhsMutable().assign(storedCopy({builder_, op.getLhs()}).value());
       contraction = Contraction::of(op, lowering_.constness);
     }
-    replace(op, lowerContraction(lowering_, contraction));
+    contraction.trimWindows();
+    const Tensor result = lowerByWinograd(lowering_, contraction);
+    replace(op, result ? result : lowerContraction(lowering_, contraction));
   }
 
   void rewrite(ir::AttentionOp op) { replace(op, lowerAttention(lowering_, op)); }

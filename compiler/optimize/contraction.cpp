@@ -223,6 +223,25 @@ Indices Contraction::splitFor(const Access& access, size_t i) {
   return inner > 1 && mod(domain[i], inner) == 0 ? split(i, inner) : axesOf(domain);
 }
 
+void Contraction::trimWindows() {
+  constexpr int64_t kMostTaps = 1024;
+  if (rows().fill != 0 || !columns().guards.empty()) return;
+  for (size_t i = rank; i < domain.size(); ++i) {
+    if (domain[i].constant().value_or(INT64_MAX) > kMostTaps || !rows().isGuardedAlong(axis(i)))
+      continue;
+    auto isPadding = [&](int64_t tap) {
+      return llvm::any_of(compose(rows().guards, with(axesOf(domain), i, tap)),
+                          [](const Dim& guard) { return provablyLess(guard, 0); });
+    };
+    int64_t first = 0, end = domain[i].value();
+    while (end - first > 1 && isPadding(first)) ++first;
+    while (end - first > 1 && isPadding(end - 1)) --end;
+    if (domain[i] == end - first || !isFiniteConstant(columns().source)) continue;
+    const Shape trimmed = with(domain, i, end - first);
+    change(trimmed, with(axesOf(trimmed), i, axesOf(trimmed)[i] + first));
+  }
+}
+
 bool Contraction::rowsScatterBlocks() const {
   const std::optional<Encoding> weights = encodingOf(operands[1]);
   if (!weights || !weights->scale) return false;

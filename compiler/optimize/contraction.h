@@ -42,6 +42,8 @@ struct Contraction {
   Indices split(size_t i, int64_t inner);
   /// Splits axis `i` if `access` divides it by a constant that its size is a multiple of.
   Indices splitFor(const Access& access, size_t i);
+  /// Drops the outer taps of a window that is so large, or so dilated, that they read only padding.
+  void trimWindows();
 };
 
 /// Puts last the axis that a tile's columns lie along, and orders the loops. Returns where each of

@@ -90,15 +90,14 @@ Tensor sumInBlocks(const TiledSum& sum) {
 
 /// A tile that went down all of a wide operand would take one cache line from each page. So the sum
 /// is done in parts, whose few rows of the operand are streams that a core fetches ahead. The
-/// parts' results are worth storing for a few rows, and one row has a tile that is wide enough.
+/// parts' results are worth storing for a few rows.
 Tensor sumInStreams(Lowering& lowering, const Contraction& c) {
   constexpr int64_t kFewestStreams = 16, kMostStreams = 32;
   constexpr double kMostRows = 8, kPageElements = 1024;
   const double least = lowering.target.costs.bytesToStream;
   const Shape sharers = c.sharersOf(c.operands[1]);
   if (c.reduction().size() != 1 || !isStatic(join({sharers, c.reduction()})) ||
-      !isFloat(ir::elementOf(c.operands[1].source)) || product(sharers).value() < 2 ||
-      ir::estimateCount(sharers) > kMostRows ||
+      !isFloat(ir::elementOf(c.operands[1].source)) || ir::estimateCount(sharers) > kMostRows ||
       estimate(ir::byteCount(c.operands[1].source)) < least ||
       estimateStride(c.operands[1].position(), c.axis(c.rank)) < std::min(kPageElements, least))
     return {};

@@ -99,6 +99,7 @@ class Rewriter {
       input_ = narrowed(lowering_, input_, fits(rangeOfElements(input_), U8) ? U8 : I16);
       middles_ = middleOfResult();
     }
+    input_ = withColumnLast(lowering_, input_, c_.axis(roles_.channels.back()));
     const Tensor room =
         builder_.empty(join({sizes(roles_.batch), sizes(roles_.spatial), features()}), type_);
     const Tensor result = takesBlocks(scheme_) ? inBlocks(room) : inKernels(room);
@@ -240,6 +241,7 @@ class Rewriter {
   Tensor inBlocks(Tensor room) {
     const Dim count = product(tiles_);
     const int64_t height = lowering_.target.costs.stages.usualRows;
+    // Its first operand is in scratch memory, which only the kernel's body can make.
     Contraction products = productsOf(filter_.value(), height);
     const int64_t width = panelWidth(lowering_.target, products);
     products.columns() = inPanels(builder_, products, products.columns(), width);
@@ -321,9 +323,8 @@ class Rewriter {
       const Scalar weight = taps_({term[0], term[1], term[2], at.back()});
       Scalars sums;
       for (int64_t n = 0; n < side * side; ++n)
-        sums.push_back(
-            mulAdd(inputOfTile(c_.operands[0], place, term[0] + n / side, term[1] + n % side),
-                   weight, old[n]));
+        sums.push_back(mulAdd(inputOfTile(input_, place, term[0] + n / side, term[1] + n % side),
+                              weight, old[n]));
       return sums;
     };
     return builder_.loops(taps_.shape().drop_back(), Scalars(side * side, builder_.literal(F32, 0)),

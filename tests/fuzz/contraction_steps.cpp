@@ -140,8 +140,16 @@ Values wideConvolveStep(Generator& g) {
   const bool isVolume = g.dice.percent(30);
   const int64_t channels = isVolume ? g.dice.oneOf({16, 24, 27}) : g.dice.oneOf({48, 64, 67});
   const Shape depth(isVolume ? 1 : 0, g.dim(3)), depthTaps(depth.size(), 3);
-  const Value x =
-      g.fresh(join({g.dim(2), depth, {g.dim(9), g.dim(9), channels}}), F32, g.contentsFor(F32), 0);
+  Shape shape = join({g.dim(2), depth, {g.dim(9), g.dim(9), channels}});
+  const bool channelsFirst = g.dice.percent(30);
+  if (channelsFirst) std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
+  Value x = g.fresh(shape, F32, g.contentsFor(F32), 0);
+  if (channelsFirst) x.tensor = moveAxis(x.tensor, 1, -1);
+  if (provablyLess(0, x.tensor.dim(-2)) && g.dice.percent(30)) {
+    std::vector<Padding> edges(shape.size());
+    edges.end()[-2] = {1, 1};
+    x.tensor = pad(x.tensor, edges, Border::Edge);
+  }
   const Contents contents = g.dice.percent(60) ? Contents::Fractions : g.contentsFor(F32);
   const Value w = g.fresh(join({depthTaps, {3, 3, channels, g.size(48)}}), F32, contents, 100);
   std::vector<Window> windows(2 + depth.size());

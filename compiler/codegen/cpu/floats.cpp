@@ -97,9 +97,9 @@ Term valueAt(Term z, codegen::Curve curve, int bits) {
   return mulAdd(slopeAt(z, curve, bits), z, polynomialFor(curve, bits).start);
 }
 
-Rounded::Rounded(Term x, double factor) {
+Rounded::Rounded(Term x, double factor, int bias) {
   // Beside this number, a float's last place is 1.
-  const double rounder = std::ldexp(1.5, x.mantissaBits());
+  const double rounder = std::ldexp(1.5, x.mantissaBits()) + bias;
   const Term shifted = factor == 1 ? x + rounder : mulAdd(x, factor, rounder);
   whole = shifted - rounder;
   bits = bitsOf(shifted);

@@ -64,9 +64,9 @@ Term slopeAt(Term z, codegen::Curve curve, int bits);
 
 /// The whole number nearest to a small `x * factor`.
 struct Rounded {
-  explicit Rounded(Term x, double factor = 1);
+  explicit Rounded(Term x, double factor = 1, int bias = 0);
   Term whole;
-  /// An integer whose low bits, as many as an exponent has and more, are those of `whole`.
+  /// An integer whose low bits, as many as an exponent has and more, are those of `whole + bias`.
   Term bits;
 };
 

@@ -29,19 +29,19 @@ struct Ln2 {
   double high, low;
 };
 
-/// For an integer whose low bits are within the type's exponents.
-Term twoToThe(Term power) {
-  return fromBits((power + power.exponentBias()) << power.mantissaBits());
-}
+/// For an integer whose low bits are one of the type's exponents, with its bias.
+Term twoToThe(Term biased) { return fromBits(biased << biased.mantissaBits()); }
 
 /// e^x as 2^n * e^r, where |r| <= ln 2 / 2.
 struct Exponential {
-  explicit Exponential(Term x) : n(x, std::numbers::log2e) {
+  /// 2^n will be made of so many floats, and `n.bits` has the bias of each.
+  explicit Exponential(Term x, int factors = 1)
+      : n(x, std::numbers::log2e, factors * x.exponentBias()) {
     r = mulAdd(n.whole, -Ln2(x).low, mulAdd(n.whole, -Ln2(x).high, x));
   }
   /// Beyond these limits every result, even halved, is zero or infinite.
   static Exponential ofAny(Term x) {
-    return Exponential(x.isF32() ? atMost(atLeast(x, -104), 90) : atMost(atLeast(x, -746), 711));
+    return Exponential(x.isF32() ? atMost(atLeast(x, -104), 90) : atMost(atLeast(x, -746), 711), 2);
   }
 
   /// (e^r - 1 - r) / r^2.
@@ -53,7 +53,7 @@ struct Exponential {
     return mulAdd(r * r, curve(bits), r) + 1;
   }
 
-  /// Times 2^(n + shift). In two steps, so that results overflow and become subnormal as they
+  /// Times 2^(n + shift). In two factors, so that results overflow and become subnormal as they
   /// should.
   Term scaled(Term x, int shift = 0) const {
     const Term half = n.bits >> 1;
@@ -200,7 +200,7 @@ Term erfcTail(Term a, int bits) {
   const Term factor = valueAt(q, Curve::Erfc, bits) / mulAdd(a, 2, 1);
   // The square of the leading half of its digits is exact.
   const Term high = fromBits(bitsOf(a) & -(int64_t{1} << 27));
-  Exponential e(-(high * high));
+  Exponential e(-(high * high), 2);
   e.r = mulAdd(high - a, a + high, e.r);
   return e.scaled(e.fraction(bits) * factor);
 }

@@ -111,10 +111,42 @@ TEST(Networks, WinogradTakesDilations) {
               4);
 }
 
-TEST(Networks, AFewRowsReadAWideOperandInParts) {
+TEST(Networks, WinogradTakesACopyOfAnInputThatLiesBadly) {
+  auto unpadded = [](Builder& b, Tensor x) {
+    Array filter = counting({3, 3, 128, 128});
+    for (double& value : filter.values) value = std::sin(value * value);
+    return convolve(x, b.constant(filter.toHost()), {Window(), Window()});
+  };
   EXPECT_EQ(
-      dispatchesOf({scrambled({3, 1000}), scrambled({1000, 1100})}, RESULTS(matmul(x[0], x[1]))),
-      2);
+      dispatchesOf({scrambled({1, 14, 14, 128})},
+                   RESULTS(unpadded(b, pad(x[0], {{0, 0}, {1, 1}, {1, 1}, {0, 0}}, Border::Edge)))),
+      1 + 4);
+  EXPECT_EQ(
+      dispatchesOf({scrambled({1, 128, 16, 16})}, RESULTS(unpadded(b, moveAxis(x[0], 1, -1)))),
+      1 + 4);
+}
+
+TEST(Networks, TapsThatReadOnlyPaddingAreDroppedUnlessAWeightIsInfinite) {
+  const Arrays inputs = {scrambled({1, 2, 9, 64})};
+  auto moduleSize = [&](double corner) {
+    Array filter = scrambled({7, 3, 64, 64});
+    filter.values[0] = corner;
+    const FunctionBody body =
+        RESULTS(convolve(x[0], b.constant(filter.toHost()),
+                         {{.padding = {3, 3}}, {.dilation = 9, .padding = {9, 9}}}));
+    dispatchesOf(inputs, body);
+    return runtime::join(compileProgram(buildProgram(inputs, body), {})).size();
+  };
+  constexpr size_t kTapBytes = sizeof(float) * 64 * 64;
+  EXPECT_LT(moduleSize(1), 7 * kTapBytes);
+  EXPECT_GT(moduleSize(INFINITY), 21 * kTapBytes);
+}
+
+TEST(Networks, AFewRowsReadAWideOperandInParts) {
+  for (const int64_t rows : {1, 3})
+    EXPECT_EQ(dispatchesOf({scrambled({rows, 1000}), scrambled({1000, 1100})},
+                           RESULTS(matmul(x[0], x[1]))),
+              2);
 }
 
 TEST(Networks, RoundWeightsAreSummedDirectly) {
