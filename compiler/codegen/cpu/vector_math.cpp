@@ -215,18 +215,15 @@ Term erf(Term x) {
   if (!x.isF32())
     return select(size < 1, erfNearZero(x, x.mantissaBits()),
                   withSignOf(x, 1 - erfcTail(size, x.mantissaBits())));
+  // The fourth root of erfc(1 + t) for t <= 3, beyond which erf rounds to 1.
+  const Term root = polynomial(
+      atMost(size, 4) - 1, {0.629769504, -0.415485412, 0.00432422711, 0.0508098714, -0.00372842955,
+                            -0.00549262529, 0.00132846681, 2.17074066e-05, -2.49931873e-05});
+  const Term square = root * root, far = mulAdd(-square, square, 1);
   // |x| < 1.
-  const Term curve = polynomial(x * x, {0.128379121, -0.37612325, 0.112801753, -0.0267112274,
-                                        0.00491748378, -0.000563121634});
-  // log2 erfc(1 + t) for t <= 3, beyond which erf rounds to 1.
-  const Term power = polynomial(atMost(size, 4) - 1, {-2.66841674, -3.80721498, -1.21650302,
-                                                      -0.0592258535, 0.0130571481, -0.00167080131});
-  const Rounded n(power);
-  // 2^r for |r| <= 1/2.
-  const Term fraction = polynomial(
-      power - n.whole, {1, 0.693147004, 0.240222469, 0.0555071123, 0.00967129413, 0.0013269406});
-  const Term tail = fromBits(bitsOf(fraction) + (n.bits << x.mantissaBits()));
-  return withSignOf(x, select(size > 1, 1 - tail, mulAdd(curve, size, size)));
+  const Term curve = polynomial(size * size, {0.128379121, -0.37612325, 0.112801753, -0.0267112274,
+                                              0.00491748378, -0.000563121634});
+  return withSignOf(x, select(size > 1, far, mulAdd(curve, size, size)));
 }
 
 // ---- With AVX-512, on 16 f32
