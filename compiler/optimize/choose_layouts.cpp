@@ -5,37 +5,12 @@
 #include "compiler/optimize/contraction.h"
 #include "compiler/optimize/encoding.h"
 #include "compiler/optimize/lookups.h"
+#include "compiler/optimize/memory_order.h"
 #include "compiler/optimize/packing.h"
+#include "compiler/optimize/reduction_loops.h"
 
 namespace ingot {
 namespace {
-
-/// The axes of `shape`, from the longest stride in `position` to the shortest. Those that it does
-/// not move with keep their places.
-Axes orderByStride(ArrayRef<Dim> shape, const Dim& position) {
-  const auto strides = llvm::map_to_vector(
-      axesOf(shape), [&](const Dim& axis) { return estimateStride(position, axis); });
-  Axes order = axisRange(0, static_cast<int64_t>(shape.size()));
-  auto moving = llvm::filter_to_vector(order, [&](int64_t i) { return strides[i] >= 1; });
-  std::ranges::sort(moving, {}, [&](int64_t i) { return std::pair(-strides[i], i); });
-  const int64_t* next = moving.begin();
-  for (int64_t& axis : order)
-    if (strides[axis] >= 1) axis = *next++;
-  return order;
-}
-
-template <typename List>
-List permuted(ArrayRef<typename List::value_type> items, ArrayRef<int64_t> order) {
-  List result;
-  for (const int64_t i : order) result.push_back(items[i]);
-  return result;
-}
-
-Axes inverse(ArrayRef<int64_t> order) {
-  Axes result(order.size());
-  for (auto [i, axis] : llvm::enumerate(order)) result[axis] = static_cast<int64_t>(i);
-  return result;
-}
 
 class LayoutChooser {
  public:
@@ -65,10 +40,14 @@ class LayoutChooser {
   void rewrite(ir::ContractOp op) {
     Contraction contraction = Contraction::of(op, lowering_.constness);
     const Access lhs = Access{op.getLhs(), Indices(op.getLhsIndices())}.resolved();
-    const bool liesBadly = hasIrregularWindows(contraction, lhs) ||
-                           (!lowering_.isFixed(lhs) && contraction.rowsScatterBlocks());
+    const bool meetsWeights = !lowering_.isFixed(lhs) && lowering_.isFixed(contraction.columns());
+    const bool liesBadly =
+        hasIrregularWindows(contraction, lhs) ||
+        (meetsWeights && (contraction.rowsScatterBlocks() || contraction.rowsShuffleChannels()));
     if (liesBadly && op.getLhs() != lhs.source && !encodingOf(lhs)) {
-      op.getLhsMutable().assign(storedCopy({builder_, op.getLhs()}).value());
+      const Tensor x(builder_, op.getLhs());
+      const Axes order = orderByStride(x.shape(), Access::whole(x.value()).position());
+      op.getLhsMutable().assign(transpose(storedCopy(transpose(x, order)), inverse(order)).value());
       contraction = Contraction::of(op, lowering_.constness);
     }
     contraction.trimWindows();
@@ -101,35 +80,38 @@ class LayoutChooser {
     // A decomposition that multiplies by itself has chosen its own order.
     if (op.walk([](ir::AccumulateOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted())
       return;
+    reduceInMemoryOrder(builder_, op);
     const ArrayRef<Dim> shape = ir::shapeOf(op.getResult(0));
     const auto accesses =
         llvm::map_to_vector(ir::loadsOf(op), [](ir::LoadOp load) { return Access::of(load); });
     const std::optional<Access> leader = dominant(accesses, shape);
     if (!leader || product(shape) == 0) return;
-    const Dim position = leader->position();
-    const Axes order = orderByStride(shape, position);
-    const auto ordered = permuted<Shape>(shape, order);
+    // In elements. A shuffle within so few, as of channels, is cheap here, and is then done with.
+    constexpr double kShortShuffle = 4096;
+    const MemoryOrder order(shape, leader->position(), kShortShuffle);
+    const Shape ordered = order.shape();
 
     // An epilogue takes its contraction's very shape, so that the two can share their loops.
     const ArrayRef<Dim> source = ir::shapeOf(leader->source);
     const bool isEpilogue = epilogues_.contains(leader->source) && !ir::hasControl(op) &&
                             leader->guards.empty() && product(source) == product(shape) &&
-                            position == linearize(permuted<Indices>(axesOf(shape), order), ordered);
+                            recombine(leader->at(order.originalOf(axesOf(ordered))).position()) ==
+                                linearize(axesOf(ordered), ordered);
     const ArrayRef<Dim> domain = isEpilogue ? source : ArrayRef(ordered);
     Tensors results;
     for (const mlir::Value result : op.getResults()) results.emplace_back(builder_, result);
-    if (domain != shape || !llvm::is_sorted(order)) {
+    if (domain != shape || !order.isPlain()) {
       results = builder_.generateAll(domain, [&](ArrayRef<Dim> axes) {
         const Indices at = domain == ArrayRef(ordered)
                                ? Indices(axes)
                                : delinearize(linearize(axes, domain), ordered);
-        return llvm::map_to_vector<2>(ir::inlineBody(builder_.scalarOps(), op.getBody(),
-                                                     permuted<Indices>(at, inverse(order))),
-                                      [&](mlir::Value value) { return Scalar(builder_, value); });
+        return llvm::map_to_vector<2>(
+            ir::inlineBody(builder_.scalarOps(), op.getBody(), order.originalOf(at)),
+            [&](mlir::Value value) { return Scalar(builder_, value); });
       });
       if (isEpilogue) readStraight(results[0].value().getDefiningOp(), leader->source);
       for (auto [old, result] : llvm::zip(op.getResults(), results))
-        old.replaceAllUsesWith(transpose(reshape(result, ordered), inverse(order)).value());
+        old.replaceAllUsesWith(order.restore(result).value());
     }
     if (isEpilogue) epilogues_.insert(results[0].value());
   }

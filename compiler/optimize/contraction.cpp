@@ -5,23 +5,12 @@
 
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/encoding.h"
+#include "compiler/optimize/memory_order.h"
 #include "compiler/optimize/products.h"
 #include "compiler/optimize/stored_operands.h"
 
 namespace ingot {
 namespace {
-
-/// A constant that `dim` divides `axis` by, or 0.
-int64_t divisorOf(const Dim& dim, const Dim& axis) {
-  for (const Term& term : dim.terms())
-    for (const auto& factor : term.factors) {
-      if (factor->isLeaf()) continue;
-      if (factor->left == axis && factor->kind <= Atom::Kind::Mod && factor->right.isConstant())
-        return factor->right.offset();
-      if (const int64_t inner = divisorOf(factor->left, axis)) return inner;
-    }
-  return 0;
-}
 
 /// The speed of a tile along an axis, as a share of the best. These are its factors.
 struct Efficiency {
@@ -252,6 +241,12 @@ bool Contraction::rowsScatterBlocks() const {
     Contraction apart = *this;
     apart.split(i, run);
     return run % block != 0 || !apart.rows().isContiguous(apart.axis(i + 1));
+  });
+}
+
+bool Contraction::rowsShuffleChannels() const {
+  return llvm::any_of(axesOf(shape()), [&](const Dim& own) {
+    return operands[1].dependsOn(own) && divisorOf(operands[0].position(), own) > 1;
   });
 }
 

@@ -34,6 +34,8 @@ struct Contraction {
   /// Whether loops in the order of the rows' memory would jump among the blocks that quantized
   /// weights have scales for, as when a feature map with its channels last is flattened.
   bool rowsScatterBlocks() const;
+  /// Whether it is a depthwise convolution whose input has its channels in another order.
+  bool rowsShuffleChannels() const;
 
   /// Returns the old axes in terms of the new, for other accesses to follow.
   Indices change(Shape newDomain, Indices oldAxes);

@@ -5,47 +5,13 @@
 #include "compiler/optimize/access.h"
 #include "compiler/optimize/constness.h"
 #include "compiler/optimize/passes.h"
+#include "compiler/optimize/reduction_loops.h"
 
 namespace ingot {
 namespace {
 
 /// In terms. A part starts on a whole vector of the narrowest elements.
 constexpr int64_t kAlignment = 32;
-
-/// Loops, one inside another, that fold terms into one value in any order.
-struct LongSum {
-  llvm::SmallVector<ir::LoopOp> loops;
-  Primitive primitive = {};
-  bool isContraction = false;
-
-  static std::optional<LongSum> of(ir::MapOp map) {
-    LongSum sum;
-    for (mlir::Region* region = &map.getBody();;) {
-      auto hasBody = [](mlir::Operation& op) { return op.getNumRegions() > 0; };
-      const auto count = llvm::count_if(region->front(), hasBody);
-      if (count == 0) break;
-      auto loop = mlir::dyn_cast<ir::LoopOp>(*llvm::find_if(region->front(), hasBody));
-      if (count > 1 || !loop || loop.getNumResults() != 1 || extentOf(loop).varies())
-        return std::nullopt;
-      if (!sum.loops.empty() &&
-          (loop.getInits()[0] != region->getArgument(0) || !region->getArgument(0).hasOneUse() ||
-           ir::yieldedBy(*region)[0] != loop.getResult(0)))
-        return std::nullopt;
-      sum.loops.push_back(loop);
-      region = &loop.getBody();
-    }
-    if (sum.loops.empty()) return std::nullopt;
-    mlir::Region& step = sum.loops.back().getBody();
-    const auto primitive = ir::foldedBy(ir::yieldedBy(step)[0], step.getArgument(0));
-    if (!primitive) return std::nullopt;
-    sum.primitive = *primitive;
-    sum.isContraction = mlir::isa<ir::AccumulateOp>(ir::yieldedBy(step)[0].getDefiningOp());
-    return sum;
-  }
-
-  static Dim extentOf(ir::LoopOp loop) { return loop.getVariable().asAtom()->extent(); }
-  Shape extents() const { return llvm::map_to_vector<4>(loops, extentOf); }
-};
 
 /// How a workgroup takes a sum: its number of results, and how many times Costs::shortestPart is
 /// worth one.
@@ -55,7 +21,7 @@ struct Task {
 /// A tile of a matmul; neighbouring columns that are summed together; and one row.
 constexpr Task kTile = {4096, 1}, kColumns = {64, 1}, kRow = {1, 32};
 
-const Task& taskFor(ir::MapOp map, const LongSum& sum) {
+const Task& taskFor(ir::MapOp map, const ReductionLoops& sum) {
   constexpr double kSharers = 8;
   const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
   const Dim inner = ir::LoopOp(sum.loops.back()).getVariable();
@@ -77,7 +43,8 @@ const Task& taskFor(ir::MapOp map, const LongSum& sum) {
 }
 
 /// The terms of each part of a loop of `extent`. Zero if it is to stay whole.
-int64_t lengthOfParts(ir::MapOp map, const LongSum& sum, const Dim& extent, const Costs& costs) {
+int64_t lengthOfParts(ir::MapOp map, const ReductionLoops& sum, const Dim& extent,
+                      const Costs& costs) {
   const Dim results = product(ir::shapeOf(map.getResult(0)));
   if (results == 0 || (!results.isConstant() && typicalValues(results).empty())) return 0;
   const Task& task = taskFor(map, sum);
@@ -108,10 +75,10 @@ Scalar identityOf(Builder& builder, Primitive primitive, ElementType type) {
 /// Makes a copy of the sum's loops run over one part of the loop `level`. With `inStep` all parts
 /// make as many trips: beyond the end of that loop the last term is read again, and counts for
 /// nothing.
-void restrictToPart(Builder& builder, LongSum copy, size_t level, const Dim& part, int64_t length,
-                    bool inStep) {
+void restrictToPart(Builder& builder, ReductionLoops copy, size_t level, const Dim& part,
+                    int64_t length, bool inStep) {
   ir::LoopOp loop = copy.loops[level];
-  const Dim old = loop.getVariable(), extent = LongSum::extentOf(loop);
+  const Dim old = loop.getVariable(), extent = ReductionLoops::extentOf(loop);
   const bool isEven = mod(extent, length) == 0, isWhole = isEven || !inStep;
   loop.setVariable(Dim::variable(isEven || inStep ? length : min(extent - part * length, length)));
   const Dim index = part * length + loop.getVariable();
@@ -139,14 +106,14 @@ void restrictToPart(Builder& builder, LongSum copy, size_t level, const Dim& par
   }
 }
 
-void split(Builder& builder, ir::MapOp map, LongSum sum, size_t level, int64_t length,
+void split(Builder& builder, ir::MapOp map, ReductionLoops sum, size_t level, int64_t length,
            bool inStep) {
   const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
   const Dim parts = ceilDiv(max(sum.extents()[level], 0), length);
   const Tensor partials = builder.generate(join({parts, shape}), [&](ArrayRef<Dim> at) {
     mlir::Block& body = *builder.scalarOps().getInsertionBlock();
     ir::inlineBody(builder.scalarOps(), map.getBody(), at.drop_front());
-    LongSum copy{{*body.getOps<ir::LoopOp>().begin()}, sum.primitive};
+    ReductionLoops copy{{*body.getOps<ir::LoopOp>().begin()}, sum.primitive};
     while (copy.loops.size() < sum.loops.size())
       copy.loops.push_back(*copy.loops.back().getBody().getOps<ir::LoopOp>().begin());
     while (&body.back() != copy.loops[0]) body.back().erase();
@@ -177,7 +144,7 @@ void splitLongSums(ir::Program& program, const Target& target) {
   Constness constness;
   ir::forEachHostBlock(program, [&](mlir::Block& block) {
     for (ir::MapOp map : llvm::to_vector(block.getOps<ir::MapOp>())) {
-      const std::optional<LongSum> sum = LongSum::of(map);
+      const std::optional<ReductionLoops> sum = ReductionLoops::of(map);
       if (!sum || constness.isFixed(map.getResult(0))) continue;
       const Shape extents = sum->extents();
       // A CPU has tiles of its own for a contraction, and a second kernel costs it fusion.

@@ -142,6 +142,22 @@ TEST(Networks, TapsThatReadOnlyPaddingAreDroppedUnlessAWeightIsInfinite) {
   EXPECT_GT(moduleSize(INFINITY), 21 * kTapBytes);
 }
 
+TEST(Networks, AReductionOverMergedAxesReadsChannelsLastInOrder) {
+  const Arrays inputs = {scrambled({2, 35, 128})};
+  const FunctionBody body =
+      RESULTS(reduce(reshape(swapAxes(x[0], 1, 2), {2, 2, 64 * 35}), Reduction::Sum, {2}));
+  EXPECT_EQ(dispatchesOf(inputs, body), 1);
+  EXPECT_THAT(scheduleOf(inputs, body), testing::HasSubstr("vectorize=3"));
+}
+
+TEST(Networks, ADepthwiseConvolutionOfShuffledChannelsHasItsVectorsAlongThem) {
+  const Arrays inputs = {scrambled({1, 9, 16, 2, 24})};
+  const FunctionBody body =
+      RESULTS(convolution(b, reshape(swapAxes(x[0], 3, 4), {1, 9, 16, 48}), 48, 1, 1, 48));
+  EXPECT_EQ(dispatchesOf(inputs, body), 2);
+  EXPECT_THAT(scheduleOf(inputs, body), testing::HasSubstr("sliding"));
+}
+
 TEST(Networks, AFewRowsReadAWideOperandInParts) {
   for (const int64_t rows : {1, 3})
     EXPECT_EQ(dispatchesOf({scrambled({rows, 1000}), scrambled({1000, 1100})},

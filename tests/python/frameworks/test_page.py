@@ -45,9 +45,8 @@ def test_it_shows_each_dispatch_and_finds_source_ops(show, ingot, digits):
     assert [text.split()[0] for text in column(page, 2)] == kernels
     assert not page.locator("#time").is_visible()
     page.fill("input", "relu")
-    assert len(column(page, 1)) == 1
-    # 64 pictures have 64 hidden values each, in f32.
-    assert column(page, 4) == ["16.0 KiB"]
+    # 64 pictures have 64 hidden values each, in f32. The first of three versions lists them.
+    assert column(page, 4) == ["16.0 KiB", "", ""]
 
 
 def test_live_tensors_do_not_overlap_and_lead_to_their_dispatch(show, digits):
@@ -74,7 +73,8 @@ def test_a_profile_adds_times_that_sort(show, ingot, digits, tmp_path):
     assert page.locator("#time rect").count() == len(rows)
     assert "[32, 7, 5]" in page.inner_text("#memory-note")
     page.click("#dispatches th:has-text('Time')")
-    assert column(page, 1) == [str(row["dispatch"]) for row in rows]
+    # The versions that did not run come last.
+    assert column(page, 1)[: len(rows)] == [str(row["dispatch"]) for row in rows]
     assert column(page, 6)[0] == f"{rows[0]['share']:.1%}"
 
 

@@ -1,0 +1,71 @@
+#include "compiler/optimize/memory_order.h"
+
+namespace ingot {
+
+Axes inverse(ArrayRef<int64_t> order) {
+  Axes result(order.size());
+  for (auto [i, axis] : llvm::enumerate(order)) result[axis] = static_cast<int64_t>(i);
+  return result;
+}
+
+int64_t divisorOf(const Dim& dim, const Dim& axis) {
+  for (const Term& term : dim.terms())
+    for (const auto& factor : term.factors) {
+      if (factor->isLeaf()) continue;
+      if (factor->left == axis && factor->kind <= Atom::Kind::Mod && factor->right.isConstant())
+        return factor->right.offset();
+      if (const int64_t inner = divisorOf(factor->left, axis)) return inner;
+    }
+  return 0;
+}
+
+Axes orderByStride(ArrayRef<Dim> shape, const Dim& position) {
+  const auto strides = llvm::map_to_vector(
+      axesOf(shape), [&](const Dim& axis) { return estimateStride(position, axis); });
+  Axes order = axisRange(0, static_cast<int64_t>(shape.size()));
+  auto moving = llvm::filter_to_vector(order, [&](int64_t i) { return strides[i] >= 1; });
+  std::ranges::sort(moving, {}, [&](int64_t i) { return std::pair(-strides[i], i); });
+  const int64_t* next = moving.begin();
+  for (int64_t& axis : order)
+    if (strides[axis] >= 1) axis = *next++;
+  return order;
+}
+
+MemoryOrder::MemoryOrder(ArrayRef<Dim> domain, const Dim& position, double leastSpan)
+    : original_(domain), split_(domain), merged_(axesOf(domain)) {
+  Dim own = position;
+  for (size_t i = 0; i < split_.size();) {
+    const int64_t inner = divisorOf(own, Dim::axis(i, split_[i]));
+    const Indices origin(split_.size());
+    const bool isMerged = inner > 1 && mod(split_[i], inner) == 0 && split_[i] != inner;
+    if (!isMerged ||
+        std::abs(estimate(own.at(with(origin, i, split_[i] - 1)) - own.at(origin))) < leastSpan) {
+      ++i;
+      continue;
+    }
+    split_[i] = floorDiv(split_[i], inner);
+    split_.insert(split_.begin() + i + 1, inner);
+    Indices old = axesOf(split_);
+    old[i] = old[i] * inner + old[i + 1];
+    old.erase(old.begin() + i + 1);
+    own = recombine(own.at(old));
+    merged_ = compose(merged_, old);
+  }
+  order_ = orderByStride(split_, own);
+  if (!isPlain()) return;
+  split_ = original_;
+  merged_ = axesOf(domain);
+  order_ = axisRange(0, std::ssize(domain));
+}
+
+Shape MemoryOrder::shape() const { return permuted<Shape>(split_, order_); }
+
+Indices MemoryOrder::originalOf(ArrayRef<Dim> at) const {
+  return compose(merged_, permuted<Indices>(at, inverse(order_)));
+}
+
+Tensor MemoryOrder::restore(Tensor x) const {
+  return reshape(transpose(reshape(x, shape()), inverse(order_)), original_);
+}
+
+}  // namespace ingot

@@ -1,0 +1,77 @@
+#include "compiler/optimize/reduction_loops.h"
+
+#include "compiler/ir/rewriting.h"
+#include "compiler/optimize/access.h"
+#include "compiler/optimize/memory_order.h"
+
+namespace ingot {
+
+std::optional<ReductionLoops> ReductionLoops::of(ir::MapOp map) {
+  ReductionLoops sum;
+  for (mlir::Region* region = &map.getBody();;) {
+    auto hasBody = [](mlir::Operation& op) { return op.getNumRegions() > 0; };
+    const auto count = llvm::count_if(region->front(), hasBody);
+    if (count == 0) break;
+    auto loop = mlir::dyn_cast<ir::LoopOp>(*llvm::find_if(region->front(), hasBody));
+    if (count > 1 || !loop || loop.getNumResults() != 1 || extentOf(loop).varies())
+      return std::nullopt;
+    if (!sum.loops.empty() &&
+        (loop.getInits()[0] != region->getArgument(0) || !region->getArgument(0).hasOneUse() ||
+         ir::yieldedBy(*region)[0] != loop.getResult(0)))
+      return std::nullopt;
+    sum.loops.push_back(loop);
+    region = &loop.getBody();
+  }
+  if (sum.loops.empty()) return std::nullopt;
+  mlir::Region& step = sum.loops.back().getBody();
+  const auto primitive = ir::foldedBy(ir::yieldedBy(step)[0], step.getArgument(0));
+  if (!primitive) return std::nullopt;
+  sum.primitive = *primitive;
+  sum.isContraction = mlir::isa<ir::AccumulateOp>(ir::yieldedBy(step)[0].getDefiningOp());
+  return sum;
+}
+
+void reduceInMemoryOrder(Builder& builder, ir::MapOp map) {
+  std::optional<ReductionLoops> sum = ReductionLoops::of(map);
+  if (!sum) return;
+  mlir::Region& step = sum->loops.back().getBody();
+  auto hasOnlyItsLoop = [](ir::LoopOp loop) {
+    return llvm::hasSingleElement(loop.getBody().front().without_terminator());
+  };
+  const auto loads = ir::loadsOf(sum->loops[0]);
+  if (loads.empty() || !step.getOps<ir::LetOp>().empty() ||
+      !llvm::all_of(llvm::drop_end(sum->loops), hasOnlyItsLoop))
+    return;
+  const Access largest = Access::of(*std::ranges::max_element(
+      loads, {}, [](ir::LoadOp load) { return estimate(ir::byteCount(load.getSource())); }));
+  const Indices old =
+      llvm::map_to_vector<4>(sum->loops, [](auto loop) { return loop.getVariable(); });
+  auto moved = [&](const Dim& dim, ArrayRef<Dim> to, bool keepsAxes) {
+    return recombine(dim.substitute([&](const Atom& atom) -> std::optional<Dim> {
+      for (auto [variable, index] : llvm::zip(old, to))
+        if (atom.kind == Atom::Kind::Variable && atom.id == variable.asAtom()->id) return index;
+      return atom.varies && !keepsAxes ? std::optional<Dim>(0) : std::nullopt;
+    }));
+  };
+  const Shape extents = sum->extents();
+  const MemoryOrder order(extents, moved(largest.position(), axesOf(extents), false));
+  if (order.isPlain()) return;
+
+  builder.scalarOps().setInsertionPoint(sum->loops[0]);
+  auto moveStep = [&](ArrayRef<Dim> variables, ArrayRef<Scalar> total) {
+    const Indices at = order.originalOf(variables);
+    step.getArgument(0).replaceAllUsesWith(total[0].value());
+    for (mlir::Operation& op : llvm::make_early_inc_range(step.front().without_terminator())) {
+      op.moveBefore(builder.scalarOps().getInsertionBlock(),
+                    builder.scalarOps().getInsertionPoint());
+      ir::changeIndices(&op, [&](const Dim& dim) { return moved(dim, at, true); });
+    }
+    return Scalars{{builder, ir::yieldedBy(step)[0]}};
+  };
+  const Scalar start(builder, sum->loops[0].getInits()[0]);
+  sum->loops[0].getResult(0).replaceAllUsesWith(
+      builder.loops(order.shape(), start, moveStep)[0].value());
+  sum->loops[0].erase();
+}
+
+}  // namespace ingot
