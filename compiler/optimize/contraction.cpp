@@ -259,8 +259,15 @@ std::pair<Axes, bool> arrange(Lowering& lowering, Contraction& c) {
   Axes order = axisRange(0, static_cast<int64_t>(c.domain.size()));
   if (column)
     std::rotate(order.begin() + *column, order.begin() + *column + 1, order.begin() + c.rank);
-  // The loops go in the order that the first operand lies in. Windows are outside channels.
+  // If the first operand lies along an axis of the rows, the rows of a tile share its cache lines.
   const Dim position = c.rows().position();
+  int64_t* const rowsEnd = order.begin() + c.rank - column.has_value();
+  int64_t* const contiguous = std::find_if(order.begin(), rowsEnd, [&](int64_t i) {
+    return c.domain[i] != 1 && !c.columns().dependsOn(c.axis(i)) &&
+           strideOf(position, c.axis(i)) == Dim(1);
+  });
+  if (column && contiguous != rowsEnd) std::rotate(contiguous, contiguous + 1, rowsEnd);
+  // The loops go in the order that the first operand lies in. Windows are outside channels.
   std::ranges::sort(order.begin() + c.rank, order.end(), {}, [&](int64_t i) {
     return std::tuple(c.domain[i] != 1, !c.rows().isGuardedAlong(c.axis(i)),
                       -estimateStride(position, c.axis(i)), i);

@@ -1,6 +1,7 @@
 #include "compiler/codegen/cpu/choose_schedule.h"
 
 #include "compiler/codegen/cpu/cost_model.h"
+#include "compiler/codegen/cpu/prefetcher.h"
 #include "compiler/codegen/cpu/staged.h"
 #include "compiler/codegen/cpu/sums.h"
 #include "compiler/codegen/cpu/tile_contraction.h"
@@ -76,6 +77,7 @@ class Scheduler {
       s_.lanes = std::min<int64_t>(s_.lanes, llvm::PowerOf2Ceil(std::max<int64_t>(*size, 1)));
     }
     s_.peelsEnds = s_.lanes > 1 && s_.rowAxes.empty() && isPaddedAtItsEnds();
+    s_.fetchedRows = bindingsToFetchByRows(kernel_, s_, target_);
     if (!isStage_) sizeTasks(std::max(cost, 0.01));
     return s_;
   }

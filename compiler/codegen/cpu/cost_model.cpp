@@ -13,6 +13,11 @@ double coverage(const Dim& extent, int64_t lanes) {
 
 int64_t mostShuffledVectors(int64_t lanes) { return std::clamp<int64_t>(lanes - 1, 4, 8); }
 
+bool isBeyondCache(const codegen::Binding& binding, const CpuTarget& target) {
+  const double bytes = estimate(binding.count) * static_cast<double>(byteSize(binding.type));
+  return !binding.isScratch && bytes > static_cast<double>(target.residentBytes) / 4;
+}
+
 CostModel::CostModel(const codegen::Kernel& kernel, const Isa& isa) : kernel_(kernel), isa_(isa) {
   codegen::forEachStatement(kernel.body, [&](const Statement& s) {
     if (s.kind == Kind::Let) lets_.push_back(&s);

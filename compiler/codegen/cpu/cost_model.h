@@ -28,6 +28,8 @@ inline constexpr int64_t kMultiplyLatency = 4;
 double coverage(const Dim& extent, int64_t lanes);
 /// An access whose lanes span more vectors is a gather or a scatter.
 int64_t mostShuffledVectors(int64_t lanes);
+/// Whether a tensor is unlikely to be in a core's own cache when a kernel comes to it.
+bool isBeyondCache(const codegen::Binding& binding, const CpuTarget& target);
 
 class CostModel {
  public:

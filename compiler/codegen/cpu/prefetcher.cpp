@@ -1,5 +1,7 @@
 #include "compiler/codegen/cpu/prefetcher.h"
 
+#include "compiler/codegen/cpu/cost_model.h"
+
 namespace ingot::cpu {
 namespace {
 
@@ -13,7 +15,45 @@ constexpr int64_t kFewestSharers = 4;
 /// A transpose of fewer lines finds them in a core's own cache.
 constexpr int64_t kCachedLines = 4096;
 
+/// Neighbouring lines that a tile must reach into, and the longest stride of a window.
+constexpr int64_t kFewestLines = 8, kLongestStride = 2;
+
+unsigned innermostRowAxis(const Schedule& s) {
+  return (s.rowAxes.empty() ? s.batchAxes : s.rowAxes).back();
+}
+
+codegen::Statements accessesOf(const codegen::Kernel& kernel, unsigned binding) {
+  codegen::Statements accesses;
+  codegen::forEachStatement(kernel.body, [&](const Statement& s) {
+    if (s.isAccess() && s.binding == binding) accesses.push_back(&s);
+  });
+  return accesses;
+}
+
+/// The lines along the columns that an access moves by from one row to the next, or 0.
+int64_t linesInRow(const codegen::Kernel& kernel, const Schedule& s, const Statement& access) {
+  if (strideOf(access.dim, kernel.axes[*s.columnAxis]) != Dim(1)) return 0;
+  const Dim pitch = strideOf(access.dim, kernel.axes[innermostRowAxis(s)]).value_or(0);
+  return floorDiv(pitch, max(kernel.domain[*s.columnAxis], 1)).constant().value_or(0);
+}
+
 }  // namespace
+
+llvm::SmallVector<unsigned> bindingsToFetchByRows(const codegen::Kernel& kernel,
+                                                  const Schedule& schedule,
+                                                  const CpuTarget& target) {
+  if (schedule.lanes == 1 || (schedule.rowAxes.empty() && schedule.batchAxes.empty())) return {};
+  llvm::SmallVector<unsigned> chosen;
+  for (auto [i, binding] : llvm::enumerate(kernel.bindings)) {
+    const codegen::Statements accesses = accessesOf(kernel, i);
+    if (accesses.empty() || !isBeyondCache(binding, target)) continue;
+    const int64_t lines = linesInRow(kernel, schedule, *accesses[0]);
+    if (schedule.slidingWindow ? lines >= 1 && lines <= kLongestStride
+                               : lines >= kFewestLines && lines <= std::ssize(accesses) + 1)
+      chosen.push_back(i);
+  }
+  return chosen;
+}
 
 /// The elements in a cache line.
 int64_t Prefetcher::lineOf(const Statement& access) const {
@@ -65,7 +105,30 @@ void Prefetcher::fetchLaterSquare(const Point& corner, const Strip& strip) {
   }
 }
 
+/// The next rows lie in one piece, of which each tile fetches its share.
+void Prefetcher::fetchNextRows(unsigned binding, const Point& corner, const Strip& strip) {
+  const Statement& access = *accessesOf(kernel_, binding)[0];
+  const int64_t stride = linesInRow(kernel_, schedule_, access), lines = schedule_.rows * stride;
+  Indices axes = corner.axes;
+  axes[innermostRowAxis(schedule_)] += schedule_.rows;
+  axes[*schedule_.columnAxis] = 0;
+  auto fetchShare = [&] {
+    for (int64_t done = 0; done < lines * schedule_.vectors * schedule_.lanes;
+         done += lineOf(access))
+      memory_.prefetch(binding, recombine(access.dim.at(axes)) + strip.first * lines + done);
+  };
+  const auto window = llvm::find_if(kernel_.body.statements,
+                                    [](auto& s) { return s.kind == Statement::Kind::Loop; });
+  if (!schedule_.slidingWindow || window == kernel_.body.statements.end()) return fetchShare();
+  // What lies under the window's upper taps has been read for the results above.
+  for (int64_t tap = 1; tap <= stride; ++tap) {
+    axes[window->axis] = window->dim.at(axes) - tap;
+    fetchShare();
+  }
+}
+
 void Prefetcher::fetchTile(const Tile& rows, ArrayRef<Strip> strips) {
+  for (const unsigned binding : schedule_.fetchedRows) fetchNextRows(binding, rows[0], strips[0]);
   if (schedule_.transposed) fetchLaterSquare(rows[0], strips[0]);
   for (const size_t number : schedule_.fetchedEarly) {
     const Statement& access = kernel_.body.statements[number];

@@ -5,6 +5,12 @@
 
 namespace ingot::cpu {
 
+/// Those that are too large for a core's cache, and of which each tile takes a little from many
+/// neighbouring lines. A core's prefetcher cannot follow that.
+llvm::SmallVector<unsigned> bindingsToFetchByRows(const codegen::Kernel& kernel,
+                                                  const Schedule& schedule,
+                                                  const CpuTarget& target);
+
 class Prefetcher {
  public:
   /// Of a load of weights within its task.
@@ -28,6 +34,7 @@ class Prefetcher {
  private:
   /// What the squares below this one need, whose lines lie too far apart for a core's prefetcher.
   void fetchLaterSquare(const Point& corner, const Strip& strip);
+  void fetchNextRows(unsigned binding, const Point& corner, const Strip& strip);
   int64_t lineOf(const codegen::Statement& access) const;
 
   MemoryAccess& memory_;

@@ -32,7 +32,8 @@ std::vector<codegen::Field> fieldsOf(Schedule& s) {
           {"peel", s.peelsEnds},
           {"transpose", s.transposed},
           {"prefetch", s.prefetched},
-          {"fetch_early", s.fetchedEarly}};
+          {"fetch_early", s.fetchedEarly},
+          {"fetch_rows", s.fetchedRows}};
 }
 
 }  // namespace

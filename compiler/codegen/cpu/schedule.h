@@ -57,6 +57,8 @@ struct Schedule {
   std::optional<codegen::ValueId> prefetched;
   /// By their places in the kernel's body: loads and stores that a tile fetches before it sums.
   llvm::SmallVector<unsigned> fetchedEarly;
+  /// The bindings whose next rows are fetched in order, while tiles go across the current ones.
+  llvm::SmallVector<unsigned> fetchedRows;
 
   /// Those of a staged kernel's stages. Its own has only batch axes.
   std::vector<Schedule> stages;

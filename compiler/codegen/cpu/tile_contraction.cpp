@@ -176,9 +176,7 @@ class Tiler {
       if (!s.isAccess() || !s.dependsOn(s_.rowAxes.back()) || !s.dependsOn(column_) ||
           !costs.isContiguous(s, column_))
         continue;
-      const codegen::Binding& binding = kernel_.bindings[s.binding];
-      if (!binding.isScratch && bytesOf(binding) > target_.residentBytes / 4.0)
-        s_.fetchedEarly.push_back(i);
+      if (isBeyondCache(kernel_.bindings[s.binding], target_)) s_.fetchedEarly.push_back(i);
     }
   }
 

@@ -249,6 +249,23 @@ TEST(Networks, OnlyLargeResultsAreFetchedEarly) {
               testing::Not(testing::HasSubstr("fetch_early")));
 }
 
+TEST(Networks, ADepthwiseConvolutionFetchesTheRowsOfALargeImage) {
+  for (const int64_t stride : {1, 2}) {
+    const FunctionBody body = RESULTS(convolution(b, x[0], 40, stride, 1, 40));
+    EXPECT_EQ(dispatchesOf({scrambled({1, 40, 45, 40})}, body), 1);
+    EXPECT_THAT(scheduleOf({scrambled({1, 40, 45, 40})}, body), testing::HasSubstr("fetch_rows"));
+    EXPECT_THAT(scheduleOf({scrambled({1, 9, 9, 40})}, body),
+                testing::Not(testing::HasSubstr("fetch_rows")));
+  }
+}
+
+TEST(Networks, TheRowsOfATileAreNeighboursInATransposedOperand) {
+  // The result needs no copy only if its rows come in the input's order.
+  const FunctionBody body =
+      RESULTS(swapAxes(matmul(swapAxes(x[0], 0, 2), weights(b, {40, 32})), 0, 1));
+  EXPECT_EQ(dispatchesOf({scrambled({40, 5, 7})}, body), 1);
+}
+
 TEST(Networks, ARowMayEndInHalfAVector) {
   for (const int64_t columns : {17, 24, 25, 72})
     EXPECT_EQ(dispatchesOf({scrambled({13, 20}), scrambled({13, columns})},
