@@ -68,6 +68,27 @@ def test_a_prefix_is_read_once(lm):
     )
 
 
+def test_with_rounded_activations_a_prompt_has_the_same_bits_in_any_company(tmp_path):
+    with zipfile.ZipFile(SAVED) as old, zipfile.ZipFile(tmp_path / "rounding", "w") as new:
+        for name in old.namelist():
+            part = old.read(name)
+            if name == "language-model.json":
+                part = json.dumps(json.loads(part) | {"rounds_activations": True})
+            new.writestr(name, part)
+
+    def scores(lm):
+        return next(lm.tokens(prompt, max_tokens=1, logprobs=20)).top
+
+    lm = ingot.LanguageModel(tmp_path / "rounding")
+    prompt = lm.encode(TEXTS[2]["prompt"])[:270]
+    alone = scores(ingot.LanguageModel(tmp_path / "rounding"))
+    next(lm.tokens(prompt[:230], max_tokens=1))
+    writing = lm.tokens(PROMPT, **GREEDY)
+    next(writing)
+    assert scores(lm) == alone and lm._engine.totals.reused_tokens == 128
+    assert scores(lm) == alone and lm._engine.totals.reused_tokens == 128 + 256
+
+
 @pytest.mark.parametrize("limits", [{}, {"max_batch": 2}, {"cache_tokens": 864}])
 def test_texts_that_share_steps_are_as_they_are_alone(limits):
     lm = ingot.LanguageModel(SAVED, **limits)

@@ -39,6 +39,8 @@ class Description:
     chat_template: str | None
     # Such as `bos_token`, for the template.
     named_tokens: dict[str, str]
+    # Whether activations are rounded to 8 bits, which magnifies a change in a last digit.
+    rounds_activations: bool = False
 
 
 @dataclass(frozen=True)

@@ -151,6 +151,8 @@ def convert(
             context=context,
             targets=targets,
             pooling=pooling,
+            rounds_activations=options.get("precision") in ("fast", "bf16")
+            or options.get("quantize") == "w8a8",
         )
         del network, program
         progress.show("generating code")

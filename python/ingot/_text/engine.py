@@ -43,6 +43,10 @@ class Engine:
         self.context = description.context
         self.pages: Pages | None = None
         self._model, self.max_batch = model, max_batch
+        # Attention's last digits depend on where a prompt is cut. If those matter, it is always cut
+        # at the same places, and texts share only whole pieces.
+        self._cuts_alike = description.rounds_activations
+        self._shared_unit = _CHUNK_BESIDE_DECODING if self._cuts_alike else PAGE_SIZE
         # The pages that the model's pools have so far.
         self._pool_size = 0
         if description.kind == "paged":
@@ -60,7 +64,8 @@ class Engine:
         is_decoding = any(job.unread == 1 for job in self.running)
         budget = _CHUNK_BESIDE_DECODING if is_decoding else _CHUNK
         while budget > 0 and (job := self._next_prompt()):
-            count = min(job.unread, _CHUNK, max(budget, PAGE_SIZE)) if self.pages else job.unread
+            most = self._shared_unit if self._cuts_alike else max(budget, PAGE_SIZE)
+            count = min(job.unread, most) if self.pages else job.unread
             budget -= count
             if self._make_room(job, count):
                 self._run([job], count)
@@ -70,6 +75,10 @@ class Engine:
         for batch in [decoding] if self.pages and decoding else [[job] for job in decoding]:
             self._run(batch, 1)
         self._retire()
+
+    def _shared(self, tokens: int) -> int:
+        """How many of a text's first `tokens` it can share with others."""
+        return tokens - tokens % self._shared_unit
 
     def _retire(self) -> None:
         for job in [job for job in self.running if job.is_over]:
@@ -92,6 +101,9 @@ class Engine:
             job = self.waiting[0]
             if self.pages:
                 found = self.pages.find(job.tokens[: job.reusable])
+                whole = self._shared(len(found) * PAGE_SIZE) // PAGE_SIZE
+                self.pages.release(found[whole:])
+                del found[whole:]
                 needed = math.ceil(len(job.tokens) / PAGE_SIZE) - len(found)
                 # The texts that run already may each need one more.
                 if self.pages.used + needed + len(self.running) > self.pages.most:
@@ -141,8 +153,9 @@ class Engine:
                 job.fail(error)
             job.read = before + count
             self.totals.generated_tokens += len(job.tokens) - length
-            for number in range(before // PAGE_SIZE, job.read // PAGE_SIZE) if self.pages else ():
-                self.pages.publish(job.pages, number, job.tokens)  # type: ignore[union-attr]
+            if self.pages:
+                for start in range(self._shared(before), self._shared(job.read), PAGE_SIZE):
+                    self.pages.publish(job.pages, start // PAGE_SIZE, job.tokens)
 
     def _call(self, jobs: Sequence[Job], count: int, wanted: list[range]) -> dict[str, Array]:
         """`wanted` are the positions of each job's text whose logits it needs."""
