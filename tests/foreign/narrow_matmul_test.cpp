@@ -4,6 +4,7 @@
 
 #include "compiler/builder/contractions.h"
 #include "compiler/builder/elementwise.h"
+#include "compiler/builder/quantize.h"
 #include "compiler/lowering.h"
 #include "runtime/system.h"
 #include "tests/compiler/small_programs.h"
@@ -59,6 +60,27 @@ TEST(NarrowMatmuls, OfStaticSizesStayInBounds) {
     for (int64_t n = 1; n <= kLargest; ++n)
       for (int64_t k = 1; k <= kLargest; ++k) llvm::append_range(inputs, operands(m, n, k));
     expectExact({inputs});
+  }
+}
+
+TEST(NarrowMatmuls, RoundedRowsMeetBlocksOfBytesExactly) {
+  using enum ElementType;
+  // Each block has the largest code, and so is rounded to itself.
+  Array rows = anyBytes({7, 64}, F32);
+  for (auto [i, value] : llvm::enumerate(rows.values))
+    value = i % 32 == 0 ? 127 : std::max(value, -127.0);
+  const ir::Program program = buildProgram({rows}, [](Builder& b, ArrayRef<Tensor> x) {
+    const Tensor codes = b.constant(anyBytes({64, 40}, I8).toHost());
+    const Tensor scales = spreadOver(codes, b.constant(scrambled({2, 40}).toHost()), 0, 32);
+    return Tensors{matmul(x[0], dequantize(codes, scales, {}, F32))};
+  });
+  const std::vector<HostTensor> inputs = {rows.toHost()};
+  for (const char* cpu : {"neoverse-n1", "neoverse-v1"}) {
+    const CompileOptions options = {.cpu = cpu, .triple = "aarch64", .precision = Precision::Fast};
+    fuzz::Remote remote("aarch64", runtime::join(compileProgram(copyOf(program), options)), 2);
+    EXPECT_EQ(Array::from(remote.call(inputs)[0]).values,
+              Array::from(interpret(program, inputs)[0]).values)
+        << cpu;
   }
 }
 

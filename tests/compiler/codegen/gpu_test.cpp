@@ -256,6 +256,8 @@ TEST_P(Gpu, NarrowElementsLeaveTheirNeighboursAlone) {
       RESULTS(concat({x[0], x[0] * 3}, 1), cumulative(cast(x[0], I16), Reduction::Sum, 0),
               x[1] + x[1], cast(x[1], I4), cast(x[1], I64), cast(x[0], C64));
   EXPECT_THAT(schedulesOf({inputs}, body), Contains(HasSubstr("lanes=4")));
+  // These replace bits that are set.
+  schedulesOf({{inputs[0], scrambled({9, 3}, I8)}}, RESULTS(updateSlice(x[0], x[1], {2, 1})));
   options.checked = true;
   schedulesOf({{inputs[0]}}, RESULTS(concat({x[0], x[0] * 3}, 1)));
 }

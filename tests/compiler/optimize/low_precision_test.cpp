@@ -165,6 +165,11 @@ TEST(LowPrecision, ADifferenceOfBytesMayBeNegative) {
   expectExact({extremes({5, 24}, U8, 0, 255), extremes({5, 24}, U8, 255, 0)},
               RESULTS(matmul(cast(x[0], I32) - cast(x[1], I32),
                              cast(constant(b, scrambled({24, 16}, I8)), I32))));
+  // This one is not a code less its zero point.
+  auto halves = [](Scalar a, Scalar b) { return (cast(a, I32) >> 1) - (cast(b, I32) >> 1); };
+  expectExact(
+      {extremes({5, 24}, U8, 0, 255), extremes({5, 24}, U8, 255, 0)},
+      RESULTS(matmul(map(x[0], x[1], halves), cast(constant(b, scrambled({24, 16}, I8)), I32))));
 }
 
 TEST(LowPrecision, ASumThatCouldOverflowStaysInFloats) {
