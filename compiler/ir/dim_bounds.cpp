@@ -59,7 +59,7 @@ Dim bound(const Dim& dim, bool upper) {
         low = high * least, high = high * most;
       } else if (low == high && provablyNonNegative(-low)) {
         low = high * most, high = high * least;
-      } else if (factor->range.low >= 0 && rangeOf(toDim(term)).low >= 0) {
+      } else if (provablyNonNegative(low) && provablyNonNegative(least)) {
         low *= least, high *= most;
       } else {
         const Dim a = low * least, b = low * most, c = high * least, d = high * most;

@@ -2,7 +2,7 @@
 #                         preset: aarch64, riscv64, x86_64-windows, arm64-macos, x86_64-manylinux
 #                         or aarch64-manylinux.
 #   make foreign-tests    random programs under QEMU, and linking for macOS; part of `make test`
-#   make test-foreign     the public cases, two models and narrow matmuls under QEMU and Wine
+#   make test-foreign     the public cases, two models and hard cases under QEMU and Wine
 #   make test-windows     the runtime's tests, the public cases and random programs under Wine
 #   make check-macos      the syntax of the compiler, against the headers of macOS
 #   make fuzz-foreign     the long runs of random programs

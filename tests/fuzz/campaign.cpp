@@ -45,12 +45,13 @@ Recipe shrink(Recipe recipe, Verdict::Kind kind, const TrialOptions& options) {
 void report(const Recipe& recipe, TrialOptions options, std::string_view program) {
   options.show = true;
   const Verdict verdict = runTrial(recipe, options);
+  const std::string where =
+      options.triple.empty() ? "--device=" + options.device : "--triple=" + options.triple;
   fmt::print(
-      "  {}\n  {} --device={} --seed={} --hard={} --drop={} --replace={} --largest={} "
+      "  {}\n  {} {} --seed={} --hard={} --drop={} --replace={} --largest={} "
       "--static={:d} --shrink=0\n\n",
-      verdict.detail, program, options.device, recipe.seed, recipe.hardPercent,
-      recipe.dropped.to_ulong(), recipe.replaced.to_ulong(), recipe.largestSize,
-      recipe.staticShapes);
+      verdict.detail, program, where, recipe.seed, recipe.hardPercent, recipe.dropped.to_ulong(),
+      recipe.replaced.to_ulong(), recipe.largestSize, recipe.staticShapes);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "compiler/codegen/cpu/machine_code.h"
 
+#include <llvm/Analysis/ValueTracking.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/OptBisect.h>
 #include <llvm/IR/Verifier.h>
@@ -27,6 +29,22 @@ struct Scheduling : llvm::OptPassGate {
 
   function_ref<bool(llvm::StringRef)> skips;
 };
+
+/// For Arm, LLVM makes `x > c ? x : c` an instruction that gives a NaN, and not `c`, for a
+/// signalling NaN. It does not if the comparison seems to be of another value.
+void keepSelectsThatDropNaNs(llvm::Module& module) {
+  for (llvm::Function& function : module)
+    for (llvm::Instruction& instruction : llvm::instructions(function)) {
+      llvm::Value *left = nullptr, *right = nullptr;
+      if (llvm::matchSelectPattern(&instruction, left, right).NaNBehavior !=
+          llvm::SPNB_RETURNS_OTHER)
+        continue;
+      auto* comparison = llvm::cast<llvm::Instruction>(instruction.getOperand(0));
+      for (llvm::Use& operand : comparison->operands())
+        if (!llvm::isa<llvm::Constant>(operand))
+          operand.set(llvm::IRBuilder<>(comparison).CreateFreeze(operand));
+    }
+}
 
 void verify(const llvm::Module& module) {
   const llvm::TimeTraceScope timed("check code");
@@ -61,6 +79,8 @@ bool keepsItsOrder(const Schedule& schedule) {
 
 std::string emitMachineCode(llvm::Module& module, llvm::TargetMachine& machine, Output output,
                             function_ref<bool(llvm::StringRef)> keepsOrder) {
+  if (machine.getTargetTriple().isAArch64() || machine.getTargetTriple().isThumb())
+    keepSelectsThatDropNaNs(module);
   verify(module);
   Scheduling gate(keepsOrder);
   llvm::OptPassGate& usual = module.getContext().getOptPassGate();

@@ -163,6 +163,11 @@ TEST(Dim, BoundsHoldTheValue) {
   });
 }
 
+TEST(Dim, AProductOfTwoNegativeFactorsIsBoundedFromAbove) {
+  const Dim i = Dim::axis(0, 4), j = Dim::axis(1, 5), k = Dim::axis(2, 30);
+  EXPECT_EQ(upperBound(i * j * ceilDiv(k, 5)), 3 * 4 * 6);
+}
+
 TEST(Dim, WhatIsProvedIsTrue) {
   forRandomExpressions([](Samples& samples, const Dim& x) {
     const Dim other = samples.affine();
