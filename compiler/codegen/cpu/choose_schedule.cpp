@@ -77,6 +77,7 @@ class Scheduler {
       s_.lanes = std::min<int64_t>(s_.lanes, llvm::PowerOf2Ceil(std::max<int64_t>(*size, 1)));
     }
     s_.peelsEnds = s_.lanes > 1 && s_.rowAxes.empty() && isPaddedAtItsEnds();
+    if (s_.lanes > 1 && s_.rowAxes.empty()) s_.fetchedEarly = streamsToFetch(kernel_, s_, target_);
     s_.fetchedRows = bindingsToFetchByRows(kernel_, s_, target_);
     if (!isStage_) sizeTasks(std::max(cost, 0.01));
     return s_;

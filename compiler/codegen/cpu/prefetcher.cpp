@@ -8,7 +8,7 @@ namespace {
 using codegen::Statement;
 
 constexpr int64_t kCacheLine = 64;
-/// How far ahead a tile fetches the weights that no other reads.
+/// How far ahead a tile fetches what no other reads.
 constexpr int64_t kLinesAhead = 32;
 /// If the number of row tiles is dynamic, so many or more fetch the whole of the next panel.
 constexpr int64_t kFewestSharers = 4;
@@ -38,6 +38,20 @@ int64_t linesInRow(const codegen::Kernel& kernel, const Schedule& s, const State
 }
 
 }  // namespace
+
+llvm::SmallVector<unsigned> streamsToFetch(const codegen::Kernel& kernel, const Schedule& schedule,
+                                           const CpuTarget& target) {
+  const ArrayRef<Statement> all = kernel.body.statements;
+  const unsigned column = *schedule.columnAxis;
+  if (estimate(kernel.domain[column]) < static_cast<double>(target.residentBytes) ||
+      llvm::any_of(all,
+                   [](auto& s) { return !s.blocks.empty() || s.kind == Statement::Kind::Let; }))
+    return {};
+  llvm::SmallVector<unsigned> chosen;
+  for (auto [i, s] : llvm::enumerate(all))
+    if (s.isAccess() && strideOf(s.dim, kernel.axes[column]) == Dim(1)) chosen.push_back(i);
+  return chosen;
+}
 
 llvm::SmallVector<unsigned> bindingsToFetchByRows(const codegen::Kernel& kernel,
                                                   const Schedule& schedule,
@@ -133,11 +147,12 @@ void Prefetcher::fetchTile(const Tile& rows, ArrayRef<Strip> strips) {
   for (const size_t number : schedule_.fetchedEarly) {
     const Statement& access = kernel_.body.statements[number];
     const auto stripsInLine = std::max<size_t>(lineOf(access) / schedule_.lanes, 1);
+    const int64_t ahead = schedule_.rowAxes.empty() ? kLinesAhead * lineOf(access) : 0;
     for (const Point& row : rows)
       for (size_t i = 0; i < strips.size(); i += stripsInLine) {
         Indices axes = row.axes;
         axes[*schedule_.columnAxis] = strips[i].first;
-        memory_.prefetch(access.binding, recombine(access.dim.at(axes)));
+        memory_.prefetch(access.binding, recombine(access.dim.at(axes)) + ahead);
       }
   }
 }

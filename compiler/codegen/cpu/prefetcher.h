@@ -11,6 +11,11 @@ llvm::SmallVector<unsigned> bindingsToFetchByRows(const codegen::Kernel& kernel,
                                                   const Schedule& schedule,
                                                   const CpuTarget& target);
 
+/// The places of an elementwise kernel's accesses, if they go through more than a core's cache
+/// holds.
+llvm::SmallVector<unsigned> streamsToFetch(const codegen::Kernel& kernel, const Schedule& schedule,
+                                           const CpuTarget& target);
+
 class Prefetcher {
  public:
   /// Of a load of weights within its task.

@@ -56,6 +56,7 @@ struct Schedule {
   /// The load of packed weights, whose next panel is fetched while this one is in use.
   std::optional<codegen::ValueId> prefetched;
   /// By their places in the kernel's body: loads and stores that a tile fetches before it sums.
+  /// A tile with no rows fetches those of a later one.
   llvm::SmallVector<unsigned> fetchedEarly;
   /// The bindings whose next rows are fetched in order, while tiles go across the current ones.
   llvm::SmallVector<unsigned> fetchedRows;

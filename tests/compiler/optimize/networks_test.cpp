@@ -249,6 +249,14 @@ TEST(Networks, OnlyLargeResultsAreFetchedEarly) {
               testing::Not(testing::HasSubstr("fetch_early")));
 }
 
+TEST(Networks, OnlyALongElementwiseKernelFetchesAhead) {
+  const FunctionBody body = RESULTS(relu(x[0]));
+  EXPECT_EQ(dispatchesOf({scrambled({(1 << 21) + 3})}, body), 1);
+  EXPECT_THAT(scheduleOf({scrambled({1 << 21})}, body), testing::HasSubstr("fetch_early"));
+  EXPECT_THAT(scheduleOf({scrambled({1000})}, body),
+              testing::Not(testing::HasSubstr("fetch_early")));
+}
+
 TEST(Networks, ADepthwiseConvolutionFetchesTheRowsOfALargeImage) {
   for (const int64_t stride : {1, 2}) {
     const FunctionBody body = RESULTS(convolution(b, x[0], 40, stride, 1, 40));
