@@ -199,11 +199,7 @@ void Contraction::permute(ArrayRef<int64_t> order) {
 
 Indices Contraction::split(size_t i, int64_t inner) {
   Shape sizes = domain;
-  sizes[i] = floorDiv(sizes[i], inner);
-  sizes.insert(sizes.begin() + i + 1, inner);
-  Indices old = axesOf(sizes);
-  old[i] = old[i] * inner + old[i + 1];
-  old.erase(old.begin() + i + 1);
+  const Indices old = splitAxis(sizes, i, inner);
   return change(sizes, old);
 }
 
@@ -273,10 +269,7 @@ std::pair<Axes, bool> arrange(Lowering& lowering, Contraction& c) {
                       -estimateStride(position, c.axis(i)), i);
   });
   c.permute(order);
-
-  Axes back(c.rank);
-  for (size_t i = 0; i < c.rank; ++i) back[order[i]] = static_cast<int64_t>(i);
-  return {back, column.has_value()};
+  return {inverse(ArrayRef(order).take_front(c.rank)), column.has_value()};
 }
 
 Tensor lowerContraction(Lowering& lowering, Contraction c) {

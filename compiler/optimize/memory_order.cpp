@@ -19,6 +19,15 @@ int64_t divisorOf(const Dim& dim, const Dim& axis) {
   return 0;
 }
 
+Indices splitAxis(Shape& domain, size_t i, int64_t inner) {
+  domain[i] = floorDiv(domain[i], inner);
+  domain.insert(domain.begin() + i + 1, inner);
+  Indices old = axesOf(domain);
+  old[i] = old[i] * inner + old[i + 1];
+  old.erase(old.begin() + i + 1);
+  return old;
+}
+
 Axes orderByStride(ArrayRef<Dim> shape, const Dim& position) {
   const auto strides = llvm::map_to_vector(
       axesOf(shape), [&](const Dim& axis) { return estimateStride(position, axis); });
@@ -43,11 +52,7 @@ MemoryOrder::MemoryOrder(ArrayRef<Dim> domain, const Dim& position, double least
       ++i;
       continue;
     }
-    split_[i] = floorDiv(split_[i], inner);
-    split_.insert(split_.begin() + i + 1, inner);
-    Indices old = axesOf(split_);
-    old[i] = old[i] * inner + old[i + 1];
-    old.erase(old.begin() + i + 1);
+    const Indices old = splitAxis(split_, i, inner);
     own = recombine(own.at(old));
     merged_ = compose(merged_, old);
   }

@@ -16,6 +16,10 @@ Axes inverse(ArrayRef<int64_t> order);
 /// A constant that `dim` divides `axis` by, or 0.
 int64_t divisorOf(const Dim& dim, const Dim& axis);
 
+/// Makes two axes of axis `i`, of which the second has the size `inner`. Returns the old axes in
+/// terms of the new.
+Indices splitAxis(Shape& domain, size_t i, int64_t inner);
+
 /// The axes of `shape`, from the longest stride in `position` to the shortest. Those that it does
 /// not move with keep their places.
 Axes orderByStride(ArrayRef<Dim> shape, const Dim& position);
