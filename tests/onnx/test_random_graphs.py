@@ -58,11 +58,6 @@ def agreement(graph, node, operands, index, actual, oracle, rounded):
     slack = ROUNDING * np.abs(expected) + SMALLEST
     if node.op_type == "Gelu":  # Its terms are x / 2 and x * erf(x / sqrt(2)) / 2.
         slack = slack + ROUNDING * np.abs(operands[0].array) / 16
-    if node.op_type == "Resize":
-        # Its weights come from a coordinate in f32, which each engine rounds in its own way.
-        x = operands[0].array
-        largest = np.abs(np.where(np.isfinite(x), x, 0)).max((2, 3), keepdims=True)
-        slack = slack + np.spacing(np.float32(max(x.shape[2:]))) * largest
     for _ in range(TRIALS):
         moved = oracle(graph, node, list(jittered(graph, node, operands)))[index]
         slack = np.fmax(slack, np.abs(moved - expected))

@@ -74,7 +74,10 @@ def test_a_profile_adds_times_that_sort(show, ingot, digits, tmp_path):
     assert "[32, 7, 5]" in page.inner_text("#memory-note")
     page.click("#dispatches th:has-text('Time')")
     # The versions that did not run come last.
-    assert column(page, 1)[: len(rows)] == [str(row["dispatch"]) for row in rows]
+    timed = [str(row["dispatch"]) for row in rows]
+    (function,) = json.loads(ingot("inspect", "m.ingot", "--json"))["targets"][0]["functions"]
+    idle = [str(i) for i in range(len(function["dispatches"])) if str(i) not in timed]
+    assert column(page, 1) == timed + idle
     assert column(page, 6)[0] == f"{rows[0]['share']:.1%}"
 
 
