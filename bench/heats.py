@@ -60,6 +60,8 @@ class Checked:
         self.first_error = catalog.relative_error(self.latest, expected)
 
     def __call__(self) -> None:
+        # Every engine may then write over its last result, as OpenVINO does in any case.
+        del self.latest
         self.latest = self.run()
 
     def error(self) -> float:

@@ -34,7 +34,8 @@ class AxisMap {
  public:
   AxisMap(Tensor x, const ResizedAxis& axis, ElementType type)
       : axis_(axis),
-        source_(realOf(x.builder(), x.dim(axis.axis), type)),
+        length_(x.dim(axis.axis)),
+        source_(realOf(x.builder(), length_, type)),
         result_(realOf(x.builder(), axis.size, type)) {}
 
   Scalar last() const { return source_ - 1; }
@@ -68,10 +69,34 @@ class AxisMap {
     return read(axis_.start) * last() + select(single, span / 2, i * span / (result_ - 1));
   }
 
+  /// The coordinate as a whole pixel and a fraction of one. Where sizes alone decide, it is a ratio
+  /// of integers, and the fraction keeps all its digits however far along the pixel lies.
+  std::pair<Scalar, Scalar> splitCoordinate(const Dim& pixel, Alignment alignment) const {
+    if (alignment == Alignment::Region || (axis_.scale && alignment != Alignment::Corners)) {
+      Scalar at = coordinate(pixel, alignment);
+      return {floor(at), at - floor(at)};
+    }
+    auto [above, below] = ratio(pixel, alignment);
+    return {cast(floorDivide(above, below), source_.type()),
+            cast(floorModulo(above, below), source_.type()) / cast(below, source_.type())};
+  }
+
  private:
+  std::pair<Scalar, Scalar> ratio(const Dim& pixel, Alignment alignment) const {
+    Builder& builder = source_.builder();
+    Scalar i = builder.index(pixel), source = builder.index(length_),
+           result = builder.index(axis_.size);
+    if (alignment == Alignment::Corners) return {i * (source - 1), maximum(result - 1, 1)};
+    Scalar above = (alignment == Alignment::Origin ? 2 * i : 2 * i + 1) * source;
+    if (alignment <= Alignment::HalfPixelOrFirst) above = above - result;
+    if (alignment == Alignment::HalfPixelOrFirst) above = select(eq(result, 1), 0, above);
+    return {above, 2 * result};
+  }
+
   Scalar read(Tensor value) const { return cast(reshape(value, {})({}), source_.type()); }
 
   const ResizedAxis& axis_;
+  Dim length_;
   Scalar source_, result_;
 };
 
@@ -120,9 +145,9 @@ Tensor resizeSmoothly(Tensor x, const ResizedAxis& axis, const ResizeOptions& op
     radius = max(radius, ceilDiv(2 * radius * x.dim(axis.axis), max(2 * axis.size - 1, 1)));
   Tensors tables = builder.generateAll({axis.size, 2 * radius}, [&](ArrayRef<Dim> at) -> Scalars {
     AxisMap geometry(x, axis, x.type());
-    Scalar coordinate = geometry.coordinate(at[0], options.alignment);
-    Scalar pixel = floor(coordinate) + realOf(builder, at[1] + 1 - radius, x.type());
-    Scalar distance = pixel - coordinate;
+    auto [whole, fraction] = geometry.splitCoordinate(at[0], options.alignment);
+    Scalar step = realOf(builder, at[1] + 1 - radius, x.type());
+    Scalar pixel = whole + step, distance = step - fraction;
     if (options.antialias) distance = distance / maximum(geometry.toSource(pixel.like(1)), 1);
     Scalar weight = kernel(distance, options.interpolation, options.cubic);
     if (options.excludeOutside) weight = select((pixel < 0) | (pixel > geometry.last()), 0, weight);

@@ -114,6 +114,22 @@ def test_resizing_spreads_an_infinity_only_to_pixels_that_weigh_it(expect):
     expect(case, [1, np.inf, np.inf, np.inf, 3, 4, 5])
 
 
+@pytest.mark.parametrize(
+    ("alignment", "place"),
+    [
+        ("align_corners", lambda i, old, new: i * (old - 1) / (new - 1)),
+        ("asymmetric", lambda i, old, new: i * old / new),
+        ("half_pixel", lambda i, old, new: (i + 0.5) * old / new - 0.5),
+    ],
+)
+def test_resizing_a_long_signal_is_as_exact_at_its_end(expect, alignment, place):
+    old, new = 100_003, 70_001
+    x = 1 + np.arange(old, dtype=np.float32) % 2
+    options = {"mode": "linear", "coordinate_transformation_mode": alignment}
+    expected = np.interp(place(np.arange(new), old, new), np.arange(old), x)
+    expect(one_node("Resize", x, None, None, i64(new), **options), expected)
+
+
 def logistic(x):
     return np.exp(-np.logaddexp(0, -x))
 

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.ops import op_resize
 from random_graph import Graph, UnsuitableError, Value, port
 from random_steps import STEPS
 
@@ -23,6 +24,15 @@ TRIALS = 8
 SMALLEST = 1e-37
 
 
+class Resize(op_resize.Resize):
+    """ONNX's own, but for an attribute of type f32, with which it would compute weights in f32."""
+
+    op_domain = ""
+
+    def _run(self, *operands, cubic_coeff_a, **attributes):
+        return super()._run(*operands, cubic_coeff_a=float(cubic_coeff_a), **attributes)
+
+
 def by_onnx_itself(graph, node, operands):
     """In f64, which ONNX Runtime lacks for many ops."""
     wide = [
@@ -30,7 +40,8 @@ def by_onnx_itself(graph, node, operands):
     ]
     model = graph.model_of([node], [port(x, x.shape) for x in wide], [])
     try:
-        results = ReferenceEvaluator(model).run(None, {x.name: x.array for x in wide})
+        evaluator = ReferenceEvaluator(model, new_ops=[Resize])
+        results = evaluator.run(None, {x.name: x.array for x in wide})
     # It fails in many ways, on empty tensors above all.
     except Exception as error:
         raise UnsuitableError from error
