@@ -10,6 +10,7 @@
 #include "compiler/lowering.h"
 #include "compiler/optimize/matrix_check.h"
 #include "compiler/optimize/passes.h"
+#include "compiler/optimize/reduction_loops.h"
 #include "compiler/package/host_program.h"
 #include "compiler/package/object/write_object.h"
 #include "compiler/package/parameters.h"
@@ -57,6 +58,7 @@ MemoryPlan plan(ir::Program& program, const Target& target, bool checked, const 
     joinStages(program, target.costs.stages);
     shareUnpacking(program, target.costs.stages);
   }
+  mergeReductionLoops(program);
   observer.finished("5-fused", program);
   if (checked) trackWrites(program);
   if (target.gpu) gpu::limitBindings(program, *target.gpu);

@@ -5,6 +5,50 @@
 #include "compiler/optimize/memory_order.h"
 
 namespace ingot {
+namespace {
+
+/// The loop that is the whole body of `outer`, if it folds terms that take no control flow. A
+/// contraction's loops are as its tiles want them.
+ir::LoopOp innerReductionOf(ir::LoopOp outer) {
+  mlir::Block& between = outer.getBody().front();
+  auto inner = mlir::dyn_cast<ir::LoopOp>(between.front());
+  if (!inner || outer.getNumResults() != 1 || inner.getNumResults() != 1 ||
+      !llvm::hasSingleElement(between.without_terminator()) ||
+      inner.getInits()[0] != between.getArgument(0) || !between.getArgument(0).hasOneUse() ||
+      ir::yieldedBy(outer.getBody())[0] != inner.getResult(0))
+    return {};
+  mlir::Region& step = inner.getBody();
+  const bool isPlain = llvm::all_of(step.front(), llvm::IsaPred<ir::LoadOp, ir::ApplyOp, ir::LiteralOp, ir::YieldOp>);
+  return isPlain && ir::foldedBy(ir::yieldedBy(step)[0], step.getArgument(0)) ? inner : ir::LoopOp();
+}
+
+void mergeWithInner(ir::LoopOp outer) {
+  ir::LoopOp inner = innerReductionOf(outer);
+  if (!inner) return;
+  const Dim rows = ReductionLoops::extentOf(outer), run = ReductionLoops::extentOf(inner);
+  if (rows.varies() || run.varies() || !provablyNonNegative(run) || rows * run == 0) return;
+  const Dim both = Dim::variable(rows * run);
+  auto merged = [&](const Dim& dim) {
+    return dim.substitute([&](const Atom& atom) -> std::optional<Dim> {
+      if (atom.kind != Atom::Kind::Variable) return std::nullopt;
+      if (atom.id == outer.getVariable().asAtom()->id) return floorDiv(both, run);
+      if (atom.id == inner.getVariable().asAtom()->id) return mod(both, run);
+      return std::nullopt;
+    });
+  };
+  for (ir::LoadOp load : ir::loadsOf(inner)) {
+    const Access access = Access::of(load);
+    for (const Dim& dim : join({access.guards, access.position()}))
+      if (!strideOf(recombine(merged(dim)), both)) return;
+  }
+  for (mlir::Operation& op : inner.getBody().front()) ir::changeIndices(&op, merged);
+  mlir::Region step;
+  step.takeBody(inner.getBody());
+  outer.getBody().takeBody(step);
+  outer.setVariable(both);
+}
+
+}  // namespace
 
 std::optional<ReductionLoops> ReductionLoops::of(ir::MapOp map) {
   ReductionLoops sum;
@@ -73,5 +117,7 @@ void reduceInMemoryOrder(Builder& builder, ir::MapOp map) {
       builder.loops(order.shape(), start, moveStep)[0].value());
   sum->loops[0].erase();
 }
+
+void mergeReductionLoops(ir::Program& program) { program.module->walk(mergeWithInner); }
 
 }  // namespace ingot

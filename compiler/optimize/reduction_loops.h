@@ -20,4 +20,8 @@ struct ReductionLoops {
 /// merged axes, as a group norm has after a convolution, becomes one for each.
 void reduceInMemoryOrder(Builder& builder, ir::MapOp map);
 
+/// After fusion: makes one loop of a reduction over axes that are neighbours in all its operands.
+/// Its vectors are then folded once, and not at the end of each row.
+void mergeReductionLoops(ir::Program& program);
+
 }  // namespace ingot

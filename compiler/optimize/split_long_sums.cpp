@@ -151,7 +151,9 @@ void splitLongSums(ir::Program& program, const Target& target) {
       if (target.cpu &&
           (sum->isContraction || ir::estimateCount(extents) < kRow.length * costs.shortestPart))
         continue;
-      const size_t level = std::ranges::max_element(extents, {}, estimate) - extents.begin();
+      size_t level = std::ranges::max_element(extents, {}, estimate) - extents.begin();
+      // A part of the outermost loop lies in one piece.
+      if (target.cpu && lengthOfParts(map, *sum, extents[0], costs) > 0) level = 0;
       builder.tensorOps().setInsertionPoint(map);
       builder.setLocation(map.getLoc());
       if (const int64_t length = lengthOfParts(map, *sum, extents[level], costs))

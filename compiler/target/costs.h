@@ -42,6 +42,8 @@ struct Costs {
 
   /// The most tasks of a radix sort. Each has its own buffers, which serve all of its lines.
   int64_t sorters = 32;
+  /// Elements. Many lines of up to this length go through a sorting network. Zero for never.
+  int64_t longestNetwork = 0;
 
   /// For kernels that take a block of rows through several stages.
   struct Stages {

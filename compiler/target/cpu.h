@@ -90,6 +90,8 @@ struct CpuTarget {
   bool wantsManyStreams;
   /// What a core's own cache can be trusted to keep while other data streams through it.
   int64_t residentBytes = 384 << 10;
+  /// A kernel that moves this many bytes writes past the caches. Zero for never.
+  int64_t bytesToBypassCaches = 0;
 
   /// These two are for selecting instructions.
   bool has(std::string_view feature) const;

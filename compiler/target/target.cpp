@@ -22,7 +22,8 @@ Target chooseTarget(const std::string& name, const CpuOptions& options) {
             .costs = {.panelBytes = cpu.residentBytes / 2,
                       .winogradShare = 0.9,
                       .busyTasks = 16,
-                      .shortestPart = 2048}};
+                      .shortestPart = 2048,
+                      .longestNetwork = 4096}};
   }
   Target target;
   std::vector<std::string_view> names;

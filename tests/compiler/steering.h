@@ -17,6 +17,7 @@ inline void ignoreCosts(Target& target) {
   target.costs.winogradShare = INFINITY;
   target.costs.panelBytes = 4 << 10;
   target.costs.bytesToStream = 0;
+  if (target.cpu->is("x86_64")) target.cpu->bytesToBypassCaches = 1;
   target.costs.stages = {.leastBytes = 0,
                          .leastEstimatedBytes = 0,
                          .fewestBlocks = 0,

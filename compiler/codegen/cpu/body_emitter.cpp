@@ -1,5 +1,6 @@
 #include "compiler/codegen/cpu/body_emitter.h"
 
+#include "compiler/codegen/cpu/cost_model.h"
 #include "compiler/codegen/cpu/shuffles.h"
 
 namespace ingot::cpu {
@@ -41,6 +42,7 @@ BodyEmitter::BodyEmitter(llvm::IRBuilder<>& ir, Indexing& indexing, const codege
       kernel_(kernel),
       schedule_(schedule),
       isa_(*target.isa),
+      overflowsCaches_(schedule.uncached.empty() ? 0 : bytesTouched(kernel) - target.bytesToBypassCaches),
       arithmetic_(ir, target),
       memory_(ir, indexing, arithmetic_, kernel, bindings, checked,
               schedule.sharesIndices ? &target : nullptr),
@@ -223,7 +225,11 @@ void BodyEmitter::emitSimple(const Statement& s, Point& point) {
   const Dim dim = recombine(s.dim.at(point.axes));
   const Values inputs(llvm::map_to_vector(s.inputs, [&](ValueId id) { return point.values[id]; }));
   if (s.kind == Kind::Let) return emitLet(s, point);
-  if (s.kind == Kind::Store) return memory_.store(s.binding, dim, inputs[0], point.lanes);
+  if (s.kind == Kind::Store) {
+    const bool isUncached = llvm::is_contained(schedule_.uncached, s.binding);
+    return memory_.store(s.binding, dim, inputs[0], point.lanes,
+                         isUncached ? indexing_.holds(overflowsCaches_) : nullptr);
+  }
   const ElementType type = kernel_.types[s.results[0]];
   Value*& result = point.values[s.results[0]];
   if (s.kind == Kind::Literal) result = arithmetic_.literal(type, s.bits);

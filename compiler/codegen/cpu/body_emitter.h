@@ -89,6 +89,8 @@ class BodyEmitter {
   const codegen::Kernel& kernel_;
   const Schedule& schedule_;
   const Isa& isa_;
+  /// Not negative in a call whose sizes are as large as `Schedule::uncached` expects.
+  const Dim overflowsCaches_;
   Arithmetic arithmetic_;
   MemoryAccess memory_;
   Poller poller_;

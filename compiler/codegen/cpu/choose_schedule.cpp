@@ -79,12 +79,21 @@ class Scheduler {
     s_.peelsEnds = s_.lanes > 1 && s_.rowAxes.empty() && isPaddedAtItsEnds();
     if (s_.lanes > 1 && s_.rowAxes.empty()) s_.fetchedEarly = streamsToFetch(kernel_, s_, target_);
     s_.fetchedRows = bindingsToFetchByRows(kernel_, s_, target_);
+    leaveUncached();
     if (!isStage_) sizeTasks(std::max(cost, 0.01));
     return s_;
   }
 
  private:
   const Dim& columns() const { return kernel_.domain[*s_.columnAxis]; }
+
+  void leaveUncached() {
+    s_.uncached = bindingsToLeaveUncached(kernel_, s_, target_);
+    auto isUncached = [&](unsigned binding) { return llvm::is_contained(s_.uncached, binding); };
+    llvm::erase_if(s_.fetchedRows, isUncached);
+    llvm::erase_if(s_.fetchedEarly,
+                   [&](unsigned i) { return isUncached(kernel_.body.statements[i].binding); });
+  }
 
   /// Whether points that differ in `axis` take the same path through the body.
   bool runsInStep(unsigned axis) const {

@@ -18,6 +18,13 @@ bool isBeyondCache(const codegen::Binding& binding, const CpuTarget& target) {
   return !binding.isScratch && bytes > static_cast<double>(target.residentBytes) / 4;
 }
 
+Dim bytesTouched(const codegen::Kernel& kernel) {
+  Dim bytes = 0;
+  for (const codegen::Binding& binding : kernel.bindings)
+    if (!binding.isScratch) bytes += binding.count * byteSize(binding.type);
+  return bytes;
+}
+
 CostModel::CostModel(const codegen::Kernel& kernel, const Isa& isa) : kernel_(kernel), isa_(isa) {
   codegen::forEachStatement(kernel.body, [&](const Statement& s) {
     if (s.kind == Kind::Let) lets_.push_back(&s);

@@ -30,6 +30,8 @@ double coverage(const Dim& extent, int64_t lanes);
 int64_t mostShuffledVectors(int64_t lanes);
 /// Whether a tensor is unlikely to be in a core's own cache when a kernel comes to it.
 bool isBeyondCache(const codegen::Binding& binding, const CpuTarget& target);
+/// Of all its tensors.
+Dim bytesTouched(const codegen::Kernel& kernel);
 
 class CostModel {
  public:

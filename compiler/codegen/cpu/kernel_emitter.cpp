@@ -1,5 +1,7 @@
 #include "compiler/codegen/cpu/kernel_emitter.h"
 
+#include <llvm/IR/IntrinsicsX86.h>
+
 #include "compiler/codegen/cpu/body_emitter.h"
 #include "compiler/codegen/cpu/link.h"
 #include "compiler/codegen/cpu/prefetcher.h"
@@ -81,6 +83,7 @@ class KernelEmitter {
     if (tasks != 0)
       indexing_.loop(begin * schedule_.grain, min(end * schedule_.grain, tasks), tasks, none_,
                      [&](const Dim& task) { emitTask(task); });
+    if (!schedule_.uncached.empty()) ir_.CreateIntrinsic(llvm::Intrinsic::x86_sse_sfence, {});
     ir_.CreateRet(ir_.getInt32(0));
     return body_.memory().bounds();
   }

@@ -266,7 +266,25 @@ Value* MemoryAccess::loadWord(unsigned binding, const Dim& position, ArrayRef<Di
   return word;
 }
 
-void MemoryAccess::store(unsigned binding, const Dim& position, Value* value, const Lanes& lanes) {
+void MemoryAccess::plainStore(unsigned binding, Value* vector, Value* address,
+                              Value* bypassesCaches) {
+  constexpr uint64_t kLeastBytes = 16;
+  auto usual = [&] { ir_.CreateAlignedStore(vector, address, alignmentOf(binding)); };
+  const uint64_t bytes = vector->getType()->getPrimitiveSizeInBits() / 8;
+  if (!bypassesCaches || bytes < kLeastBytes) return usual();
+  auto bypass = [&] {
+    ir_.CreateAlignedStore(vector, address, llvm::Align(bytes))
+        ->setMetadata(llvm::LLVMContext::MD_nontemporal,
+                      llvm::MDNode::get(ir_.getContext(),
+                                        llvm::ConstantAsMetadata::get(ir_.getInt32(1))));
+  };
+  Value* excess = ir_.CreateAnd(ir_.CreatePtrToInt(address, ir_.getInt64Ty()), bytes - 1);
+  Values none;
+  indexing_.branch(ir_.CreateAnd(ir_.CreateIsNull(excess), bypassesCaches), none, bypass, usual);
+}
+
+void MemoryAccess::store(unsigned binding, const Dim& position, Value* value, const Lanes& lanes,
+                         Value* bypassesCaches) {
   keepInBounds(binding, position, {}, lanes);
   value = arithmetic_.toMemory(value, bindings_[binding].type);
   const llvm::Align alignment = alignmentOf(binding);
@@ -283,7 +301,7 @@ void MemoryAccess::store(unsigned binding, const Dim& position, Value* value, co
   else if (lanes.mask)
     ir_.CreateMaskedStore(value, guardedAddress(binding, *start, {}, 0), alignment, lanes.mask);
   else
-    ir_.CreateAlignedStore(value, guardedAddress(binding, *start, {}, 0), alignment);
+    plainStore(binding, value, guardedAddress(binding, *start, {}, 0), bypassesCaches);
 }
 
 void MemoryAccess::storeZipped(unsigned binding, const Dim& position, ArrayRef<Value*> values,

@@ -33,7 +33,9 @@ class MemoryAccess {
   /// An i32 of as many neighbouring elements as fit.
   llvm::Value* loadWord(unsigned binding, const Dim& position, ArrayRef<Dim> guards, uint64_t fill,
                         const Lanes& lanes);
-  void store(unsigned binding, const Dim& position, llvm::Value* value, const Lanes& lanes);
+  /// If `bypassesCaches` is given and true, a whole and aligned vector goes straight to memory.
+  void store(unsigned binding, const Dim& position, llvm::Value* value, const Lanes& lanes,
+             llvm::Value* bypassesCaches = nullptr);
   /// Stores each of `values` one element further on, from a `position` whose lanes are as far apart
   /// as there are values. All lanes must be in use.
   void storeZipped(unsigned binding, const Dim& position, ArrayRef<llvm::Value*> values,
@@ -59,6 +61,8 @@ class MemoryAccess {
   llvm::Value* guardedAddress(unsigned binding, const Dim& start, ArrayRef<Dim> guards,
                               uint64_t fill);
   llvm::Value* plainLoad(unsigned binding, llvm::Type* type, llvm::Value* address);
+  void plainStore(unsigned binding, llvm::Value* vector, llvm::Value* address,
+                  llvm::Value* bypassesCaches);
   llvm::Type* elementOf(unsigned binding) {
     return arithmetic_.memoryType(bindings_[binding].type);
   }

@@ -17,6 +17,10 @@ constexpr int64_t kCachedLines = 4096;
 
 /// Neighbouring lines that a tile must reach into, and the longest stride of a window.
 constexpr int64_t kFewestLines = 8, kLongestStride = 2;
+/// In bytes. The lines that a run so long shares with others are too few to matter.
+constexpr double kLongRun = 64 * kCacheLine;
+/// Of CpuTarget::bytesToBypassCaches. A smaller result may stay in the cache for its reader.
+constexpr double kUncachedShare = 0.4;
 
 unsigned innermostRowAxis(const Schedule& s) {
   return (s.rowAxes.empty() ? s.batchAxes : s.rowAxes).back();
@@ -64,6 +68,31 @@ llvm::SmallVector<unsigned> bindingsToFetchByRows(const codegen::Kernel& kernel,
     const int64_t lines = linesInRow(kernel, schedule, *accesses[0]);
     if (schedule.slidingWindow ? lines >= 1 && lines <= kLongestStride
                                : lines >= kFewestLines && lines <= std::ssize(accesses) + 1)
+      chosen.push_back(i);
+  }
+  return chosen;
+}
+
+llvm::SmallVector<unsigned> bindingsToLeaveUncached(const codegen::Kernel& kernel,
+                                                    const Schedule& schedule,
+                                                    const CpuTarget& target) {
+  const auto least = static_cast<double>(target.bytesToBypassCaches);
+  bool waitsForMemory = least > 0 && estimate(bytesTouched(kernel)) >= least;
+  codegen::forEachStatement(kernel.body, [&](const Statement& s) {
+    waitsForMemory &= s.kind != Statement::Kind::Accumulate && !isTranscendental(s.primitive);
+  });
+  if (!waitsForMemory || schedule.lanes == 1 || schedule.rows > 1) return {};
+  const unsigned column = *schedule.columnAxis;
+  llvm::SmallVector<unsigned> chosen;
+  for (auto [i, binding] : llvm::enumerate(kernel.bindings)) {
+    const codegen::Statements stores = accessesOf(kernel, i);
+    const Dim size = byteSize(binding.type), run = kernel.domain[column] * size;
+    if (binding.read || binding.isScratch || stores.size() != 1 ||
+        estimate(binding.count * size) < least * kUncachedShare ||
+        strideOf(stores[0]->dim, kernel.axes[column]) != Dim(1))
+      continue;
+    const Dim start = stores[0]->dim.at(with(kernel.axes, column, 0)) * size;
+    if (estimate(run) >= kLongRun || (mod(start, kCacheLine) == 0 && mod(run, kCacheLine) == 0))
       chosen.push_back(i);
   }
   return chosen;

@@ -16,6 +16,11 @@ llvm::SmallVector<unsigned> bindingsToFetchByRows(const codegen::Kernel& kernel,
 llvm::SmallVector<unsigned> streamsToFetch(const codegen::Kernel& kernel, const Schedule& schedule,
                                            const CpuTarget& target);
 
+/// The large results of a kernel that does little but move more than the caches hold.
+llvm::SmallVector<unsigned> bindingsToLeaveUncached(const codegen::Kernel& kernel,
+                                                    const Schedule& schedule,
+                                                    const CpuTarget& target);
+
 class Prefetcher {
  public:
   /// Of a load of weights within its task.

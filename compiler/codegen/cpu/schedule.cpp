@@ -33,7 +33,8 @@ std::vector<codegen::Field> fieldsOf(Schedule& s) {
           {"transpose", s.transposed},
           {"prefetch", s.prefetched},
           {"fetch_early", s.fetchedEarly},
-          {"fetch_rows", s.fetchedRows}};
+          {"fetch_rows", s.fetchedRows},
+          {"uncached", s.uncached}};
 }
 
 }  // namespace

@@ -60,6 +60,8 @@ struct Schedule {
   llvm::SmallVector<unsigned> fetchedEarly;
   /// The bindings whose next rows are fetched in order, while tiles go across the current ones.
   llvm::SmallVector<unsigned> fetchedRows;
+  /// The bindings that are written by non-temporal stores, which do not read a line first.
+  llvm::SmallVector<unsigned> uncached;
 
   /// Those of a staged kernel's stages. Its own has only batch axes.
   std::vector<Schedule> stages;

@@ -31,6 +31,10 @@ struct Entry {
 Tensor mergeRanks(Builder& builder, ArrayRef<Dim> shape, size_t axis, const Dim& count,
                   ElementType keyType, function_ref<Scalar(ArrayRef<Dim>)> key);
 
+/// The same for many lines of a static length, and keys of type i32.
+Tensor sortByNetwork(Builder& builder, ArrayRef<Dim> shape, size_t axis, const Dim& count,
+                     function_ref<Scalar(ArrayRef<Dim>)> key);
+
 /// In a body: the score that comes from a product, or minus infinity for a masked key.
 Scalar maskedScore(ir::AttentionOp op, ArrayRef<Dim> at, Scalar product);
 

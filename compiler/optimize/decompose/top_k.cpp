@@ -11,7 +11,7 @@ namespace {
 using enum ElementType;
 
 /// Up to this length, comparing all pairs in vectors is quicker than any branching.
-constexpr int64_t kShortLine = 64;
+constexpr int64_t kShortLine = 64, kShortestNetwork = 8;
 /// Up to this many of the best entries stay in registers, which a vector of lines shares. A heap
 /// does less for each element of a line that is longer than kLongLine.
 constexpr int64_t kMostInRegisters = 10, kManyLines = 8, kLongLine = 2048;
@@ -186,6 +186,11 @@ class Selector {
                       [&](ArrayRef<Dim> at) { return key(at, at[axis_]); });
   }
 
+  Tensor byNetwork() {
+    return sortByNetwork(builder_, x_.shape(), axis_, count_,
+                         [&](ArrayRef<Dim> at) { return key(at, at[axis_]); });
+  }
+
   /// A radix sort from the lowest digit up, between the two sides of a buffer.
   Tensor byRadix(int64_t mostSorters) {
     const Shape lineShape = with(shape_, axis_, min(count_, 1));
@@ -336,7 +341,8 @@ Tensors decompose(Builder& builder, ir::TopKOp op, const Costs& costs) {
   if (lines < costs.busyThreads && rangeOf(length).high > kShortLine && rangeOf(count).high > 1)
     return {selector.byMerging()};
   // A vector holds half as many wide keys.
-  const int64_t longest = bitWidth(ir::elementOf(op.getInput())) == 64 ? kLongLine / 4 : kLongLine;
+  const bool isWide = bitWidth(ir::elementOf(op.getInput())) == 64;
+  const int64_t longest = isWide ? kLongLine / 4 : kLongLine;
   const bool areLinesShort = length.isConstant() && length.offset() <= longest;
   const bool isAlongMemory =
       estimateStride(Access::whole(op.getInput()).position(), Dim::axis(op.getAxis(), length)) <= 1;
@@ -344,10 +350,14 @@ Tensors decompose(Builder& builder, ir::TopKOp op, const Costs& costs) {
       provablyNonNegative(length - count) && (!isAlongMemory || (areLinesShort && count != 1)))
     return {selector.byInsertion()};
   if (rangeOf(count).high <= 1) return {selector.first()};
-  if (rangeOf(length).high <= kShortLine) return {selector.byCounting()};
   const bool takesFew = length.isConstant()
                             ? count.isConstant() && estimate(count) <= kHeapShare * estimate(length)
                             : count.isConstant();
+  const bool isShort = rangeOf(length).high <= kShortLine;
+  if ((isShort || !takesFew) && !isWide && lines >= kManyLines && length.isConstant() &&
+      length.offset() >= kShortestNetwork && length.offset() <= costs.longestNetwork)
+    return {selector.byNetwork()};
+  if (isShort) return {selector.byCounting()};
   return {takesFew ? selector.byHeap() : selector.byRadix(costs.sorters)};
 }
 
