@@ -106,6 +106,8 @@ def race(name: str, entrants: Sequence[str], options: argparse.Namespace) -> lis
 
         entry, tolerance = entry_of(model.file), catalog.TOLERANCE
         expected = engines.onnx_runtime(entry_of(model.original or model.file), 1)()
+        if not expected.any():
+            raise RuntimeError("its result is all zeros, which checks nothing; export it again")
         if model.original:
             loss = catalog.relative_error(engines.onnx_runtime(entry, 1)(), expected)
             tolerance += QUANTIZED_SLACK * loss

@@ -47,7 +47,11 @@ def vision(
 def from_timm(name: str, side: int = 224) -> Network:
     import timm
 
-    return calibrated(timm.create_model(name), 3, side, side)
+    model = timm.create_model(name)
+    # Some start with a classifier of zeros, which would hide any error before it.
+    if not model.get_classifier().weight.any():
+        model.get_classifier().reset_parameters()
+    return calibrated(model, 3, side, side)
 
 
 def segmenter(name: str, side: int) -> Network:

@@ -10,6 +10,8 @@ using llvm::Value;
 
 /// In elements: the longest run that one test of the guards serves, and the widest vector.
 constexpr int64_t kMaxGuardedRun = 8192, kMaxLanes = 16;
+/// The start of such a vector is stored in pieces. AVX2's masked store is slow on AMD's cores.
+constexpr unsigned kMostLanesInPieces = 8;
 
 }  // namespace
 
@@ -126,14 +128,15 @@ Value* MemoryAccess::loadAndShuffle(unsigned binding, const Dim& position, const
   (position - start).forEachLeaf([&](const Dim& leaf) { isFixedPattern &= leaf == lanes.number; });
   if (!isFixedPattern) return nullptr;
   const auto offsets = llvm::map_to_vector(llvm::seq<int64_t>(lanes.count), [&](int64_t lane) {
-    return (position - start).evaluate([&](const Atom&) { return lane; });
+    const int64_t used = std::min(lane, lanes.used().value() - 1);
+    return (position - start).evaluate([&](const Atom&) { return used; });
   });
   auto [low, high] = std::ranges::minmax(offsets);
   if (high - low >= mostShuffledVectors(lanes.count) * lanes.count) return nullptr;
   // Loads of neighbouring fields of the same records share their vectors, where those are inside.
   if (const int64_t stride = offsets[1] - offsets[0];
-      stride > 1 && high - low == stride * (lanes.count - 1)) {
-    const int64_t first = low - mod(low, stride).offset(), last = first + stride * lanes.count - 1;
+      stride > 1 && high - low == stride * (lanes.used().value() - 1)) {
+    const int64_t first = low - mod(low, stride).offset(), last = first + high - low + stride - 1;
     if (provablyNonNegative(start + first) && provablyLess(start + last, bindings_[binding].count))
       low = first, high = last;
   }
@@ -220,7 +223,7 @@ Value* MemoryAccess::load(unsigned binding, const Dim& position, ArrayRef<Dim> a
                                       llvm::Constant::getNullValue(vector)),
         type);
   }
-  if (allGuards.empty() && !lanes.mask && !bindings_[binding].written)
+  if (allGuards.empty() && lanes.used() && !bindings_[binding].written)
     if (Value* picked = loadAndShuffle(binding, position, lanes))
       return arithmetic_.fromMemory(picked, type);
   // A run needs no mask for its other guards.
@@ -298,6 +301,10 @@ void MemoryAccess::store(unsigned binding, const Dim& position, Value* value, co
   const std::optional<Dim> start = startOfRun(position, lanes);
   if (!start)
     ir_.CreateMaskedScatter(value, gatherAddresses(binding, position), alignment, lanes.mask);
+  else if (lanes.mask && lanes.used() && lanes.count <= kMostLanesInPieces)
+    ir_.CreateAlignedStore(
+        ir_.CreateShuffleVector(value, llvm::to_vector(llvm::seq<int>(*lanes.used()))),
+        guardedAddress(binding, *start, {}, 0), alignment);
   else if (lanes.mask)
     ir_.CreateMaskedStore(value, guardedAddress(binding, *start, {}, 0), alignment, lanes.mask);
   else

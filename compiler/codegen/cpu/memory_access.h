@@ -18,6 +18,11 @@ struct Lanes {
   llvm::Value* mask = nullptr;
   /// It is >= 0 in those that are.
   Dim fact = 0;
+
+  /// How many are in use, if that is known.
+  std::optional<int64_t> used() const {
+    return mask ? (fact + number + 1).constant() : std::optional<int64_t>(count);
+  }
 };
 
 class MemoryAccess {

@@ -19,6 +19,8 @@ constexpr int64_t kMostInRegisters = 10, kManyLines = 8, kLongLine = 2048;
 constexpr double kHeapShare = 1.0 / 16;
 /// Elements whose least key decides whether the heap looks at any of them.
 constexpr int64_t kBlock = 32;
+/// Blocks whose least keys are all compared with each other.
+constexpr int64_t kMostRivals = 64;
 constexpr int64_t kDigitBits = 8, kDigits = 1 << kDigitBits;
 
 Scalar keyOf(Scalar x, bool largest) {
@@ -152,7 +154,7 @@ class Selector {
   /// a key that beats it, and vectors find those.
   Tensor byHeap() {
     const Dim blocks = ceilDiv(length_, kBlock);
-    const Tensor least = leastOfBlocks(blocks);
+    const Tensor least = leastOfBlocks(blocks), bounds = boundsOfBest(least);
     const Shape lines = with(shape_, axis_, min(count_, 1)), heaps = join({lines, count_});
     const Tensors room = {builder_.empty(shape_, I64), builder_.empty(heaps, keyType_),
                           builder_.empty(heaps, positionType_)};
@@ -160,17 +162,20 @@ class Selector {
       const Heap heap{builder_, out[1], out[2], Indices(line), count_};
       const Scalar lastKey = builder_.literalBits(keyType_, highestBits(keyType_));
       forEach(builder_, count_, [&](const Dim& i) { heap.store(i, {lastKey, position(length_)}); });
-      // Until the heap is full, even the largest key goes in.
-      auto whenBelowTop = [&](Scalar candidate, const Dim& at, function_ref<void()> then) {
-        when(builder_,
-             (candidate < heap.load(0).key) | (builder_.index(at) < builder_.index(count_)), then);
+      const Scalar bound = bounds(with(line, axis_, 0));
+      auto whenBelowTop = [&](Scalar candidate, function_ref<void()> then) {
+        when(builder_, candidate <= bound, [&] {
+          const Entry top = heap.load(0);
+          // Until the heap is full, even the largest key goes in.
+          when(builder_, (candidate < top.key) | eq(top.position, position(length_)), then);
+        });
       };
       forEach(builder_, blocks, [&](const Dim& block) {
-        whenBelowTop(least(with(line, axis_, block)), block * kBlock, [&] {
+        whenBelowTop(least(with(line, axis_, block)), [&] {
           forEach(builder_, min(length_ - block * kBlock, kBlock), [&](const Dim& inner) {
             const Dim i = block * kBlock + inner;
             const Scalar own = key(line, i);
-            whenBelowTop(own, i, [&] { heap.replaceTop({own, position(i)}); });
+            whenBelowTop(own, [&] { heap.replaceTop({own, position(i)}); });
           });
         });
       });
@@ -285,6 +290,19 @@ class Selector {
       const Dim size = min(length_, kBlock), begin = min(at[axis_] * kBlock, length_ - size);
       return smallest(size, keyType_, [&](const Dim& i) { return key(at, begin + i); });
     });
+  }
+
+  /// For each line, a key that none of its best exceeds: the least that enough blocks reach.
+  Tensor boundsOfBest(Tensor least) const {
+    const Dim rivals = min(floorDiv(length_, kBlock), kMostRivals);
+    const Tensor reached = builder_.generate(with(shape_, axis_, rivals), [&](ArrayRef<Dim> at) {
+      const Scalar own = least(at);
+      const Scalar count = builder_.loop(rivals, own.like(0), [&](const Dim& i, ArrayRef<Scalar> sum) {
+        return Scalars{sum[0] + cast(least(with(at, axis_, i)) <= own, keyType_)};
+      })[0];
+      return select(cast(count, I64) < builder_.index(count_), highestBits(keyType_), own);
+    });
+    return reduce(reached, Reduction::Min, axis_, true);
   }
 
   static Scalar digitOf(Scalar key, Scalar shift) {
