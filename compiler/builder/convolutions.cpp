@@ -23,16 +23,25 @@ Dim perGroup(Builder& builder, const Dim& count, int64_t groups) {
 /// A transposed convolution with no multiplications by the zeros between inputs: each of the
 /// `stride` phases of the result has taps of its own. Each filter size is a multiple of its stride.
 Tensor convolveInPhases(Tensor input, Tensor filter, ArrayRef<Window> sliding) {
+  constexpr int64_t kManyFeatures = 16;
   Builder& builder = input.builder();
   const size_t spatial = sliding.size();
   llvm::SmallVector<Padding> margins(spatial + 2), crops(spatial + 2);
-  Shape domain = {input.dim(0)}, taps, merged = {input.dim(0)};
+  Shape domain = {input.dim(0)}, taps, shifts, merged = {input.dim(0)};
   for (auto [i, window] : llvm::enumerate(sliding)) {
-    taps.push_back(floorDiv(filter.shape()[i], window.stride));
-    margins[i + 1] = {taps[i] - 1, taps[i] - 1};
-    crops[i + 1] = {-window.padding.low, -window.padding.high};
-    domain.append({input.shape()[i + 1] + taps[i] - 1, window.stride});
-    merged.push_back(product(ArrayRef(domain).take_back(2)));
+    const Dim &length = input.shape()[i + 1], &stride = window.stride;
+    taps.push_back(floorDiv(filter.shape()[i], stride));
+    // Where half a stride is cropped, the later half of the phases reads one input further on,
+    // and nothing is computed in vain. Few features need all phases beside them to fill a vector.
+    const bool isShifted =
+        2 * window.padding.low == stride && provablyNonNegative(filter.dim(-1) - kManyFeatures);
+    shifts.push_back(isShifted ? window.padding.low : 0);
+    const Dim wanted = (length + taps[i] - 1) * stride - shifts[i] - window.padding.high;
+    const Dim each = max(ceilDiv(wanted, stride), 0), halves = isShifted ? 2 : 1;
+    margins[i + 1] = {taps[i] - 1, each + halves - 1 - length};
+    crops[i + 1] = {shifts[i] - window.padding.low, wanted - each * stride};
+    domain.append({each, halves, stride - shifts[i]});
+    merged.push_back(each * stride);
   }
   domain.push_back(filter.dim(-1));
   merged.push_back(filter.dim(-1));
@@ -42,8 +51,9 @@ Tensor convolveInPhases(Tensor input, Tensor filter, ArrayRef<Window> sliding) {
   const Indices axes = axesOf(domain);
   Indices from = {axes[0]}, weight;
   for (auto [i, window] : llvm::enumerate(sliding)) {
-    from.push_back(axes[1 + 2 * i] + axes[rank + i]);
-    weight.push_back(axes[2 + 2 * i] + (taps[i] - 1 - axes[rank + i]) * window.stride);
+    const Dim &half = axes[2 + 3 * i], phase = (1 - half) * shifts[i] + axes[3 + 3 * i];
+    from.push_back(axes[1 + 3 * i] + half + axes[rank + i]);
+    weight.push_back(phase + (taps[i] - 1 - axes[rank + i]) * window.stride);
   }
   from.push_back(axes.back());
   weight.append({axes.back(), axes[rank - 1]});
@@ -62,15 +72,20 @@ Tensor convolveEachPhase(Tensor input, Tensor filter, ArrayRef<Window> sliding, 
   const int64_t stride = window.stride.value(), size = filter.shape()[axis].value();
   const Tensor zero = builder.full({}, input.type(), 0);
   llvm::SmallVector<Window> inner(sliding);
+  const Dim length = input.shape()[axis + 1];
+  // The phases leave out what is cropped, but for a start that is not known yet.
+  const int64_t start = std::max<int64_t>(window.padding.low.constant().value_or(0), 0);
+  const Dim wanted = (length - 1) * stride + size - start - window.padding.high;
+  const Dim each = max(ceilDiv(wanted, stride), 0);
   Tensors phases;
-  for (int64_t phase = 0; phase < stride; ++phase) {
-    const int64_t taps = (size - phase + stride - 1) / stride, most = (size + stride - 1) / stride;
-    inner[axis] = {.padding = {0, taps - most}};
+  for (int64_t first = start; first < start + stride; ++first) {
+    const int64_t phase = first % stride, taps = (size - phase + stride - 1) / stride;
+    inner[axis] = {.padding = {first / stride, length + taps - 1 - first / stride - each}};
     phases.push_back(
         convolveTransposed(input, slice(filter, axis, phase, taps, stride), inner, groups));
   }
   llvm::SmallVector<Padding> crops(input.rank());
-  crops[axis + 1] = {-window.padding.low, -window.padding.high - (stride - size % stride) % stride};
+  crops[axis + 1] = {start - window.padding.low, wanted - each * stride};
   return pad(flatten(stack(phases, axis + 2), axis + 1, axis + 3), crops, zero);
 }
 

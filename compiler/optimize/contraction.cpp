@@ -33,27 +33,40 @@ struct Efficiency {
   static constexpr double kClearlyBetter = 1.05;
 };
 
-/// The axis that is last when a function returns the tensor, after up to `steps` views and
-/// elementwise ops.
-std::optional<size_t> lastAxisReturned(mlir::Value tensor, int steps) {
-  if (steps < 0 || !tensor.hasOneUse()) return std::nullopt;
+/// The order of a tensor's axes when a function returns it, after up to `steps` views and
+/// elementwise ops. Those of size 1 come first. Empty if it is not returned.
+Axes orderReturned(mlir::Value tensor, int steps) {
+  if (steps < 0 || !tensor.hasOneUse()) return {};
   mlir::Operation *user = *tensor.user_begin(), *parent = user->getParentOp();
   const ArrayRef<Dim> shape = ir::shapeOf(tensor);
-  Indices moving;
+  Axes order = axisRange(0, std::ssize(shape));
   if (mlir::isa<ir::YieldOp>(user) && mlir::isa<ir::FunctionOp>(parent)) {
-    moving = axesOf(shape);
-  } else if (auto view = mlir::dyn_cast<ir::ViewOp>(user)) {
-    if (const std::optional<size_t> last = lastAxisReturned(view, steps - 1))
-      for (const Dim& index : view.getIndices())
-        moving.push_back(index.dependsOn(axesOf(ir::shapeOf(view))[*last]) ? index : 0);
-  } else if (auto load = mlir::dyn_cast<ir::LoadOp>(user);
-             load && mlir::isa<ir::MapOp>(parent) && load.getIndices() == ArrayRef(axesOf(shape)) &&
-             ir::shapeOf(parent->getResult(0)) == shape) {
-    return lastAxisReturned(parent->getResult(0), steps - 1);
+    std::ranges::stable_partition(order, [&](int64_t i) { return shape[i] == 1; });
+    return order;
   }
-  for (size_t i = moving.size(); i-- > 0;)
-    if (moving[i] != 0) return i;
-  return std::nullopt;
+  if (auto view = mlir::dyn_cast<ir::ViewOp>(user)) {
+    const Axes later = orderReturned(view, steps - 1);
+    if (later.empty()) return {};
+    const Indices axes = permuted<Indices>(axesOf(ir::shapeOf(view)), later);
+    auto lastPlace = [&](int64_t i) {
+      size_t place = axes.size();
+      while (place > 0 && !view.getIndices()[i].dependsOn(axes[place - 1])) --place;
+      return place;
+    };
+    std::ranges::stable_sort(order, {}, lastPlace);
+    return order;
+  }
+  auto load = mlir::dyn_cast<ir::LoadOp>(user);
+  const bool isElementwise = load && mlir::isa<ir::MapOp>(parent) &&
+                             load.getIndices() == ArrayRef(axesOf(shape)) &&
+                             ir::shapeOf(parent->getResult(0)) == shape;
+  return isElementwise ? orderReturned(parent->getResult(0), steps - 1) : Axes();
+}
+
+/// Sums so short are bound by their stores, which had better be in their final order.
+bool keepsReturnedOrder(const Contraction& c) {
+  return c.returnedOrder.size() == c.rank && c.rank > 0 &&
+         ir::estimateCount(c.reduction()) <= Efficiency::kTransposingTerms;
 }
 
 /// The efficiency of vectors along the sum.
@@ -83,26 +96,61 @@ bool isFiniteConstant(mlir::Value tensor) {
   return isFinite;
 }
 
+/// Whether an index of a convolution's input moves with the position in the result.
+bool isPosition(const Contraction& c, const Dim& index) {
+  return llvm::any_of(axesOf(c.shape()), [&](const Dim& axis) {
+    return index.dependsOn(axis) && !c.operands[1].dependsOn(axis);
+  });
+}
+
+/// The axis of the reduction that goes over the input's channels, if they fill vectors.
+std::optional<size_t> manyChannelsOf(const Contraction& c) {
+  constexpr double kFewestChannels = 16;
+  const Access& image = c.operands[0];
+  for (size_t i = c.domain.size(); i-- > c.rank;)
+    if (const std::optional<size_t> index = image.soleIndexOf(c.axis(i));
+        index && !isPosition(c, image.indices[*index]) && estimate(c.domain[i]) >= kFewestChannels)
+      return i;
+  return std::nullopt;
+}
+
 /// A convolution reads each element of its input many times, so a copy with the channels last pays.
 void putChannelsLast(Lowering& lowering, Contraction& c) {
-  constexpr double kFewestChannels = 16, kManyFeatures = 128;
+  constexpr double kManyFeatures = 128;
   if (!lowering.isFixed(c.columns()) || lowering.isFixed(c.rows())) return;
-  auto isPosition = [&](const Dim& index) {
-    return llvm::any_of(axesOf(c.shape()), [&](const Dim& axis) {
-      return index.dependsOn(axis) && !c.columns().dependsOn(axis);
-    });
-  };
-  std::optional<size_t> channels;
-  bool hasWindow = false;
-  for (size_t i = c.rank; i < c.domain.size(); ++i)
-    if (const std::optional<size_t> index = c.rows().soleIndexOf(c.axis(i))) {
-      hasWindow |= isPosition(c.rows().indices[*index]);
-      if (!isPosition(c.rows().indices[*index]) && estimate(c.domain[i]) >= kFewestChannels)
-        channels = i;
-    }
+  const std::optional<size_t> channels = manyChannelsOf(c);
+  const bool hasWindow = llvm::any_of(llvm::seq(c.rank, c.domain.size()), [&](size_t i) {
+    const std::optional<size_t> index = c.rows().soleIndexOf(c.axis(i));
+    return index && isPosition(c, c.rows().indices[*index]);
+  });
   if (channels && (hasWindow || c.reuseOf(c.rows()) >= kManyFeatures) &&
       c.reuseOf(c.columns()) > 1 && !encodingOf(c.rows()))
     c.rows() = withColumnLast(lowering, c.rows(), c.axis(*channels));
+}
+
+/// The axis along the rows of an image whose channels come first, if a convolution's vectors do
+/// best there: its features fill no vector, or it keeps its returned order.
+std::optional<Dim> planarAxis(Lowering& lowering, const Contraction& c) {
+  // With many channels, vectors along those do well too, and whole tiles must be nearly full.
+  constexpr double kFewestVectors = 3, kNearlyFull = 0.9;
+  const auto& [image, weights] = c.operands;
+  const ElementType type = ir::elementOf(image.source);
+  if (!lowering.target.cpu || !lowering.isFixed(weights) || lowering.isFixed(image) ||
+      !isFloat(type) || encodingOf(image) || encodingOf(weights))
+    return std::nullopt;
+  const auto lanes = static_cast<double>(lowering.target.columnMultiple(type));
+  auto fillsVector = [&](const Dim& size) { return estimate(size) >= lanes; };
+  const bool keepsOrder = keepsReturnedOrder(c);
+  if (llvm::any_of(c.sharersOf(image), fillsVector) && !keepsOrder) return std::nullopt;
+  const auto tile = static_cast<double>(lowering.target.panelColumns(type));
+  for (size_t i = 0; i < c.rank; ++i) {
+    const double size = estimate(c.domain[i]);
+    if (!weights.dependsOn(c.axis(i)) && strideOf(image.position(), c.axis(i)) == Dim(1) &&
+        size >= kFewestVectors * lanes &&
+        (keepsOrder || !manyChannelsOf(c) || size >= kNearlyFull * tile * std::ceil(size / tile)))
+      return c.axis(i);
+  }
+  return std::nullopt;
 }
 
 /// The axis that vectors lie along, which the second operand moves with. With none, the operands
@@ -113,12 +161,13 @@ std::optional<size_t> chooseColumn(Lowering& lowering, Contraction& c) {
   std::optional<size_t> best;
   size_t bestSide = 1;
   double bestScore = 0;
-  // Sums so short are bound by their stores, which had better be in their final order. One
-  // axis is moved, which does not do that for an image.
   const double terms = ir::estimateCount(c.reduction());
+  const bool isPlanar = planarAxis(lowering, c).has_value();
+  // Any other image would first have to be packed, once for each tap.
   const bool keepsOrder =
-      c.returnedAlong && terms <= Efficiency::kTransposingTerms &&
-      llvm::count_if(c.shape().drop_front(), [](const Dim& size) { return size != 1; }) <= 2;
+      keepsReturnedOrder(c) &&
+      (isPlanar ||
+       llvm::count_if(c.shape().drop_front(), [](const Dim& size) { return size != 1; }) <= 2);
   for (const size_t side : {1, 0})
     for (size_t i = c.rank; i-- > 0;) {
       const Access &own = c.operands[side], &other = c.operands[1 - side];
@@ -136,9 +185,9 @@ std::optional<size_t> chooseColumn(Lowering& lowering, Contraction& c) {
         score *= Efficiency::kDepthwise;
       }
       if (!ready) score *= c.reuseOf(own) / (c.reuseOf(own) + Efficiency::kPackingRows);
-      if (keepsOrder && i != c.returnedAlong)
+      if (keepsOrder && std::cmp_not_equal(i, c.returnedOrder.back()))
         score *= terms / (terms + Efficiency::kTransposingTerms);
-      const bool isBad = !keepsOrder && (lowering.isFixed(other) || !own.guards.empty());
+      const bool isBad = !keepsOrder && !isPlanar && (lowering.isFixed(other) || !own.guards.empty());
       if (side == 0) score *= isBad ? Efficiency::kSwappedBadly : Efficiency::kSwapped;
       if (score > bestScore * Efficiency::kClearlyBetter)
         best = i, bestSide = side, bestScore = score;
@@ -158,7 +207,7 @@ Contraction Contraction::of(ir::ContractOp op, Constness& constness) {
   llvm::append_range(result.domain, op.getReduction());
   // A bias and an activation, with views around them.
   constexpr int kMostSteps = 6;
-  result.returnedAlong = lastAxisReturned(op, kMostSteps);
+  result.returnedOrder = orderReturned(op, kMostSteps);
   auto& [lhs, rhs] = result.operands;
   if (constness.of(lhs.source) < constness.of(rhs.source)) std::swap(lhs, rhs);
   return result;
@@ -263,6 +312,8 @@ std::pair<Axes, bool> arrange(Lowering& lowering, Contraction& c) {
            strideOf(position, c.axis(i)) == Dim(1);
   });
   if (column && contiguous != rowsEnd) std::rotate(contiguous, contiguous + 1, rowsEnd);
+  if (column && keepsReturnedOrder(c) && std::cmp_equal(*column, c.returnedOrder.back()))
+    llvm::copy(c.returnedOrder, order.begin());
   // The loops go in the order that the first operand lies in. Windows are outside channels.
   std::ranges::sort(order.begin() + c.rank, order.end(), {}, [&](int64_t i) {
     return std::tuple(c.domain[i] != 1, !c.rows().isGuardedAlong(c.axis(i)),
@@ -273,7 +324,11 @@ std::pair<Axes, bool> arrange(Lowering& lowering, Contraction& c) {
 }
 
 Tensor lowerContraction(Lowering& lowering, Contraction c) {
-  if (lowering.target.cpu) putChannelsLast(lowering, c);
+  if (const std::optional<Dim> axis = planarAxis(lowering, c)) {
+    if (c.rows().isGuardedAlong(*axis)) c.rows() = withPaddingStored(lowering, c.rows());
+  } else if (lowering.target.cpu) {
+    putChannelsLast(lowering, c);
+  }
   const auto [back, hasColumns] = arrange(lowering, c);
   const bool isFolded = lowering.isFixed(c.rows()) && lowering.isFixed(c.columns());
   if (lowering.target.gpu)

@@ -16,8 +16,8 @@ struct Contraction {
   Dim isUsed = 1;
   /// Whether the second operand is known to be finite, so that padding in the first adds nothing.
   bool hasFiniteWeights = false;
-  /// If a function returns it, or elementwise ops of it: the axis that is then contiguous.
-  std::optional<size_t> returnedAlong = {};
+  /// If a function returns it, or elementwise ops of it: the order of its axes there.
+  Axes returnedOrder = {};
 
   static Contraction of(ir::ContractOp op, Constness& constness);
   ArrayRef<Dim> shape() const { return ArrayRef(domain).take_front(rank); }

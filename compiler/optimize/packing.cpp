@@ -152,6 +152,10 @@ Access withoutInnerGuards(Lowering& lowering, const Contraction& c, const Access
     return access;
   if (estimate(c.domain[inner]) >= kShortRun && !access.isGuardedAlong(c.axis(inner)))
     return access;
+  return withPaddingStored(lowering, access);
+}
+
+Access withPaddingStored(Lowering& lowering, const Access& access) {
   if (access.guards.empty() || countOperators(access.indices) > 0) return access;
   // Each index, being affine, gets an axis that spans its values, padding included.
   Shape shape;

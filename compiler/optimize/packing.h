@@ -35,5 +35,7 @@ Tensor storedCopy(Tensor x);
 Access withColumnLast(Lowering& lowering, Access access, const Dim& column);
 /// Keeps guards out of a short innermost loop, by reading a padded copy of the source.
 Access withoutInnerGuards(Lowering& lowering, const Contraction& c, const Access& access);
+/// Reads a copy that has the padding in it, if all guards are for that.
+Access withPaddingStored(Lowering& lowering, const Access& access);
 
 }  // namespace ingot

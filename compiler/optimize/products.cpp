@@ -92,7 +92,7 @@ Tensor sumInBlocks(const TiledSum& sum) {
 /// is done in parts, whose few rows of the operand are streams that a core fetches ahead. The
 /// parts' results are worth storing for a few rows.
 Tensor sumInStreams(Lowering& lowering, const Contraction& c) {
-  constexpr int64_t kFewestStreams = 16, kMostStreams = 32;
+  constexpr int64_t kFewStreams = 8, kManyStreams = 32;
   constexpr double kMostRows = 8, kPageElements = 1024;
   const double least = lowering.target.costs.bytesToStream;
   const Shape sharers = c.sharersOf(c.operands[1]);
@@ -102,9 +102,12 @@ Tensor sumInStreams(Lowering& lowering, const Contraction& c) {
       estimateStride(c.operands[1].position(), c.axis(c.rank)) < std::min(kPageElements, least))
     return {};
   const int64_t terms = c.domain.back().value();
-  int64_t length = kMostStreams;
-  while (length >= kFewestStreams && terms % length != 0) --length;
-  if (length < kFewestStreams || terms <= length) return {};
+  const int64_t most = lowering.target.cpu->wantsManyStreams
+                           ? kManyStreams
+                           : std::max(kFewStreams, 2 * product(sharers).value());
+  int64_t length = most;
+  while (2 * length >= most && terms % length != 0) --length;
+  if (2 * length < most || terms <= length) return {};
   Contraction parts = c;
   parts.split(c.rank, length);
   Axes order = axisRange(0, std::ssize(parts.domain));

@@ -298,6 +298,8 @@ void MemoryAccess::store(unsigned binding, const Dim& position, Value* value, co
     return;
   }
   if (lanesOf(value) == 0) value = ir_.CreateVectorSplat(lanes.count, value);
+  // LLVM would make a masked store of a choice between the old elements and new ones.
+  if (bindings_[binding].read) value = ir_.CreateFreeze(value);
   const std::optional<Dim> start = startOfRun(position, lanes);
   if (!start)
     ir_.CreateMaskedScatter(value, gatherAddresses(binding, position), alignment, lanes.mask);

@@ -226,6 +226,14 @@ class Tiler {
                     points * static_cast<double>(std::max<size_t>(byteSize(binding.type), 4)));
   }
 
+  /// The registers of the missing rows go to more columns.
+  void widenForFewRows() {
+    if (s_.rows == 1 || Grid(kernel_, s_).rows != s_.rows) return;
+    const int64_t usual = std::ssize(isa_.tileRows), room = (isa_.tileRows.back() + 1) * usual;
+    const auto needed = static_cast<int64_t>(estimate(ceilDiv(columns(), s_.lanes)));
+    s_.vectors = std::max(s_.vectors, std::min(room / (s_.rows + 1), needed));
+  }
+
   void tileMatmul(const Statement& weights, const Statement& activations) {
     // A tile is as wide as a panel of packed weights.
     if (isPacked() && step_.panelWidth % s_.lanes == 0)
@@ -242,6 +250,7 @@ class Tiler {
                                            ? strideOf(activations.dim, kernel_.axes[s_.rowAxes[0]])
                                            : std::nullopt;
     chooseRows(spacing && spacing->isConstant() ? most : std::min(most, kMostScatteredRows));
+    if (!isPacked() && !unpacks() && step_.primitive == Primitive::MulAdd) widenForFewRows();
 
     const Grid grid(kernel_, s_);
     const double batches = countBatches(), rowTiles = estimate(grid.rowTiles);
