@@ -164,10 +164,10 @@ std::optional<size_t> chooseColumn(Lowering& lowering, Contraction& c) {
   const double terms = ir::estimateCount(c.reduction());
   const bool isPlanar = planarAxis(lowering, c).has_value();
   // Any other image would first have to be packed, once for each tap.
-  const bool keepsOrder =
-      keepsReturnedOrder(c) &&
-      (isPlanar ||
-       llvm::count_if(c.shape().drop_front(), [](const Dim& size) { return size != 1; }) <= 2);
+  const bool keepsOrder = keepsReturnedOrder(c) &&
+                          (isPlanar || llvm::count_if(c.shape().drop_front(), [](const Dim& size) {
+                                         return size != 1;
+                                       }) <= 2);
   for (const size_t side : {1, 0})
     for (size_t i = c.rank; i-- > 0;) {
       const Access &own = c.operands[side], &other = c.operands[1 - side];
@@ -187,7 +187,8 @@ std::optional<size_t> chooseColumn(Lowering& lowering, Contraction& c) {
       if (!ready) score *= c.reuseOf(own) / (c.reuseOf(own) + Efficiency::kPackingRows);
       if (keepsOrder && std::cmp_not_equal(i, c.returnedOrder.back()))
         score *= terms / (terms + Efficiency::kTransposingTerms);
-      const bool isBad = !keepsOrder && !isPlanar && (lowering.isFixed(other) || !own.guards.empty());
+      const bool isBad =
+          !keepsOrder && !isPlanar && (lowering.isFixed(other) || !own.guards.empty());
       if (side == 0) score *= isBad ? Efficiency::kSwappedBadly : Efficiency::kSwapped;
       if (score > bestScore * Efficiency::kClearlyBetter)
         best = i, bestSide = side, bestScore = score;

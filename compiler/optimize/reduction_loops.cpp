@@ -18,8 +18,10 @@ ir::LoopOp innerReductionOf(ir::LoopOp outer) {
       ir::yieldedBy(outer.getBody())[0] != inner.getResult(0))
     return {};
   mlir::Region& step = inner.getBody();
-  const bool isPlain = llvm::all_of(step.front(), llvm::IsaPred<ir::LoadOp, ir::ApplyOp, ir::LiteralOp, ir::YieldOp>);
-  return isPlain && ir::foldedBy(ir::yieldedBy(step)[0], step.getArgument(0)) ? inner : ir::LoopOp();
+  const bool isPlain = llvm::all_of(
+      step.front(), llvm::IsaPred<ir::LoadOp, ir::ApplyOp, ir::LiteralOp, ir::YieldOp>);
+  return isPlain && ir::foldedBy(ir::yieldedBy(step)[0], step.getArgument(0)) ? inner
+                                                                              : ir::LoopOp();
 }
 
 void mergeWithInner(ir::LoopOp outer) {

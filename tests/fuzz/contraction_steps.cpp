@@ -163,6 +163,25 @@ Values wideConvolveStep(Generator& g) {
   return {withEpilogue(g, contracted(g, y, x, w, product(w.shape().drop_back())))};
 }
 
+/// A filter of an image with few channels, which come first, and rows that fill vectors.
+Values planarConvolveStep(Generator& g) {
+  const int64_t channels = g.dice.oneOf({1, 2, 3, 5, 16}),
+                groups = g.dice.oneOf<int64_t>({1, channels});
+  Value x = g.fresh({g.dim(2), channels, g.dim(6), g.dice.between(24, 100)}, ElementType::F32,
+                    g.contentsFor(ElementType::F32), 0);
+  x.tensor = moveAxis(x.tensor, 1, -1);
+  const Shape taps = {g.dice.between(1, 3), g.dice.between(1, 5)};
+  const Value w = g.fresh(join({taps, {channels / groups, groups * g.size(9)}}), ElementType::F32,
+                          g.contentsFor(ElementType::F32), 100);
+  std::vector<Window> windows(2);
+  for (Window& window : windows)
+    window = {.dilation = g.dice.oneOf({1, 1, 2}),
+              .padding = {g.dice.between(0, 2), g.dice.between(0, 3)}};
+  const Tensor sums = convolve(x.tensor, w.tensor, windows, groups);
+  const Value y = withEpilogue(g, contracted(g, sums, x, w, product(w.shape().drop_back())));
+  return {y.moved(moveAxis(y.tensor, -1, 1))};
+}
+
 Values convolveTransposedStep(Generator& g) {
   Convolution c(g);
   c.filter.append({c.input.shape().back(), g.size(c.groups == 1 ? 33 : 3)});
@@ -367,6 +386,7 @@ constexpr auto kSteps = std::to_array<Step>({
     {"einsum", 4, einsumStep},
     {"convolve", 13, convolveStep},
     {"wide convolve", 3, wideConvolveStep},
+    {"planar convolve", 3, planarConvolveStep},
     {"convolveTransposed", 3, convolveTransposedStep},
     {"quantized", 9, quantizedStep},
     {"quantize", 3, quantizeStep},

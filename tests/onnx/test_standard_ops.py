@@ -331,3 +331,24 @@ def test_gguf_blocks_match_the_onnx_evaluator(check, name):
         opset=29,
     )
     check(model, data, expected=ReferenceEvaluator(model).run(None, {"in0": data}))
+
+
+@pytest.mark.parametrize("features", [3, 16])
+@pytest.mark.parametrize(
+    ("size", "stride", "pads", "extra"),
+    [
+        (4, 2, (1, 1), 0),
+        (4, 2, (1, 0), 1),
+        (8, 4, (2, 7), 0),
+        (2, 2, (1, 0), 1),
+        (6, 2, (3, 2), 0),
+        (3, 2, (1, 1), 1),
+        (3, 2, (0, 2), 0),
+        (5, 3, (4, 0), 2),
+    ],
+)
+def test_a_transposed_convolution_crops_its_phases(check, features, size, stride, pads, extra):
+    options = {"strides": [stride] * 2, "output_padding": [extra] * 2}
+    weights = floats(4, features, size, size)
+    for image in (IMAGE, ANY_IMAGE):
+        check(*one_node("ConvTranspose", image, weights, pads=[*pads, *pads[::-1]], **options))

@@ -42,7 +42,8 @@ BodyEmitter::BodyEmitter(llvm::IRBuilder<>& ir, Indexing& indexing, const codege
       kernel_(kernel),
       schedule_(schedule),
       isa_(*target.isa),
-      overflowsCaches_(schedule.uncached.empty() ? 0 : bytesTouched(kernel) - target.bytesToBypassCaches),
+      overflowsCaches_(
+          schedule.uncached.empty() ? 0 : bytesTouched(kernel) - target.bytesToBypassCaches),
       arithmetic_(ir, target),
       memory_(ir, indexing, arithmetic_, kernel, bindings, checked,
               schedule.sharesIndices ? &target : nullptr),

@@ -277,9 +277,9 @@ void MemoryAccess::plainStore(unsigned binding, Value* vector, Value* address,
   if (!bypassesCaches || bytes < kLeastBytes) return usual();
   auto bypass = [&] {
     ir_.CreateAlignedStore(vector, address, llvm::Align(bytes))
-        ->setMetadata(llvm::LLVMContext::MD_nontemporal,
-                      llvm::MDNode::get(ir_.getContext(),
-                                        llvm::ConstantAsMetadata::get(ir_.getInt32(1))));
+        ->setMetadata(
+            llvm::LLVMContext::MD_nontemporal,
+            llvm::MDNode::get(ir_.getContext(), llvm::ConstantAsMetadata::get(ir_.getInt32(1))));
   };
   Value* excess = ir_.CreateAnd(ir_.CreatePtrToInt(address, ir_.getInt64Ty()), bytes - 1);
   Values none;

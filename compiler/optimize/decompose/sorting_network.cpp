@@ -89,10 +89,9 @@ Tensor sortByNetwork(Builder& builder, ArrayRef<Dim> shape, size_t axis, const D
     return select(builder.index(at[1]) < length, (cast(own, I64) << 32) | builder.index(at[1]),
                   INT64_MAX);
   });
-  const Tensor sorted =
-      builder.nest(words, {groups, kLines}, [&](ArrayRef<Tensor> out, ArrayRef<Dim> task) {
-        Network(out[0], task, length).sort();
-      })[0];
+  const Tensor sorted = builder.nest(
+      words, {groups, kLines},
+      [&](ArrayRef<Tensor> out, ArrayRef<Dim> task) { Network(out[0], task, length).sort(); })[0];
   return builder.generate(with(shape, axis, count), [&](ArrayRef<Dim> at) {
     const Dim line = linearize(with(at, axis, 0), lineShape);
     return sorted({floorDiv(line, kLines), at[axis], mod(line, kLines)}) & UINT32_MAX;

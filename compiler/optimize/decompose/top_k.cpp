@@ -297,9 +297,10 @@ class Selector {
     const Dim rivals = min(floorDiv(length_, kBlock), kMostRivals);
     const Tensor reached = builder_.generate(with(shape_, axis_, rivals), [&](ArrayRef<Dim> at) {
       const Scalar own = least(at);
-      const Scalar count = builder_.loop(rivals, own.like(0), [&](const Dim& i, ArrayRef<Scalar> sum) {
-        return Scalars{sum[0] + cast(least(with(at, axis_, i)) <= own, keyType_)};
-      })[0];
+      const Scalar count =
+          builder_.loop(rivals, own.like(0), [&](const Dim& i, ArrayRef<Scalar> sum) {
+            return Scalars{sum[0] + cast(least(with(at, axis_, i)) <= own, keyType_)};
+          })[0];
       return select(cast(count, I64) < builder_.index(count_), highestBits(keyType_), own);
     });
     return reduce(reached, Reduction::Min, axis_, true);

@@ -1,8 +1,10 @@
 // Work that is left out or done another way for speed, at the edges where that could show.
 #include <numeric>
+#include <random>
 
 #include "compiler/builder/contractions.h"
 #include "compiler/builder/elementwise.h"
+#include "compiler/builder/reductions.h"
 #include "compiler/builder/sequences.h"
 #include "compiler/lowering.h"
 #include "runtime/instance.h"
@@ -91,6 +93,26 @@ TEST(Dots, AreTiledForFewRowsAndForFewFeatures) {
               Contains(HasSubstr("dots=")));
 }
 
+TEST(PlanarImages, AreFilteredWithNoTransposition) {
+  const Window same{.padding = {1, 1}};
+  for (const int64_t features : {1, 3, 20}) {
+    const Array filter = scrambled({3, 3, 2, features});
+    const FunctionBody body = RESULTS(moveAxis(
+        convolve(moveAxis(x[0], 1, -1), b.constant(filter.toHost()), {same, same}), -1, 1));
+    // The padded copy, and the sums.
+    EXPECT_THAT(schedulesOf({scrambled({1, 2, 5, 61})}, body), testing::SizeIs(2)) << features;
+  }
+}
+
+TEST(ReductionLoops, AreOneOnlyForAxesThatAreNeighbours) {
+  const Arrays image = {scrambled({3, 14, 15})};
+  const FunctionBody whole = RESULTS(reduce(x[0], Reduction::Sum, {1, 2})),
+                     cropped = RESULTS(reduce(slice(x[0], 2, 0, 14), Reduction::Sum, {1, 2}));
+  // Axis 0 is the result's, and the others are loops.
+  EXPECT_THAT(schedulesOf(image, whole), Contains(HasSubstr("vectorize=1,")));
+  EXPECT_THAT(schedulesOf(image, cropped), Contains(HasSubstr("vectorize=2,")));
+}
+
 TEST(TransposedConvolution, ByPhasesAddsEachInputAtItsStride) {
   // [1, 2] spread by 2, each times [1, 10, 100].
   const Arrays inputs = {{{1, 2, 1}, {1, 2}}, {{3, 1, 1}, {1, 10, 100}, F32, true}};
@@ -98,11 +120,13 @@ TEST(TransposedConvolution, ByPhasesAddsEachInputAtItsStride) {
             (Arrays{{{1, 5, 1}, {1, 10, 102, 20, 200}}}));
 }
 
-/// Line length and k, for each algorithm: the first, insertion, counting, a heap and a radix sort.
+/// Line length and k, for each algorithm: the first, insertion, a heap with a bound and without,
+/// and then a network for narrow keys, and counting or a radix sort for others.
 class TopK : public testing::TestWithParam<std::pair<int64_t, int64_t>> {};
 INSTANTIATE_TEST_SUITE_P(Algorithms, TopK,
-                         testing::Values(std::pair(70, 1), std::pair(70, 4), std::pair(40, 33),
-                                         std::pair(333, 12), std::pair(333, 300)));
+                         testing::Values(std::pair(70, 1), std::pair(70, 4), std::pair(650, 12),
+                                         std::pair(333, 12), std::pair(40, 33), std::pair(333, 300),
+                                         std::pair(4100, 4000)));
 
 TEST_P(TopK, PutsNaNAboveAllAndEqualsInTheirOrder) {
   constexpr int64_t kLines = 9;
@@ -132,6 +156,14 @@ TEST_P(TopK, PutsNaNAboveAllAndEqualsInTheirOrder) {
       EXPECT_EQ(run({lines}, RESULTS(topK(x[0], k, 1, largest).second)), Arrays{expected})
           << nameOf(type);
     }
+}
+
+TEST_P(TopK, OrdersDistinctKeysAlongAnyAxis) {
+  const auto [length, k] = GetParam();
+  Array lines = counting({length, 9});
+  std::ranges::shuffle(lines.values, std::minstd_rand());
+  run({lines},
+      RESULTS(topK(x[0], k, 0, true).second, topK(swapAxes(x[0], 0, 1), k, 1, false).second));
 }
 
 }  // namespace
