@@ -30,39 +30,50 @@ Shape extentsOf(ArrayRef<Dim> variables) {
   return llvm::map_to_vector<4>(variables, [](const Dim& each) { return each.asAtom()->extent(); });
 }
 
-/// Whether the nest is a matmul whose weights take some computing, and are the same for each row.
-bool unpacks(ir::NestOp nest) {
+/// If the nest is a matmul whose weights take some computing: how many axes before the last are
+/// rows, which have the same weights. Otherwise 0.
+size_t countRowAxes(ir::NestOp nest) {
   ir::AccumulateOp step = stepOf(nest);
   if (!soleStoreOf(nest) || !step || step.getProduct() != Primitive::MulAdd ||
       ir::elementOf(step) != ElementType::F32 || step.getPanelWidth() == 0 ||
       !isStatic(extentsOf(termOf(step))) ||
       nest.walk([](ir::LetOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted())
-    return false;
-  const Dim row = axesOf(nest.getDomain()).end()[-2];
-  if (row == 0) return false;
+    return 0;
+  const Indices axes = axesOf(nest.getDomain().drop_back());
+  size_t first = 0;
+  auto exclude = [&](const auto& used) {
+    for (size_t i = first; i < axes.size(); ++i)
+      if (used.dependsOn(axes[i])) first = i + 1;
+  };
   llvm::SetVector<mlir::Operation*> makers;
   makers.insert(step.getRhs().getDefiningOp());
   for (size_t i = 0; i < makers.size(); ++i) {
     mlir::Operation* op = makers[i];
-    if (!op || op->getNumRegions() > 0) return false;
-    if (auto index = mlir::dyn_cast<ir::IndexOp>(op); index && index.getValue().dependsOn(row))
-      return false;
+    if (!op || op->getNumRegions() > 0) return 0;
+    if (auto index = mlir::dyn_cast<ir::IndexOp>(op)) exclude(index.getValue());
     if (auto load = mlir::dyn_cast<ir::LoadOp>(op)) {
-      if (Access::of(load).dependsOn(row)) return false;
+      exclude(Access::of(load));
     } else {
       for (const mlir::Value operand : op->getOperands()) makers.insert(operand.getDefiningOp());
     }
   }
-  return llvm::count_if(makers, llvm::IsaPred<ir::ApplyOp>) >= kFewestPrimitives;
+  const bool isWorthIt = llvm::count_if(makers, llvm::IsaPred<ir::ApplyOp>) >= kFewestPrimitives;
+  return isWorthIt ? axes.size() - first : 0;
 }
 
 class Rewriter {
  public:
-  Rewriter(Builder& builder, ir::NestOp nest) : builder_(builder), nest_(nest) {}
+  Rewriter(Builder& builder, ir::NestOp nest, size_t rowAxes)
+      : builder_(builder),
+        nest_(nest),
+        batch_(nest.getDomain().drop_back(rowAxes + 1)),
+        rowShape_(nest.getDomain().drop_back().take_back(rowAxes)) {}
 
-  /// The nest as it is, for the first `rows` rows.
-  Tensor plainly(Tensor room, const Dim& rows) {
-    const Shape domain = with(nest_.getDomain(), nest_.getDomain().size() - 2, rows);
+  ArrayRef<Dim> rowShape() const { return rowShape_; }
+
+  /// The nest as it is, with rows of this shape.
+  Tensor plainly(Tensor room, ArrayRef<Dim> rows) {
+    const Shape domain = join({batch_, rows, nest_.getDomain().back()});
     return builder_.nest(room, domain,
                          [&](ArrayRef<Tensor> out, ArrayRef<Dim> at) { copyBody(out[0], at); })[0];
   }
@@ -71,16 +82,17 @@ class Rewriter {
   Tensor byPanels(Tensor room, const Dim& rows, int64_t height) {
     const int64_t width = stepOf(nest_).getPanelWidth();
     const Dim columns = nest_.getDomain().back();
-    const Shape domain =
-        join({nest_.getDomain().drop_back(2), {ceilDiv(rows, height), ceilDiv(columns, width)}});
+    const Shape domain = join({batch_, {ceilDiv(rows, height), ceilDiv(columns, width)}});
     return builder_.nest(room, domain, [&](ArrayRef<Tensor> out, ArrayRef<Dim> task) {
       const Dim top = task.end()[-2] * height, left = task.back() * width;
       const Dim own = min(columns - left, width);
       const Tensor panel =
           scratch(builder_, join({extentsOf(termOf(stepOf(nest_))), {width}}), ElementType::F32);
+      auto pointAt = [&](const Dim& row, const Dim& column) {
+        return join({task.drop_back(2), delinearize(top + row, rowShape_), left + column});
+      };
       stage(builder_, own, [&](ArrayRef<Dim> column) {
-        ir::AccumulateOp step =
-            copyBody(out[0], join({task.drop_back(2), {top, left + column[0]}}));
+        ir::AccumulateOp step = copyBody(out[0], pointAt(0, column[0]));
         out[0].value().user_begin()->erase();
         const mlir::OpBuilder::InsertionGuard guard(builder_.scalarOps());
         builder_.scalarOps().setInsertionPoint(step);
@@ -88,8 +100,7 @@ class Rewriter {
         step.replaceAllUsesWith(step.getTotal());
       });
       stage(builder_, min(rows - top, height), own, [&](const Dim& row, const Dim& column) {
-        ir::AccumulateOp step =
-            copyBody(out[0], join({task.drop_back(2), {top + row, left + column}}));
+        ir::AccumulateOp step = copyBody(out[0], pointAt(row, column));
         const mlir::OpBuilder::InsertionGuard guard(builder_.scalarOps());
         builder_.scalarOps().setInsertionPoint(step);
         step.getRhsMutable().set(panel(join({termOf(step), column})).value());
@@ -110,37 +121,61 @@ class Rewriter {
 
   Builder& builder_;
   ir::NestOp nest_;
+  const ArrayRef<Dim> batch_, rowShape_;
+};
+
+/// Symbols for the sizes of two versions, of which one has no rows in each call.
+class Versions {
+ public:
+  Versions(Builder& builder, const Costs::Stages& costs) : builder_(builder), costs_(costs) {}
+
+  Shape few(ArrayRef<Dim> rows, const Dim& isFew) {
+    const int64_t most = costs_.rowsToUnpack - 1;
+    Shape sizes(rows);
+    std::vector<int64_t> typical = {1, most};
+    for (Dim& size : sizes)
+      if (!size.isConstant())
+        size = symbolFor("few", min(size, most) * isFew, most, std::exchange(typical, {1}));
+    return sizes;
+  }
+
+  Dim many(const Dim& rows, const Dim& isFew) {
+    return symbolFor("many", rows * (1 - isFew), kMaxSize, {costs_.mostRowsToUnpack});
+  }
+
+ private:
+  Dim symbolFor(const char* name, const Dim& value, int64_t most, std::vector<int64_t> typical) {
+    const auto [entry, isNew] = symbols_.try_emplace(value);
+    if (isNew) entry->second = builder_.define(name, value, {0, most}, std::move(typical));
+    return entry->second;
+  }
+
+  Builder& builder_;
+  const Costs::Stages& costs_;
+  std::unordered_map<Dim, Dim> symbols_;
 };
 
 }  // namespace
 
 void shareUnpacking(ir::Program& program, const Costs::Stages& costs) {
   Builder builder(program);
-  const int64_t many = costs.rowsToUnpack;
   ir::forEachHostBlock(program, [&](mlir::Block& block) {
-    // For a dynamic number of rows: that number if it is small, and if it is large. One is 0.
-    std::unordered_map<Dim, std::pair<Dim, Dim>> versions;
+    Versions versions(builder, costs);
     for (ir::NestOp nest : llvm::to_vector(block.getOps<ir::NestOp>())) {
-      if (!unpacks(nest)) continue;
-      const Dim rows = nest.getDomain().end()[-2], isFew = lessThan(rows, many);
+      const size_t rowAxes = countRowAxes(nest);
+      if (rowAxes == 0) continue;
+      Rewriter rewriter(builder, nest, rowAxes);
+      Dim rows = product(rewriter.rowShape());
+      const Dim isFew = lessThan(rows, costs.rowsToUnpack);
       if (isFew == 1) continue;
       builder.tensorOps().setInsertionPoint(nest);
       builder.setLocation(nest.getLoc());
-      Rewriter rewriter(builder, nest);
       Tensor result(builder, nest.getInits()[0]);
-      if (isFew == 0) {
-        result = rewriter.byPanels(result, rows, costs.mostRowsToUnpack);
-      } else {
-        if (!versions.contains(rows)) {
-          std::vector<int64_t> typical = typicalValues(rows);
-          for (int64_t& each : typical) each = std::min(each, many - 1);
-          const Dim few = builder.define("few", rows * isFew, {0, many - 1}, typical);
-          versions[rows] = {
-              few, builder.define("many", rows - few, {0, kMaxSize}, {costs.mostRowsToUnpack})};
-        }
-        result = rewriter.plainly(result, versions[rows].first);
-        result = rewriter.byPanels(result, versions[rows].second, costs.mostRowsToUnpack);
+      if (isFew != 0) {
+        result = rewriter.plainly(result, versions.few(rewriter.rowShape(), isFew));
+        rows = versions.many(rows, isFew);
       }
+      result = rewriter.byPanels(result, rows, costs.mostRowsToUnpack);
       nest.getResult(0).replaceAllUsesWith(result.value());
       nest.erase();
     }

@@ -1,5 +1,5 @@
-// Narrow weights are unpacked in registers, by each tile of rows anew. With many rows it is quicker
-// to unpack a panel once, into scratch memory, and to multiply all rows with that.
+// Narrow weights are unpacked in registers, by each tile of rows anew. Beyond one tile it is
+// quicker to unpack a panel once, into scratch memory, and to multiply all rows with that.
 #pragma once
 
 #include "compiler/ir/program.h"

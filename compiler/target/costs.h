@@ -62,7 +62,7 @@ struct Costs {
     /// Tiles of Winograd's method. With fewer, its steps are kernels of their own.
     double fewestTiles = 768;
     /// Rows. From the first on, a panel of narrow weights is unpacked once for up to the second.
-    int64_t rowsToUnpack = 48, mostRowsToUnpack = 258;
+    int64_t rowsToUnpack = 5, mostRowsToUnpack = 258;
   } stages;
 };
 

@@ -288,6 +288,12 @@ class Scheduler {
         s_.vectors = llvm::any_of(statements_, [](auto* s) { return s->kind == Kind::Let; })
                          ? kScatteredVectors
                          : kElementwiseVectors;
+      // One that unpacks a panel takes the fields of each word apart by constant shifts.
+      for (const Statement* s : statements_)
+        if (isStage_ && s->kind == Kind::Loop && !codegen::soleLoopOf(statementsOf(s->blocks[0]))) {
+          unrollIfShort(*s, s_);
+          s_.vectors = kElementwiseVectors;
+        }
       return;
     }
     if (loop->isConditional()) {
