@@ -8,8 +8,9 @@ namespace {
 using enum ElementType;
 
 constexpr int64_t kTaps = 9;
-/// The limit is the number of a result's terms, up to this. At the limit, the error is about what
-/// a serial sum of those terms can have. Trained ResNets stay below it on nearly all tiles.
+/// The limit is three quarters of the number of a result's terms, up to this. At the limit, the
+/// error is about what a serial sum of those terms can have. Trained ResNets stay below it on
+/// nearly all tiles.
 constexpr int64_t kHighestLimit = 1024;
 /// With fewer channels the limit is too low for ordinary activations.
 constexpr int64_t kFewestChannels = 48;
@@ -91,7 +92,7 @@ Tensor weighCentres(Tensor taps) {
 
 Scalar isTrusted(Tensor peaks, Tensor sums, const Dim& tile) {
   Builder& builder = peaks.builder();
-  const int64_t limit = std::min(kTaps * peaks.dim(1).value(), kHighestLimit);
+  const int64_t limit = std::min(kTaps * peaks.dim(1).value() * 3 / 4, kHighestLimit);
   const Scalar norm = sqrt(sumAlong(builder, peaks.dim(1), F32, [&](const Dim& channel) {
     const Scalar peak = peaks({tile, channel});
     const Scalar size = select(eq(peak, 0), 0, maximum(peak, kTinyInput));
