@@ -261,6 +261,7 @@ Indices Contraction::splitFor(const Access& access, size_t i) {
 void Contraction::trimWindows() {
   constexpr int64_t kMostTaps = 1024;
   if (rows().fill != 0 || !columns().guards.empty()) return;
+  bool isFinite = false;
   for (size_t i = rank; i < domain.size(); ++i) {
     if (domain[i].constant().value_or(INT64_MAX) > kMostTaps || !rows().isGuardedAlong(axis(i)))
       continue;
@@ -271,7 +272,9 @@ void Contraction::trimWindows() {
     int64_t first = 0, end = domain[i].value();
     while (end - first > 1 && isPadding(first)) ++first;
     while (end - first > 1 && isPadding(end - 1)) --end;
-    if (domain[i] == end - first || !isFiniteConstant(columns().source)) continue;
+    if (domain[i] == end - first) continue;
+    isFinite = isFinite || isFiniteConstant(columns().source);
+    if (!isFinite) return;
     const Shape trimmed = with(domain, i, end - first);
     change(trimmed, with(axesOf(trimmed), i, axesOf(trimmed)[i] + first));
   }

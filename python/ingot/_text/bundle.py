@@ -21,12 +21,15 @@ VERSION = 1
 PAGE_SIZE = 32
 _DESCRIPTION, _MODULE, _TOKENIZER = "language-model.json", "module.ingot", "tokenizer.json"
 
+# `paged` has one KV cache for all texts. `cached` and `serial` have a state for one text, and the
+# second takes one token in a call. `whole` reads all its text for each token. `encoder` only embeds.
+Kind = Literal["paged", "cached", "serial", "whole", "encoder"]
+
 
 @dataclass(frozen=True)
 class Description:
     name: str
-    # `paged` has a KV cache. `whole` reads all of its text for each token. `encoder` only embeds.
-    kind: Literal["paged", "whole", "encoder"]
+    kind: Kind
     context: int
     vocabulary: int
     targets: list[str]

@@ -10,20 +10,24 @@ from typing import Any
 
 import torch
 import transformers
+from torch.export import ExportedProgram
 
 from ingot._compiler import compile
 from ingot._native import Error
 from ingot._progress import Progress
 from ingot._text import networks, stored_weights
-from ingot._text.bundle import Bundle, Description
+from ingot._text.bundle import Bundle, Description, Kind
 from ingot._text.extras import require
-from ingot._text.survey import NotPageable, survey
+from ingot._text.own_cache import export_with_own_cache
+from ingot._text.survey import Unsuitable, survey
 from ingot._torch.export import write_program
 
 KV_CACHE_TYPES = {"f32": torch.float32, "f16": torch.float16, "int8": torch.int8}
+_CONTEXT_NAMES = ("max_position_embeddings", "max_seq_len", "max_target_positions")
 # For a model that states no limit.
 _USUAL_CONTEXT = 4096
 _LONGEST_CONTEXT = 1 << 20
+_STATES = {"paged": "pools.*", "cached": "cache.*", "serial": "cache.*"}
 _SAMPLING = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")
 
 
@@ -75,7 +79,8 @@ def _load(path: Path) -> tuple[Any, Any, bool]:
 def _fix_context(network: Any) -> int:
     """Some rotary embeddings change in a long text. The context ends before they do."""
     config = network.config.get_text_config()
-    context = getattr(config, "max_position_embeddings", None) or _USUAL_CONTEXT
+    stated = (getattr(config, name, None) or 0 for name in _CONTEXT_NAMES)
+    context = next((each for each in stated if each > 0), _USUAL_CONTEXT)
     for module in network.modules():
         if getattr(module, "rope_type", None) in ("dynamic", "longrope"):
             original = config.rope_parameters.get("original_max_position_embeddings", context)
@@ -111,6 +116,31 @@ def _describe(network: Any, tokenizer: Any, **fields: Any) -> Description:
     )
 
 
+def _export(
+    network: Any, name: str, context: int, generates: bool, kv_cache: str | None
+) -> tuple[Kind, ExportedProgram]:
+    """With the best cache that it can have."""
+    unpaged = "it only embeds text"
+    if generates:
+        try:
+            layers = survey(network, context)
+        except Unsuitable as reason:
+            unpaged = str(reason)
+        else:
+            dtype = KV_CACHE_TYPES[kv_cache or "f32"]
+            return "paged", networks.export_paged(network, layers, dtype)
+    if kv_cache:
+        raise Error(f"'{name}' has no paged KV cache whose type can be chosen, because {unpaged}")
+    if not generates:
+        return "encoder", networks.export_whole(network, context, False)
+    try:
+        return export_with_own_cache(network, context)
+    except Unsuitable as reason:
+        message = f"{name} gets no KV cache and will be slow, because {unpaged}, and {reason}"
+        warnings.warn(message, stacklevel=3)
+    return "whole", networks.export_whole(network, context, True)
+
+
 def convert(
     path: Path, name: str, *, kv_cache: str | None, targets: list[str], **options: Any
 ) -> Bundle:
@@ -124,23 +154,10 @@ def convert(
 
     with Progress(f"compiling {name}") as progress, tempfile.TemporaryDirectory() as folder:
         progress.show("tracing")
-        kind = "paged" if generates else "encoder"
-        layers: list[Any] = []
-        try:
-            layers = survey(network, context) if generates else []
-        except NotPageable as reason:
-            kind = "whole"
-            warnings.warn(
-                f"{name} gets no KV cache and will be slow, because {reason}", stacklevel=2
-            )
-        if kv_cache and kind != "paged":
-            raise Error(f"'{name}' has no KV cache, so its type cannot be chosen")
         with _explained(f"export '{name}'"), torch.no_grad():
-            if kind == "paged":
-                program = networks.export_paged(network, layers, KV_CACHE_TYPES[kv_cache or "f32"])
-                options["state"] = {"pools.*": "pools.*"}
-            else:
-                program = networks.export_whole(network, context, generates)
+            kind, program = _export(network, name, context, generates, kv_cache)
+            if pattern := _STATES.get(kind):
+                options["state"] = {pattern: pattern}
             progress.show("lowering")
             source = write_program(program, Path(folder), stored_weights.encoder_for(path))
         description = _describe(

@@ -1,5 +1,6 @@
 """Continuous batching: each step reads some of the waiting prompts and gives each text a token."""
 
+import copy
 import math
 import os
 from collections import deque
@@ -49,12 +50,32 @@ class Engine:
         self._shared_unit = _CHUNK_BESIDE_DECODING if self._cuts_alike else PAGE_SIZE
         # The pages that the model's pools have so far.
         self._pool_size = 0
+        self._kind = description.kind
+        # Of the last text to end that had a state of its own: the tokens read, and that state.
+        self._last: tuple[list[int], Model] | None = None
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * _SHARE_OF_MEMORY
+        if self._has_states:
+            self._limit_states(memory, cache_tokens)
         if description.kind == "paged":
             size = sum(math.prod(x.shape[1:]) * x.dtype.itemsize for x in model.state().values())
-            memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * _SHARE_OF_MEMORY
             most = math.ceil(cache_tokens / PAGE_SIZE if cache_tokens else memory / size)
             self.pages = Pages(_KEPT_BYTES // size, most)
             self.context = min(self.context, most * PAGE_SIZE)
+
+    @property
+    def _has_states(self) -> bool:
+        return self._kind in ("cached", "serial")
+
+    def _limit_states(self, memory: float, cache_tokens: int | None) -> None:
+        """So few texts run at once that each can fill its context."""
+        state = self._model.state().values()
+        # What grows with the text starts empty.
+        each = sum(math.prod(filter(None, x.shape)) * x.itemsize for x in state if x.size == 0)
+        if each:
+            self.context = min(self.context, cache_tokens or int(memory // each))
+        size = sum(x.nbytes for x in state) + each * self.context
+        most = cache_tokens // self.context if cache_tokens and each else int(memory // size)
+        self.max_batch = max(min(self.max_batch, most), 1)
 
     def add(self, job: Job) -> None:
         self.waiting.append(job)
@@ -65,8 +86,10 @@ class Engine:
         budget = _CHUNK_BESIDE_DECODING if is_decoding else _CHUNK
         while budget > 0 and (job := self._next_prompt()):
             most = self._shared_unit if self._cuts_alike else max(budget, PAGE_SIZE)
-            count = min(job.unread, most) if self.pages else job.unread
-            budget -= count
+            count = min(job.unread, most) if self.pages or self._has_states else job.unread
+            if self._kind == "serial":
+                count = 1
+            budget -= PAGE_SIZE if self._kind == "serial" else count
             if self._make_room(job, count):
                 self._run([job], count)
         decoding = [job for job in self.running if job.unread == 1 and not job.is_over]
@@ -90,7 +113,9 @@ class Engine:
         self.running.remove(job)
         if self.pages:
             self.pages.release(job.pages)
-        job.pages, job.read = [], 0
+        if job.model and not self._cuts_alike:
+            self._last = job.tokens[: job.read], job.model
+        job.pages, job.model, job.read = [], None, 0
 
     def _next_prompt(self) -> Job | None:
         """One that has been started, or else the first that waits, if there is room for it."""
@@ -110,6 +135,8 @@ class Engine:
                     self.pages.release(found)
                     return None
                 job.pages, job.read = found, len(found) * PAGE_SIZE
+            elif self._has_states:
+                self._give_state(job)
             self.running.append(self.waiting.popleft())
             if job.reused is None:
                 job.reused = job.read
@@ -118,6 +145,14 @@ class Engine:
             if job.unread > 1 and not job.is_over:
                 return job
         return None
+
+    def _give_state(self, job: Job) -> None:
+        """A state cannot be shortened, so it serves only a text that goes on from it, as in a chat."""
+        last, self._last = self._last, None
+        if last and len(last[0]) <= job.reusable and job.tokens[: len(last[0])] == last[0]:
+            job.read, job.model = len(last[0]), last[1]
+        else:
+            job.model = copy.copy(self._model)
 
     def _make_room(self, job: Job, count: int) -> bool:
         """When the cache is full, the latest job gives up its pages and waits to be read again."""
@@ -159,16 +194,19 @@ class Engine:
 
     def _call(self, jobs: Sequence[Job], count: int, wanted: list[range]) -> dict[str, Array]:
         """`wanted` are the positions of each job's text whose logits it needs."""
-        starts = [job.read if self.pages else 0 for job in jobs]
+        starts = [job.read if self.pages or job.model else 0 for job in jobs]
         tokens = [job.tokens[at : job.read + count] for job, at in zip(jobs, starts, strict=True)]
         rows = [i * count + row - starts[i] for i, own in enumerate(wanted) for row in own]
-        inputs = [np.array(tokens, np.int64), np.array(rows or [0], np.int64)]
+        inputs = [
+            np.array(tokens, np.int64),
+            np.array(rows if self._has_states else rows or [0], np.int64),
+        ]
         if self.pages:
             table = np.zeros((len(jobs), max(len(job.pages) for job in jobs)), np.int64)
             for row, job in zip(table, jobs, strict=True):
                 row[: len(job.pages)] = [page.index for page in job.pages]
             lengths = np.array(starts, np.int64) + count
             inputs += [table, lengths, np.zeros(self.pages.count - self._pool_size, bool)]
-        results = self._model["main"]._call(tuple(inputs), {})
+        results = (jobs[0].model or self._model)["main"]._call(tuple(inputs), {})
         self._pool_size = self.pages.count if self.pages else 0
         return {port.name: x for port, x in zip(self._model.results, results, strict=True)}

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ingot._arrays import Array
+from ingot._model import Model
 from ingot._text.pages import Page
 from ingot._text.sampling import Sampler, log_softmax, most_likely
 from ingot._text.tokens import Decoder, StopStrings
@@ -45,6 +46,8 @@ class Job:
         self.read = 0
         self.pages: list[Page] = []
         self.reused: int | None = None
+        # In place of pages: a copy of the model, whose state has read those tokens.
+        self.model: Model | None = None
 
     @property
     def unread(self) -> int:

@@ -16,7 +16,7 @@ from ingot._text.survey import Layer, attending_by
 from ingot.torch_ops import paged_attention, write_pages
 
 
-def _predict(network: Any, rows: Tensor, **inputs: Any) -> dict[str, Tensor]:
+def predict(network: Any, rows: Tensor, **inputs: Any) -> dict[str, Tensor]:
     results = {}
 
     def pick_rows(_: Any, arguments: tuple[Tensor, ...]) -> Tensor:
@@ -24,7 +24,7 @@ def _predict(network: Any, rows: Tensor, **inputs: Any) -> dict[str, Tensor]:
         return arguments[0].flatten(0, 1)[rows][None]
 
     with network.get_output_embeddings().register_forward_pre_hook(pick_rows):
-        logits = network(use_cache=False, **inputs).logits
+        logits = network(**{"use_cache": False} | inputs).logits
     return {"logits": logits[0], **results}
 
 
@@ -35,7 +35,7 @@ class _Whole(torch.nn.Module):
 
     def forward(self, tokens: Tensor, rows: Tensor) -> dict[str, Tensor]:
         if self.generates:
-            return _predict(self.network, rows, input_ids=tokens)
+            return predict(self.network, rows, input_ids=tokens)
         return {"hidden": self.network(input_ids=tokens).last_hidden_state}
 
 
@@ -87,7 +87,7 @@ class _Paged(torch.nn.Module):
         inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
         inputs["position_ids"] = lengths[:, None] - count + torch.arange(count)
         with attending_by(self.network, attend, lambda **_: None):
-            return _predict(self.network, rows, **inputs) | {"pools": pools}
+            return predict(self.network, rows, **inputs) | {"pools": pools}
 
 
 def _integers(*shape: int) -> Tensor:

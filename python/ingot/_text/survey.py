@@ -15,15 +15,15 @@ from torch import Tensor
 from transformers.masking_utils import sdpa_mask
 
 _NAME = "ingot"
-_PIECES = (5, 1, 3)
+PIECES = (5, 1, 3)
 # As a share of the largest element. The two runs differ only in the order of their sums.
 _TOLERANCE = 1e-3
 # Arguments of attention that change nothing in it.
 _HARMLESS = ("position_ids", "cache_position")
 
 
-class NotPageable(Exception):
-    """Its text is a reason that follows `because`."""
+class Unsuitable(Exception):
+    """A network cannot have some kind of cache. Its text is a reason that follows `because`."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def _window_of(arguments: dict[str, Any], context: int) -> int:
     for position in {0, 1, window - 1, window, window + 1, context // 3, context // 2, context - 1}:
         seen = (keys <= position) & (keys > position - window)
         if 0 <= position < context and not torch.equal(row(position), seen):
-            raise NotPageable("its mask is not causal, or a sliding window")
+            raise Unsuitable("its mask is not causal, or a sliding window")
     return window if window < context else 0
 
 
@@ -99,10 +99,10 @@ class _Run:
     ) -> tuple[Tensor, None]:
         window = next((n for mask, n in self._windows.items() if mask is attention_mask), None)
         if window is None:
-            raise NotPageable("it makes a mask of its own")
+            raise Unsuitable("it makes a mask of its own")
         for name, each in more.items():
             if isinstance(each, Tensor) and name not in _HARMLESS:
-                raise NotPageable(f"its attention takes `{name}`")
+                raise Unsuitable(f"its attention takes `{name}`")
         scale = more.get("scaling") or query.size(-1) ** -0.5
         sizes = key.size(1), key.size(-1), value.size(-1)
         layer = Layer(*sizes, float(scale), float(more.get("softcap") or 0), window)
@@ -125,29 +125,31 @@ class _Run:
         return (scores.softmax(-1) @ values).transpose(1, 2).contiguous(), None
 
 
-def _agree(a: Tensor, b: Tensor) -> bool:
+def agree(a: Tensor, b: Tensor) -> bool:
     return bool((a - b).abs().max() <= _TOLERANCE * b.abs().max())
+
+
+def sample_text(network: Any) -> Tensor:
+    vocabulary = network.get_input_embeddings().num_embeddings
+    return torch.randint(vocabulary, (1, sum(PIECES)), generator=torch.Generator().manual_seed(0))
 
 
 @torch.no_grad()
 def survey(network: Any, context: int) -> list[Layer]:
     if not network.is_backend_compatible():
-        raise NotPageable("`transformers` does not let its attention be replaced")
-    vocabulary = network.get_input_embeddings().num_embeddings
-    tokens = torch.randint(
-        vocabulary, (1, sum(_PIECES)), generator=torch.Generator().manual_seed(0)
-    )
+        raise Unsuitable("`transformers` does not let its attention be replaced")
+    tokens = sample_text(network)
     expected = network(input_ids=tokens, use_cache=False).logits
     try:
         whole = _Run(network, context, [tokens])
-        in_pieces = _Run(network, context, list(tokens.split(_PIECES, 1)))
+        in_pieces = _Run(network, context, list(tokens.split(PIECES, 1)))
     except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
-        raise NotPageable(f"it fails with another attention ({error})") from None
-    if not whole.layers or not _agree(whole.logits, expected):
-        raise NotPageable("its attention is not the usual one")
+        raise Unsuitable(f"it fails with another attention ({error})") from None
+    if not whole.layers or not agree(whole.logits, expected):
+        raise Unsuitable("its attention is not the usual one")
     tensors = (
         [run.logits, *(x for each in run.operands for x in each)] for run in (in_pieces, whole)
     )
-    if in_pieces.layers != whole.layers or not all(map(_agree, *tensors)):
-        raise NotPageable("it has other state than keys and values")
+    if in_pieces.layers != whole.layers or not all(map(agree, *tensors)):
+        raise Unsuitable("it has other state than keys and values")
     return whole.layers

@@ -1,6 +1,7 @@
 """`LanguageModel` from checkpoints and GGUF files, against `transformers`."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import decoders
 import gguf
@@ -52,19 +53,60 @@ def test_greedy_tokens_are_those_of_transformers(tmp_path, architecture):
     assert_agree(ingot.LanguageModel(tmp_path / "model"), network)
 
 
+LFM2 = {"layer_types": ["conv", "full_attention"]}
+JAMBA = {"attn_layer_period": 2, "attn_layer_offset": 1}
+
+
 @pytest.mark.parametrize(
-    ("architecture", "changes", "reason"),
+    ("architecture", "changes", "kind", "reason"),
     [
-        ("bloom", {}, "does not let its attention be replaced"),
-        ("gpt_oss", {}, "takes `s_aux`"),
-        ("lfm2", {"layer_types": ["conv", "full_attention"]}, "other state"),
+        ("bloom", {}, "cached", "does not let its attention be replaced"),
+        ("gpt_oss", {}, "cached", "takes `s_aux`"),
+        ("lfm2", LFM2, "cached", "other state"),
+        ("mamba", {}, "serial", "does not let its attention be replaced"),
+        ("jamba", JAMBA, "serial", "because"),
     ],
 )
-def test_a_network_that_cannot_be_paged_is_right_and_says_why(
-    tmp_path, architecture, changes, reason
+@pytest.mark.filterwarnings("error:.*no KV cache")
+def test_a_network_that_cannot_be_paged_keeps_its_own_cache(
+    tmp_path, architecture, changes, kind, reason
 ):
     network = tiny_models.save(tmp_path / "model", architecture, **changes)
-    with pytest.warns(UserWarning, match=reason):
+    ingot.LanguageModel(tmp_path / "model").save(tmp_path / "saved")
+    lm = ingot.LanguageModel(tmp_path / "saved")
+    assert lm._description.kind == kind
+    assert_agree(lm, network)
+    with pytest.raises(ingot.Error, match=reason):
+        ingot.LanguageModel(tmp_path / "model", kv_cache="f16")
+
+
+@pytest.mark.parametrize(("architecture", "changes"), [("lfm2", LFM2), ("jamba", JAMBA)])
+def test_texts_with_their_own_caches_run_together_and_go_on(tmp_path, architecture, changes):
+    network = tiny_models.save(tmp_path / "model", architecture, **changes)
+    lm = ingot.LanguageModel(tmp_path / "model", cache_tokens=2048)
+
+    def greedy(prompt):
+        return [x.id for x in lm.tokens(prompt, max_tokens=6, temperature=0, ignore_end=True)]
+
+    def is_greedy(prompt, answer):
+        logits = network(torch.tensor([prompt + answer])).logits[0, len(prompt) - 1 : -1]
+        return logits.argmax(-1).tolist() == answer
+
+    prompts = [PROMPT[:1], PROMPT[:9], PROMPT[3:], PROMPT * 13]
+    with ThreadPoolExecutor(4) as pool:
+        assert all(map(is_greedy, prompts, pool.map(greedy, prompts)))
+    assert lm._engine.max_batch == 2
+    longer = [*PROMPT, *greedy(PROMPT), 7, 8]
+    before = lm._engine.totals.reused_tokens
+    assert is_greedy(longer, greedy(longer))
+    assert lm._engine.totals.reused_tokens - before == len(PROMPT) + 5
+    # The state has read beyond this one's end.
+    assert is_greedy(longer, greedy(longer))
+
+
+def test_a_network_with_no_cache_is_right_and_says_why(tmp_path):
+    network = tiny_models.save(tmp_path / "model", "openai-gpt")
+    with pytest.warns(UserWarning, match="attention be replaced, and it has other state"):
         assert_agree(ingot.LanguageModel(tmp_path / "model"), network)
 
 
