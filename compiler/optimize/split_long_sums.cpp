@@ -1,5 +1,5 @@
 // A map with few results and a long reduction becomes two. The first has one more axis, for the
-// parts of the reduction's longest loop. The second is the old map, and sums the parts instead.
+// parts of one of the reduction's loops. The second is the old map, and sums the parts instead.
 #include "compiler/builder/reductions.h"
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/access.h"

@@ -115,11 +115,12 @@ TEST(Versions, ManyRowsShareTheUnpackingOfNarrowWeights) {
     const Tensor scales = spreadOver(codes, b.constant(scrambled({2, 75}).toHost()), 0, 32);
     return Tensors{matmul(x[0], dequantize(codes, scales, {}, F32)) + 1};
   };
-  runtime::Instance instance(compiled(buildProgram({scrambled({1, 64})}, body, true)));
-  for (const int64_t rows : {1, 47, 48, 300})
-    EXPECT_EQ(cpu::Schedule::parse(schedulesRun(instance, {scrambled({rows, 64})}, body).back())
-                  .stages.size(),
-              rows < 48 ? 0 : 2);
+  runtime::Instance instance(compiled(buildProgram({scrambled({1, 1, 64})}, body, true)));
+  for (const int64_t texts : {1, 2, 8})
+    for (const int64_t rows : {1, 2, 4, 5, 300}) {
+      const auto schedules = schedulesRun(instance, {scrambled({texts, rows, 64})}, body);
+      EXPECT_EQ(cpu::Schedule::parse(schedules.back()).stages.size(), texts * rows < 5 ? 0 : 2);
+    }
 }
 
 TEST(Versions, RoundedRowsGetTheSameBitsInAnyBatch) {
