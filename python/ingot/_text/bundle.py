@@ -22,7 +22,7 @@ PAGE_SIZE = 32
 _DESCRIPTION, _MODULE, _TOKENIZER = "language-model.json", "module.ingot", "tokenizer.json"
 
 # `paged` has one KV cache for all texts. `cached` and `serial` have a state for one text, and the
-# second takes one token in a call. `whole` reads all its text for each token. `encoder` only embeds.
+# second takes one token in a call. `whole` rereads its text for each token. `encoder` only embeds.
 Kind = Literal["paged", "cached", "serial", "whole", "encoder"]
 
 

@@ -147,7 +147,7 @@ class Engine:
         return None
 
     def _give_state(self, job: Job) -> None:
-        """A state cannot be shortened, so it serves only a text that goes on from it, as in a chat."""
+        """A state cannot be shortened, so it serves only a text that goes on from it."""
         last, self._last = self._last, None
         if last and len(last[0]) <= job.reusable and job.tokens[: len(last[0])] == last[0]:
             job.read, job.model = len(last[0]), last[1]
