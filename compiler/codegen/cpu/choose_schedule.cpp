@@ -290,7 +290,8 @@ class Scheduler {
                          : kElementwiseVectors;
       // One that unpacks a panel takes the fields of each word apart by constant shifts.
       for (const Statement* s : statements_)
-        if (isStage_ && s->kind == Kind::Loop && !codegen::soleLoopOf(statementsOf(s->blocks[0]))) {
+        if (isStage_ && s->kind == Kind::Loop && s->ordered &&
+            !codegen::soleLoopOf(statementsOf(s->blocks[0]))) {
           unrollIfShort(*s, s_);
           s_.vectors = kElementwiseVectors;
         }

@@ -36,7 +36,7 @@ def _slots(cache: Any) -> Iterator[tuple[str, dict[Any, Any], Any]]:
         for name, held in vars(layer).items():
             if isinstance(held, Tensor):
                 yield f"{index}.{name}", vars(layer), name
-            elif isinstance(held, dict):
+            elif type(held) is dict:
                 keys = [key for key, each in held.items() if isinstance(each, Tensor)]
                 yield from ((f"{index}.{name}.{key}", held, key) for key in keys)
 
@@ -48,8 +48,8 @@ def _tensors(cache: Any) -> dict[str, Tensor]:
 def _with_tensors(template: Any, tensors: dict[str, Tensor]) -> Any:
     cache = copy.copy(template)
     cache.layers = [copy.copy(layer) for layer in template.layers]
-    for fields in map(vars, cache.layers):
-        fields.update({name: dict(x) for name, x in fields.items() if isinstance(x, dict)})
+    for layer in cache.layers:
+        vars(layer).update({name: dict(x) for name, x in vars(layer).items() if type(x) is dict})
     for name, holder, key in list(_slots(cache)):
         # The others are changed in place.
         holder[key] = tensors[name] if key in _GROWING else tensors[name].clone()
