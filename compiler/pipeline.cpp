@@ -56,7 +56,7 @@ MemoryPlan plan(ir::Program& program, const Target& target, bool checked, const 
   fuseKernels(program);
   if (target.hasScratch() && !checked) {
     joinStages(program, target.costs.stages);
-    shareUnpacking(program, target.costs.stages);
+    shareUnpacking(program, target);
   }
   mergeReductionLoops(program);
   observer.finished("5-fused", program);

@@ -2,6 +2,7 @@
 
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/access.h"
+#include "compiler/optimize/lowering.h"
 #include "compiler/optimize/stage.h"
 
 namespace ingot {
@@ -124,43 +125,24 @@ class Rewriter {
   const ArrayRef<Dim> batch_, rowShape_;
 };
 
-/// Symbols for the sizes of two versions, of which one has no rows in each call.
-class Versions {
- public:
-  Versions(Builder& builder, const Costs::Stages& costs) : builder_(builder), costs_(costs) {}
-
-  Shape few(ArrayRef<Dim> rows, const Dim& isFew) {
-    const int64_t most = costs_.rowsToUnpack - 1;
-    Shape sizes(rows);
-    std::vector<int64_t> typical = {1, most};
-    for (Dim& size : sizes)
-      if (!size.isConstant())
-        size = symbolFor("few", min(size, most) * isFew, most, std::exchange(typical, {1}));
-    return sizes;
-  }
-
-  Dim many(const Dim& rows, const Dim& isFew) {
-    return symbolFor("many", rows * (1 - isFew), kMaxSize, {costs_.mostRowsToUnpack});
-  }
-
- private:
-  Dim symbolFor(const char* name, const Dim& value, int64_t most, std::vector<int64_t> typical) {
-    const auto [entry, isNew] = symbols_.try_emplace(value);
-    if (isNew) entry->second = builder_.define(name, value, {0, most}, std::move(typical));
-    return entry->second;
-  }
-
-  Builder& builder_;
-  const Costs::Stages& costs_;
-  std::unordered_map<Dim, Dim> symbols_;
-};
+/// `rows` in a call in which there are at most `most` of them in all, and otherwise none.
+Shape fewRows(Lowering& lowering, ArrayRef<Dim> rows, const Dim& isFew, int64_t most) {
+  Shape sizes(rows);
+  std::vector<int64_t> typical = {1, most};
+  for (Dim& size : sizes)
+    if (!size.isConstant())
+      size = lowering.symbolFor("few", min(size, most) * isFew, {0, most},
+                                std::exchange(typical, {1}));
+  return sizes;
+}
 
 }  // namespace
 
-void shareUnpacking(ir::Program& program, const Costs::Stages& costs) {
-  Builder builder(program);
+void shareUnpacking(ir::Program& program, const Target& target) {
+  const Costs::Stages& costs = target.costs.stages;
+  Lowering lowering(program, target);
+  Builder& builder = lowering.builder;
   ir::forEachHostBlock(program, [&](mlir::Block& block) {
-    Versions versions(builder, costs);
     for (ir::NestOp nest : llvm::to_vector(block.getOps<ir::NestOp>())) {
       const size_t rowAxes = countRowAxes(nest);
       if (rowAxes == 0) continue;
@@ -168,12 +150,13 @@ void shareUnpacking(ir::Program& program, const Costs::Stages& costs) {
       Dim rows = product(rewriter.rowShape());
       const Dim isFew = lessThan(rows, costs.rowsToUnpack);
       if (isFew == 1) continue;
-      builder.tensorOps().setInsertionPoint(nest);
-      builder.setLocation(nest.getLoc());
+      lowering.moveTo(nest);
       Tensor result(builder, nest.getInits()[0]);
       if (isFew != 0) {
-        result = rewriter.plainly(result, versions.few(rewriter.rowShape(), isFew));
-        rows = versions.many(rows, isFew);
+        result = rewriter.plainly(
+            result, fewRows(lowering, rewriter.rowShape(), isFew, costs.rowsToUnpack - 1));
+        rows =
+            lowering.symbolFor("many", rows * (1 - isFew), {0, kMaxSize}, {costs.mostRowsToUnpack});
       }
       result = rewriter.byPanels(result, rows, costs.mostRowsToUnpack);
       nest.getResult(0).replaceAllUsesWith(result.value());

@@ -3,11 +3,11 @@
 #pragma once
 
 #include "compiler/ir/program.h"
-#include "compiler/target/costs.h"
+#include "compiler/target/target.h"
 
 namespace ingot {
 
 /// After fusion, for a target with scratch memory.
-void shareUnpacking(ir::Program& program, const Costs::Stages& costs);
+void shareUnpacking(ir::Program& program, const Target& target);
 
 }  // namespace ingot
