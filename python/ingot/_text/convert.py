@@ -10,16 +10,16 @@ from typing import Any
 
 import torch
 import transformers
-from torch.export import ExportedProgram
 
 from ingot._compiler import compile
 from ingot._native import Error
 from ingot._progress import Progress
 from ingot._text import networks, stored_weights
-from ingot._text.bundle import Bundle, Description, Kind
+from ingot._text.bundle import Bundle, Description
 from ingot._text.extras import require
+from ingot._text.networks import Exported
 from ingot._text.own_cache import export_with_own_cache
-from ingot._text.survey import Unsuitable, survey
+from ingot._text.survey import Unsuitable, predicts_from_last_token, survey
 from ingot._torch.export import write_program
 
 KV_CACHE_TYPES = {"f32": torch.float32, "f16": torch.float16, "int8": torch.int8}
@@ -118,7 +118,7 @@ def _describe(network: Any, tokenizer: Any, **fields: Any) -> Description:
 
 def _export(
     network: Any, name: str, context: int, generates: bool, kv_cache: str | None
-) -> tuple[Kind, ExportedProgram]:
+) -> Exported:
     """With the best cache that it can have."""
     unpaged = "it only embeds text"
     if generates:
@@ -128,17 +128,19 @@ def _export(
             unpaged = str(reason)
         else:
             dtype = KV_CACHE_TYPES[kv_cache or "f32"]
-            return "paged", networks.export_paged(network, layers, dtype)
+            return Exported("paged", networks.export_paged(network, layers, dtype), context)
     if kv_cache:
         raise Error(f"'{name}' has no paged KV cache whose type can be chosen, because {unpaged}")
     if not generates:
-        return "encoder", networks.export_whole(network, context, False)
+        return Exported("encoder", networks.export_whole(network, context, False), context)
     try:
         return export_with_own_cache(network, context)
     except Unsuitable as reason:
+        if not predicts_from_last_token(network):
+            raise Error(f"'{name}' does not predict a token from the one before it") from None
         message = f"{name} gets no KV cache and will be slow, because {unpaged}, and {reason}"
         warnings.warn(message, stacklevel=3)
-    return "whole", networks.export_whole(network, context, True)
+    return Exported("whole", networks.export_whole(network, context, True), context)
 
 
 def convert(
@@ -155,7 +157,7 @@ def convert(
     with Progress(f"compiling {name}") as progress, tempfile.TemporaryDirectory() as folder:
         progress.show("tracing")
         with _explained(f"export '{name}'"), torch.no_grad():
-            kind, program = _export(network, name, context, generates, kv_cache)
+            kind, program, context = _export(network, name, context, generates, kv_cache)
             if pattern := _STATES.get(kind):
                 options["state"] = {pattern: pattern}
             progress.show("lowering")

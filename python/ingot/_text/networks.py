@@ -5,23 +5,31 @@ the `logits` of those rows, and the last `hidden` states of all. A paged network
 `table` and `lengths` of its texts, and a vector whose length is the number of pages to be `added`.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.export import Dim, ExportedProgram
 
-from ingot._text.bundle import PAGE_SIZE
+from ingot._text.bundle import PAGE_SIZE, Kind
 from ingot._text.survey import Layer, attending_by
 from ingot.torch_ops import paged_attention, write_pages
+
+
+class Exported(NamedTuple):
+    kind: Kind
+    program: ExportedProgram
+    context: int
 
 
 def predict(network: Any, rows: Tensor, **inputs: Any) -> dict[str, Tensor]:
     results = {}
 
     def pick_rows(_: Any, arguments: tuple[Tensor, ...]) -> Tensor:
-        results["hidden"] = arguments[0]
-        return arguments[0].flatten(0, 1)[rows][None]
+        states = arguments[0]
+        # Any streams that predict later tokens follow the one that predicts the next.
+        results["hidden"] = states.flatten(0, -3)
+        return states.flatten(0, -2)[rows][(None,) * (states.dim() - 2)]
 
     with network.get_output_embeddings().register_forward_pre_hook(pick_rows):
         logits = network(**{"use_cache": False} | inputs).logits

@@ -134,6 +134,16 @@ def sample_text(network: Any) -> Tensor:
     return torch.randint(vocabulary, (1, sum(PIECES)), generator=torch.Generator().manual_seed(0))
 
 
+def predicts_from_last_token(network: Any) -> bool:
+    """Some networks generate in another way, such as by filling in a blank after the text."""
+    text = sample_text(network)
+    inputs = {"input_ids": text, "attention_mask": torch.ones_like(text), "use_cache": False}
+    generated = network.generate(
+        **inputs, max_new_tokens=1, output_logits=True, return_dict_in_generate=True
+    )
+    return agree(network(**inputs).logits[:, -1], generated.logits[0])
+
+
 @torch.no_grad()
 def survey(network: Any, context: int) -> list[Layer]:
     if not network.is_backend_compatible():

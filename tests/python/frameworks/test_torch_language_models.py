@@ -55,6 +55,10 @@ def test_greedy_tokens_are_those_of_transformers(tmp_path, architecture):
 
 LFM2 = {"layer_types": ["conv", "full_attention"]}
 JAMBA = {"attn_layer_period": 2, "attn_layer_offset": 1}
+XLSTM = {"hidden_size": 128, "embedding_dim": 128, "num_blocks": 2, "num_heads": 2}
+# With so many heads, no two keys tie for the last of the 8 places.
+SPARSE = {"index_topk": 8, "index_n_heads": 32, "index_head_dim": 32, "num_key_value_heads": 4}
+SPARSE |= {"kv_lora_rank": 16, "q_lora_rank": 16, "qk_rope_head_dim": 16, "qk_nope_head_dim": 16}
 
 
 @pytest.mark.parametrize(
@@ -65,6 +69,9 @@ JAMBA = {"attn_layer_period": 2, "attn_layer_offset": 1}
         ("lfm2", LFM2, "cached", "other state"),
         ("mamba", {}, "serial", "does not let its attention be replaced"),
         ("jamba", JAMBA, "serial", "because"),
+        ("xlstm", XLSTM, "serial", "because"),
+        ("recurrent_gemma", {"num_hidden_layers": 3, "lru_width": 64}, "serial", "because"),
+        ("deepseek_v32", SPARSE, "serial", "mask of its own"),
     ],
 )
 @pytest.mark.filterwarnings("error:.*no KV cache")
@@ -102,6 +109,21 @@ def test_texts_with_their_own_caches_run_together_and_go_on(tmp_path, architectu
     assert lm._engine.totals.reused_tokens - before == len(PROMPT) + 5
     # The state has read beyond this one's end.
     assert is_greedy(longer, greedy(longer))
+
+
+def test_a_state_starts_from_the_values_that_the_network_gives_it(tmp_path):
+    network = tiny_models.save(tmp_path / "model", "rwkv", attention_hidden_size=64)
+    # RWKV's running maximum starts far below 0. From 0, keys this low would give 0 / 0.
+    network.rwkv.blocks[0].attention.time_first.fill_(-200)
+    network.save_pretrained(tmp_path / "model")
+    assert_agree(ingot.LanguageModel(tmp_path / "model"), network)
+
+
+def test_a_network_that_fills_in_a_blank_is_refused(tmp_path):
+    sizes = {"d_model": 64, "d_head": 16, "d_inner": 96, "n_head": 4, "n_layer": 2}
+    tiny_models.save(tmp_path / "model", "xlnet", **sizes)
+    with pytest.raises(ingot.Error, match="does not predict a token from the one before"):
+        ingot.LanguageModel(tmp_path / "model")
 
 
 def test_a_network_with_no_cache_is_right_and_says_why(tmp_path):
