@@ -55,8 +55,6 @@ Tensor identityTensor(Builder& builder, Reduction kind, ElementType type) {
 
 Tensor widen(Tensor x) { return cast(x, computeType(x.type())); }
 
-Tensor lessLargest(Tensor x, int64_t axis) { return x - reduce(x, Reduction::Max, axis, true); }
-
 /// No type holds the sum, so the quotients and the remainders of the terms are summed apart.
 Tensor meanOfWideIntegers(Tensor x, const Dim& count, ArrayRef<int64_t> axes, bool keepAxes) {
   const Tensor divisor = cast(x.builder().fromDim(count), x.type());
@@ -166,6 +164,21 @@ std::pair<Tensor, Tensor> argReduce(Tensor x, Reduction kind, int64_t axis, bool
 }
 
 Tensor pool(Tensor x, Reduction kind, ArrayRef<Window> sliding) {
+  // Windows that overlap much are folded along one axis at a time, which neighbours then share.
+  // Three additions are too little to pay for the stored result.
+  constexpr int64_t kOverlap = 3;
+  auto isShared = [&](size_t axis) {
+    const Window& window = sliding[axis];
+    return provablyNonNegative(window.size - kOverlap * window.stride) &&
+           (kind != Reduction::Sum || window.size != kOverlap) &&
+           !provablyLess(window.positions(x.shape()[axis]), kOverlap);
+  };
+  if (const auto axes = llvm::filter_to_vector(llvm::seq(sliding.size()), isShared);
+      axes.size() > 1) {
+    llvm::SmallVector<Window> first(sliding.size()), others(sliding);
+    std::swap(first[axes[0]], others[axes[0]]);
+    return cast(pool(pool(widen(x), kind, first), kind, others), x.type());
+  }
   const Tensor all = windows(x, sliding, identityTensor(x.builder(), kind, x.type()));
   return reduce(all, kind, axisRange(x.rank(), all.rank()));
 }
@@ -173,6 +186,8 @@ Tensor pool(Tensor x, Reduction kind, ArrayRef<Window> sliding) {
 Scalar softmaxBase(Scalar largest, ir::ZeroedRows zeroed) {
   return zeroed == ir::ZeroedRows::Masked ? select(eq(largest, -INFINITY), 0, largest) : largest;
 }
+
+Scalar softmaxWeight(Scalar difference) { return exp(-abs(difference)); }
 
 Scalar softmaxShare(Scalar total, ir::ZeroedRows zeroed) {
   return zeroed == ir::ZeroedRows::Masked ? select(eq(total, 0), 0, 1 / total) : 1 / total;
@@ -187,25 +202,33 @@ Tensor softmax(Tensor x, int64_t axis, ir::ZeroedRows zeroed) {
   Tensor base = reduce(wide, Reduction::Max, axis, true);
   if (zeroed != ir::ZeroedRows::None)
     base = map(base, [&](Scalar largest) { return softmaxBase(largest, zeroed); });
-  const Tensor weights = map(wide - base, exp);
+  const Tensor weights = map(wide - base, softmaxWeight);
   const Tensor shares = map(reduce(weights, Reduction::Sum, axis, true),
                             [&](Scalar total) { return softmaxShare(total, zeroed); });
   auto result = [&](Scalar weight, Scalar share) { return softmaxResult(weight, share, zeroed); };
   return cast(map(weights, shares, result), x.type());
 }
 
-Tensor logOfWeights(Tensor weights, int64_t axis, bool keepAxis) {
+Tensor logOfWeights(Tensor x, Tensor largest, int64_t axis, bool keepAxis) {
   // The largest weight stays out of the sum, where it would round tiny ones away.
-  const Tensor others = map(weights, [](Scalar e) { return select(eq(e, 1), 0, e); });
-  const Tensor peaks = map(weights, [](Scalar e) { return cast(eq(e, 1), e.type()); });
-  return map(reduce(others, Reduction::Sum, axis, keepAxis) +
-                 (reduce(peaks, Reduction::Sum, axis, keepAxis) - 1),
-             log1p);
+  const Tensor others = map(x, largest, [](Scalar e, Scalar most) {
+    return select(eq(e - most, 0), 0, softmaxWeight(e - most));
+  });
+  const Tensor peaks =
+      map(x, largest, [](Scalar e, Scalar most) { return cast(eq(e, most), e.type()); });
+  const Tensor logs = map(reduce(others, Reduction::Sum, axis, keepAxis) +
+                              (reduce(peaks, Reduction::Sum, axis, keepAxis) - 1),
+                          log1p);
+  // Those of short lines are stored, so that they are computed in vectors.
+  constexpr double kShortLine = 64;
+  if (estimate(x.dim(axis)) <= kShortLine)
+    logs.value().getDefiningOp<ir::MapOp>().setRole(ir::MapRole::Packing);
+  return logs;
 }
 
 Tensor logSoftmax(Tensor x, int64_t axis) {
-  const Tensor shifted = lessLargest(widen(x), axis);
-  return cast(shifted - logOfWeights(map(shifted, exp), axis, true), x.type());
+  const Tensor wide = widen(x), largest = reduce(wide, Reduction::Max, axis, true);
+  return cast(wide - largest - logOfWeights(wide, largest, axis, true), x.type());
 }
 
 Tensor logSumExp(Tensor x, ArrayRef<int64_t> axes) {

@@ -35,11 +35,13 @@ Tensor pool(Tensor x, Reduction kind, ArrayRef<Window> windows);
 Tensor softmax(Tensor x, int64_t axis, ir::ZeroedRows zeroed = ir::ZeroedRows::None);
 /// In a body, the two values of a row that give its softmax: exp(x - base) * share.
 Scalar softmaxBase(Scalar largest, ir::ZeroedRows zeroed);
+/// e to the power of a score less its base. That is never positive, which saves a CPU work.
+Scalar softmaxWeight(Scalar difference);
 Scalar softmaxShare(Scalar total, ir::ZeroedRows zeroed);
 /// In a body: one of the row's results.
 Scalar softmaxResult(Scalar weight, Scalar share, ir::ZeroedRows zeroed);
-/// log(sum(weights)), for weights whose largest is 1.
-Tensor logOfWeights(Tensor weights, int64_t axis, bool keepAxis);
+/// log(sum(exp(x - largest))), where `largest` is that of each line along `axis`.
+Tensor logOfWeights(Tensor x, Tensor largest, int64_t axis, bool keepAxis);
 Tensor logSoftmax(Tensor x, int64_t axis);
 /// log(sum(exp(x))), with the axes kept.
 Tensor logSumExp(Tensor x, ArrayRef<int64_t> axes);

@@ -169,7 +169,7 @@ class FusedAttention {
     });
     stage(builder_, rows, count, [&](const Dim& row, const Dim& i) {
       const Scalar base = softmaxBase(reduceRow(scores, row, Reduction::Max), zeroed);
-      weights.store({row, i}, exp(scores({row, i}) - base));
+      weights.store({row, i}, softmaxWeight(scores({row, i}) - base));
     });
     // Weights that add up to 1 keep the sum of the values from overflowing.
     stage(builder_, rows, count, [&](const Dim& row, const Dim& i) {

@@ -74,8 +74,8 @@ Values poolStep(Generator& g) {
   double count = 1;
   bool partial = mayBeEmpty(x);
   for (int64_t axis = first; axis < std::min(first + 2, x.rank()); ++axis) {
-    const int64_t size = g.dice.between(1, 3), dilation = g.dice.oneOf({1, 1, 1, 2});
-    sliding[axis] = {size, g.dice.between(1, 3), dilation,
+    const int64_t size = g.dice.between(1, 5), dilation = g.dice.oneOf({1, 1, 1, 2});
+    sliding[axis] = {size, g.dice.oneOf({1, 1, 2, 3}), dilation,
                      Padding{g.dice.below(size), g.dice.below(size)}};
     count *= static_cast<double>(size);
     partial |= dilation > 1;

@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include <llvm/IR/IntrinsicsX86.h>
+#include <llvm/IR/PatternMatch.h>
 
 #include "compiler/codegen/cpu/indexing.h"
 #include "compiler/codegen/cpu/library_calls.h"
@@ -32,11 +33,15 @@ struct Ln2 {
 /// For an integer whose low bits are one of the type's exponents, with its bias.
 Term twoToThe(Term biased) { return fromBits(biased << biased.mantissaBits()); }
 
+/// Of e^r, for |r| <= ln 2 / 2.
+constexpr auto kExpTerms = std::to_array<double>(
+    {1, 1, 0.49999994, 0.166665211, 0.0416682698, 0.00836868025, 0.0013820437});
+
 /// e^x as 2^n * e^r, where |r| <= ln 2 / 2.
 struct Exponential {
-  /// 2^n will be made of so many floats, and `n.bits` has the bias of each.
-  explicit Exponential(Term x, int factors = 1)
-      : n(x, std::numbers::log2e, factors * x.exponentBias()) {
+  /// 2^(n + shift) will be made of so many floats, and `n.bits` has the bias of each.
+  explicit Exponential(Term x, int factors = 1, int shift = 0)
+      : n(x, std::numbers::log2e, factors * x.exponentBias() + shift) {
     r = mulAdd(n.whole, -Ln2(x).low, mulAdd(n.whole, -Ln2(x).high, x));
   }
   /// Beyond these limits every result, even halved, is zero or infinite.
@@ -47,10 +52,7 @@ struct Exponential {
   /// (e^r - 1 - r) / r^2.
   Term curve(int bits) const { return slopeAt(r, Curve::Expm1, bits); }
   Term fraction(int bits) const {
-    if (r.isF32())
-      return polynomial(r,
-                        {1, 1, 0.49999994, 0.166665211, 0.0416682698, 0.00836868025, 0.0013820437});
-    return mulAdd(r * r, curve(bits), r) + 1;
+    return r.isF32() ? polynomial(r, kExpTerms) : mulAdd(r * r, curve(bits), r) + 1;
   }
 
   /// Times 2^(n + shift). In two factors, so that results overflow and become subnormal as they
@@ -64,7 +66,18 @@ struct Exponential {
   Term r;
 };
 
+/// Of an f32 that is not positive. Its 2^n is one normal float if the polynomial takes a part.
+Term decay(Term x) {
+  constexpr int kShift = 32;
+  const Exponential e(atLeast(x, -104), 1, kShift);
+  const auto terms =
+      llvm::map_to_vector(kExpTerms, [](double c) { return std::ldexp(c, -kShift); });
+  return polynomial(e.r, terms) * twoToThe(e.n.bits);
+}
+
 Term exp(Term x, int bits) {
+  using namespace llvm::PatternMatch;
+  if (x.isF32() && match(x.value, m_FNeg(m_FAbs(m_Value())))) return decay(x);
   const Exponential e = Exponential::ofAny(x);
   return e.scaled(e.fraction(bits));
 }

@@ -74,7 +74,8 @@ void decompose(ir::Program& program, const Target& target) {
       builder.setLocation(op->getLoc());
       auto replace = [&](const Tensors& results) { op->replaceAllUsesWith(valuesOf(results)); };
       llvm::TypeSwitch<mlir::Operation*>(op)
-          .Case<ir::TopKOp, ir::ScanOp, ir::ScatterOp>(
+          .Case([&](ir::TopKOp known) { replace(decompose(builder, known, target)); })
+          .Case<ir::ScanOp, ir::ScatterOp>(
               [&](auto known) { replace(decompose(builder, known, target.costs)); })
           .Case<ir::AttentionOp, ir::SortOp, ir::FftOp>(
               [&](auto known) { replace(decompose(builder, known)); });

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/builder/builder.h"
-#include "compiler/target/costs.h"
+#include "compiler/target/target.h"
 
 namespace ingot {
 
@@ -11,7 +11,7 @@ Tensors decompose(Builder& builder, ir::PagedAttentionOp op, const Costs& costs)
 Tensors decompose(Builder& builder, ir::ScanOp op, const Costs& costs);
 Tensors decompose(Builder& builder, ir::ScatterOp op, const Costs& costs);
 Tensors decompose(Builder& builder, ir::SortOp op);
-Tensors decompose(Builder& builder, ir::TopKOp op, const Costs& costs);
+Tensors decompose(Builder& builder, ir::TopKOp op, const Target& target);
 Tensors decompose(Builder& builder, ir::FftOp op);
 
 /// A key of a sort, with its position.

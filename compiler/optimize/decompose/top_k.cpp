@@ -1,9 +1,11 @@
 // Selection and sorting by value. Each element becomes a signed integer key, so that every
 // algorithm here puts integers in ascending order, with equal ones in the order of their positions.
+#include "compiler/builder/elementwise.h"
 #include "compiler/builder/reductions.h"
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/access.h"
 #include "compiler/optimize/decompose/decompose.h"
+#include "compiler/optimize/raise/expression.h"
 
 namespace ingot {
 namespace {
@@ -57,6 +59,13 @@ void computeOnce(mlir::Value tensor) {
   }
 }
 
+std::optional<Access> operandOfNegation(Tensor x) {
+  const std::optional<Expression> element = Expression::of(Access::whole(x.value()));
+  if (!element) return std::nullopt;
+  const auto operands = element->operandsOf(Primitive::Neg);
+  return operands.empty() ? std::nullopt : operands[0].asLoad();
+}
+
 class Selector {
  public:
   Selector(Builder& builder, ir::TopKOp op)
@@ -79,12 +88,24 @@ class Selector {
     });
     return builder_.generate(shape_, [&](ArrayRef<Dim> at) {
       const Scalar wanted = least(with(at, axis_, 0));
-      return cast(smallest(length_, positionType_,
-                           [&](const Dim& i) {
-                             return select(eq(key(at, i), wanted), position(i),
-                                           highestBits(positionType_));
-                           }),
-                  I64);
+      return firstWhere([&](const Dim& i) { return eq(key(at, i), wanted); });
+    });
+  }
+
+  /// The same without keys, which take longer to make than floats do to compare. A NaN wins.
+  Tensor firstLargestFloat() {
+    // The negation that argmin has would be stored for its two readers.
+    const std::optional<Access> negated = operandOfNegation(x_);
+    const Tensor wide =
+        cast(negated ? negated->view(builder_, x_.shape()) : x_, computeType(x_.type()));
+    const Tensor best =
+        reduce(wide, negated ? Reduction::Min : Reduction::Max, static_cast<int64_t>(axis_), true);
+    return builder_.generate(shape_, [&](ArrayRef<Dim> at) {
+      const Scalar wanted = best(with(at, axis_, 0));
+      return firstWhere([&](const Dim& i) {
+        const Scalar own = wide(with(at, axis_, i));
+        return eq(own, wanted) | isNaN(own);
+      });
     });
   }
 
@@ -284,6 +305,13 @@ class Selector {
         [&](const Dim& i, ArrayRef<Scalar> old) { return Scalars{minimum(old[0], term(i))}; })[0];
   }
 
+  Scalar firstWhere(function_ref<Scalar(const Dim&)> holds) const {
+    auto candidate = [&](const Dim& i) {
+      return select(holds(i), position(i), highestBits(positionType_));
+    };
+    return cast(smallest(length_, positionType_, candidate), I64);
+  }
+
   /// A last block that is not whole reaches back into the one before, which can only lower its key.
   Tensor leastOfBlocks(const Dim& blocks) const {
     return builder_.generate(with(shape_, axis_, blocks), [&](ArrayRef<Dim> at) {
@@ -351,7 +379,8 @@ class Selector {
 
 }  // namespace
 
-Tensors decompose(Builder& builder, ir::TopKOp op, const Costs& costs) {
+Tensors decompose(Builder& builder, ir::TopKOp op, const Target& target) {
+  const Costs& costs = target.costs;
   const Dim length = ir::shapeOf(op.getInput())[op.getAxis()],
             count = ir::shapeOf(op)[op.getAxis()];
   if (product(ir::shapeOf(op)) == 0) return {builder.full(ir::shapeOf(op), I64, 0)};
@@ -363,8 +392,13 @@ Tensors decompose(Builder& builder, ir::TopKOp op, const Costs& costs) {
   const bool isWide = bitWidth(ir::elementOf(op.getInput())) == 64;
   const int64_t longest = isWide ? kLongLine / 4 : kLongLine;
   const bool areLinesShort = length.isConstant() && length.offset() <= longest;
-  const bool isAlongMemory =
-      estimateStride(Access::whole(op.getInput()).position(), Dim::axis(op.getAxis(), length)) <= 1;
+  const double stride =
+      estimateStride(Access::whole(op.getInput()).position(), Dim::axis(op.getAxis(), length));
+  const bool isAlongMemory = stride <= 1;
+  // A GPU may take subnormal floats for zeros. One vector of lines would wait for each comparison.
+  if (count == 1 && op.getLargest() && isFloat(ir::elementOf(op.getInput())) && target.cpu &&
+      (isAlongMemory || stride > kManyLines))
+    return {selector.firstLargestFloat()};
   if (count.isConstant() && count.offset() <= kMostInRegisters && lines >= kManyLines &&
       provablyNonNegative(length - count) && (!isAlongMemory || (areLinesShort && count != 1)))
     return {selector.byInsertion()};

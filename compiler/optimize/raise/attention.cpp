@@ -166,7 +166,10 @@ class Matcher {
     if (parts.empty() || !isSameElement(termOf(parts[1], Add, 0), parts[0].asLoad()))
       return std::nullopt;
 
-    const auto exponent = visit(parts[0]).operandsOf(Exp);
+    auto exponent = visit(parts[0]).operandsOf(Exp);
+    // As softmaxWeight writes it.
+    if (const auto size = exponent.empty() ? exponent : exponent[0].operandsOf(Neg); !size.empty())
+      exponent = size[0].operandsOf(Abs);
     const auto sides = exponent.empty() ? exponent : visit(exponent[0]).operandsOf(Sub);
     if (sides.empty()) return std::nullopt;
     Expression largest = sides[1];

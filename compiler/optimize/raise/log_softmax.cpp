@@ -23,13 +23,13 @@ void raiseLogSoftmax(Builder& builder, ir::MapOp logarithm) {
   const Dim along = Dim::axis(rank, length[0]);
   if (llvm::any_of(base.defined().axes, [&](const Dim& i) { return i.dependsOn(along); })) return;
   const auto candidate = base.termOf(Max, -INFINITY, rank, same);
-  const std::optional<Access> weights = weight->asLoad();
-  if (!candidate || same != length || !weights ||
-      !isSameElement(candidate->asLoad(), sides[0].asLoad()))
+  const std::optional<Access> x = sides[0].asLoad(), largest = base.asLoad();
+  if (!candidate || same != length || !x || !largest || !isSameElement(candidate->asLoad(), x))
     return;
   const auto last = static_cast<int64_t>(rank);
-  const Tensor rows = weights->view(builder, join({result.shape(), length}));
-  result.value().replaceAllUsesWith(logOfWeights(rows, last, false).value());
+  const Shape rows = join({result.shape(), length});
+  result.value().replaceAllUsesWith(
+      logOfWeights(x->view(builder, rows), largest->view(builder, rows), last, false).value());
 }
 
 }  // namespace ingot

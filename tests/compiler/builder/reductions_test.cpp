@@ -28,10 +28,33 @@ TEST(ArgReduce, BreaksTiesEitherWay) {
             (Arrays{integers({}, {1}), integers({}, {2}), integers({}, {3})}));
 }
 
+TEST(ArgReduce, TellsSubnormalsApartAndFindsTheFirstNaN) {
+  Array lines{{3, 20}, std::vector<double>(60, -0.0)};
+  lines.values[9] = 0;
+  lines.values[20 + 4] = -0x1p-149, lines.values[20 + 17] = 0x1p-149;
+  lines.values[40 + 2] = INFINITY, lines.values[40 + 11] = lines.values[40 + 18] = NAN;
+  EXPECT_EQ(run({lines}, RESULTS(argReduce(x[0], Max, 1).second, argReduce(x[0], Min, 1).second)),
+            (Arrays{integers({3}, {0, 17, 11}), integers({3}, {0, 4, 11})}));
+}
+
 TEST(Pool, IgnoresPadding) {
   const Window window{.size = 3, .stride = 2, .padding = {1, 1}};
   EXPECT_EQ(run({counting({5}, -5)}, RESULTS(pool(x[0], Max, window), pool(x[0], Sum, window))),
             (Arrays{{{3}, {-4, -2, -1}}, {{3}, {-9, -9, -3}}}));
+}
+
+TEST(Pool, FoldsOverlappingWindowsAsAWhole) {
+  const Window rows{.size = 7, .stride = 2, .padding = {3, 1}},
+      columns{.size = 4, .dilation = 2, .padding = {0, 5}};
+  for (const Reduction kind : {Max, Sum}) {
+    const FunctionBody body = [&](Builder& b, ArrayRef<Tensor> x) {
+      const Tensor none = b.full({}, x[0].type(), kind == Max ? -INFINITY : 0);
+      return Tensors{pool(x[0], kind, {rows, {}, columns}),
+                     reduce(windows(x[0], {rows, {}, columns}, none), kind, {3, 4, 5})};
+    };
+    const Arrays results = run({counting({13, 2, 19}, -300, ElementType::F16)}, body);
+    EXPECT_EQ(results[0], results[1]);
+  }
 }
 
 TEST(Softmax, SurvivesLargeInputs) {

@@ -129,6 +129,15 @@ TEST_P(Operations, MathStaysWithinAFewUlpsInF32) {
   expectFunctions(isOnGpu() ? 5 : 3, F32, floatsAcrossTheRange(ulpStride()), mathFunctions());
 }
 
+TEST_P(Operations, ExpOfWhatIsNeverPositiveIsAsAccurate) {
+  expectWithinUlps(
+      isOnGpu() ? 5 : 3, {vectorOf(F32, floatsAcrossTheRange(ulpStride()))},
+      [](Builder&, ArrayRef<Tensor> x) {
+        return Tensors{map(x[0], [](Scalar e) { return exp(-abs(e)); })};
+      },
+      [](size_t) { return std::string("exp"); });
+}
+
 TEST_P(Operations, MathReachesItsLimits) {
   auto expectLimits = [&]<typename T>(ElementType type, std::vector<T> sizes,
                                       const std::vector<Primitive>& functions, bool negative) {
