@@ -1,6 +1,7 @@
 // Turns a nest into a Kernel: flattens its indices, simplifies its domain, and numbers its values.
 #include "compiler/codegen/kernel.h"
 #include "compiler/ir/rewriting.h"
+#include "compiler/optimize/memory_order.h"
 
 namespace ingot::codegen {
 namespace {
@@ -20,12 +21,11 @@ class Extractor : public Arguments {
  public:
   Kernel kernel;
 
-  /// The axes of `domain` stand for the nest's axes `kept`, whose other axes are 0.
-  Extractor(ir::NestOp nest, ArrayRef<Dim> domain, ArrayRef<size_t> kept)
-      : nest_(nest), oldAxes_(nest.getDomain().size()) {
+  /// `oldAxes` are those of the nest, in terms of the axes of `domain`.
+  Extractor(ir::NestOp nest, ArrayRef<Dim> domain, ArrayRef<Dim> oldAxes) : nest_(nest) {
     for (const Dim& size : domain) kernel.domain.push_back(translate(size));
     kernel.axes = axesOf(kernel.domain);
-    for (auto [axis, old] : llvm::zip(kernel.axes, kept)) oldAxes_[old] = axis;
+    oldAxes_ = compose(oldAxes, kernel.axes);
     for (const mlir::Value result : nest.getResults()) bindingOf(result);
     kernel.body = convert(nest.getBody());
   }
@@ -201,11 +201,35 @@ bool canMerge(const Kernel& kernel, size_t outer, size_t inner) {
   return alike;
 }
 
+/// Splits an axis along which a load repeats, as a tiled tensor does, if that gives it runs for
+/// vectors: within a period of the last axis, or of the one before merged with the last. Returns
+/// the old axes in terms of the new `sizes`.
+Indices splitAtPeriod(ir::NestOp nest, Shape& sizes) {
+  constexpr int64_t kShortRun = 8, kWidestVector = 16;
+  const Kernel plain = Extractor(nest, sizes, axesOf(sizes)).kernel;
+  const ArrayRef<Statement> all = plain.body.statements;
+  if (llvm::any_of(all, [](const Statement& s) { return !s.blocks.empty(); })) return axesOf(sizes);
+  for (size_t i = std::max<size_t>(sizes.size(), 2) - 2; i < sizes.size(); ++i)
+    for (const Statement& s : all) {
+      const int64_t period = divisorOf(s.dim, plain.axes[i]);
+      if (period <= 1 || mod(sizes[i], period) != 0) continue;
+      Shape apart = sizes;
+      const Indices old = splitAxis(apart, i, period);
+      if (i + 1 == sizes.size() ? period >= kShortRun && period % kWidestVector != 0
+                                : canMerge(Extractor(nest, apart, old).kernel, i + 1, i + 2)) {
+        sizes = apart;
+        return old;
+      }
+    }
+  return axesOf(sizes);
+}
+
 }  // namespace
 
 std::pair<Kernel, Arguments> extractKernel(ir::NestOp nest) {
-  const ArrayRef<Dim> sizes = nest.getDomain();
-  const Kernel plain = Extractor(nest, sizes, llvm::to_vector(llvm::seq(sizes.size()))).kernel;
+  Shape sizes(nest.getDomain());
+  const Indices old = splitAtPeriod(nest, sizes);
+  const Kernel plain = Extractor(nest, sizes, old).kernel;
   Shape domain;
   llvm::SmallVector<size_t> innermost;
   for (auto [i, size] : llvm::enumerate(sizes)) {
@@ -218,7 +242,9 @@ std::pair<Kernel, Arguments> extractKernel(ir::NestOp nest) {
       innermost.push_back(i);
     }
   }
-  Extractor merged(nest, domain, innermost);
+  Indices kept(sizes.size());
+  for (auto [axis, i] : llvm::zip(axesOf(domain), innermost)) kept[i] = axis;
+  Extractor merged(nest, domain, compose(old, kept));
   return {std::move(merged.kernel), {std::move(merged.tensors), std::move(merged.sizes)}};
 }
 

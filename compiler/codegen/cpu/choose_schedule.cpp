@@ -14,8 +14,8 @@ using codegen::Statement;
 using Kind = Statement::Kind;
 
 constexpr int64_t kElementwiseVectors = 4;
-/// Of a row that is found by an index, and so is not fetched before it is needed.
-constexpr int64_t kScatteredVectors = 16;
+/// Of each row that a scan or a scatter goes down, and that is not fetched before it is needed.
+constexpr int64_t kRowPieceVectors = 16;
 /// For a conditional loop, which is a fallback and not worth the registers of a whole tile.
 constexpr int64_t kFallbackVectors = 2;
 /// In statements. A loop with a longer body has no registers for several vectors. A reduction with
@@ -135,6 +135,12 @@ class Scheduler {
     return isPadded;
   }
 
+  bool isPlainMap() const {
+    return llvm::none_of(statements_, [](const Statement* s) {
+      return s->kind == Kind::Let || s->kind == Kind::Accumulate || !s->blocks.empty();
+    });
+  }
+
   bool hasTileOfDots(const codegen::Contraction& contraction) const {
     return s_.vectorLoops.contains(contraction.loops.back()->axis) &&
            isSum(*contraction.loops.front()) &&
@@ -163,6 +169,10 @@ class Scheduler {
       best = cost;
       s_.columnAxis = axis;
       s_.lanes = lanes;
+      // What lies along another axis is then transposed in squares, which beats scattering.
+      if (axis + 1 == kernel_.domain.size() && isPlainMap() &&
+          estimate(columns()) >= static_cast<double>(lanes))
+        break;
     }
     if (s_.lanes == 1) followLargestAccess(best);
   }
@@ -285,9 +295,7 @@ class Scheduler {
       // A scan or a scatter goes down the rows, and should use whole cache lines of each.
       if (statements_.size() <= kShortLoop &&
           llvm::any_of(statements_, [](auto* s) { return s->kind == Kind::Loop && s->ordered; }))
-        s_.vectors = llvm::any_of(statements_, [](auto* s) { return s->kind == Kind::Let; })
-                         ? kScatteredVectors
-                         : kElementwiseVectors;
+        s_.vectors = kRowPieceVectors;
       // One that unpacks a panel takes the fields of each word apart by constant shifts.
       for (const Statement* s : statements_)
         if (isStage_ && s->kind == Kind::Loop && s->ordered &&
@@ -320,10 +328,7 @@ class Scheduler {
   /// A load that lies along another axis than the columns is done in squares.
   void tileTranspose() {
     auto isLong = [&](const Dim& size) { return size.constant().value_or(s_.lanes) >= s_.lanes; };
-    if (!isLong(columns()) || llvm::any_of(statements_, [](const Statement* s) {
-          return s->kind == Kind::Let || s->kind == Kind::Accumulate || !s->blocks.empty();
-        }))
-      return;
+    if (!isLong(columns()) || !isPlainMap()) return;
     for (const Statement* load : statements_) {
       if (load->kind != Kind::Load || load->count != 1 ||
           costs_.isContiguous(*load, *s_.columnAxis) || kernel_.bindings[load->binding].written ||

@@ -62,8 +62,8 @@ double CostModel::costOf(const Block& block, std::optional<unsigned> axis, int64
     if (s.isAccess() && moves && !isContiguous(s, *axis)) {
       const int64_t stride =
           std::abs(strideOf(s.dim, kernel_.axes[*axis]).value_or(0).constant().value_or(0));
-      const bool isShuffled = (s.kind == Kind::Load || zips) && s.guards.empty() && stride > 1 &&
-                              stride <= mostShuffledVectors(lanes);
+      const bool isShuffled = (s.kind == Kind::Load || zips) && (!zips || s.guards.empty()) &&
+                              stride > 1 && stride <= mostShuffledVectors(lanes);
       // The rows of a zipped tile share what they load, which leaves a blend for each vector.
       cost = isShuffled ? (zips ? 1 : cost::kShuffledVector) * static_cast<double>(stride)
                         : cost::kGatheredLane * static_cast<double>(lanes);

@@ -122,7 +122,8 @@ Value* MemoryAccess::plainLoad(unsigned binding, llvm::Type* type, Value* addres
   return load;
 }
 
-Value* MemoryAccess::loadAndShuffle(unsigned binding, const Dim& position, const Lanes& lanes) {
+Value* MemoryAccess::loadAndShuffle(unsigned binding, const Dim& position, const Lanes& lanes,
+                                    const Guarded& guarded) {
   const Dim start = indexing_.outerPart(position, indexing_.depthOf(position));
   bool isFixedPattern = true;
   (position - start).forEachLeaf([&](const Dim& leaf) { isFixedPattern &= leaf == lanes.number; });
@@ -134,8 +135,12 @@ Value* MemoryAccess::loadAndShuffle(unsigned binding, const Dim& position, const
   auto [low, high] = std::ranges::minmax(offsets);
   if (high - low >= mostShuffledVectors(lanes.count) * lanes.count) return nullptr;
   // Loads of neighbouring fields of the same records share their vectors, where those are inside.
-  if (const int64_t stride = offsets[1] - offsets[0];
-      stride > 1 && high - low == stride * (lanes.used().value() - 1)) {
+  const int64_t stride = offsets[1] - offsets[0], used = lanes.used().value();
+  const bool isEven = stride > 1 && llvm::all_of(llvm::seq(used), [&](int64_t lane) {
+                        return offsets[lane] == offsets[0] + lane * stride;
+                      });
+  if (guarded.lanes && !isEven) return nullptr;
+  if (isEven && !guarded.lanes) {
     const int64_t first = low - mod(low, stride).offset(), last = first + high - low + stride - 1;
     if (provablyNonNegative(start + first) && provablyLess(start + last, bindings_[binding].count))
       low = first, high = last;
@@ -149,10 +154,29 @@ Value* MemoryAccess::loadAndShuffle(unsigned binding, const Dim& position, const
     const int64_t first = std::min(next, high + 1 - width);
     for (auto [pick, offset] : llvm::zip(picks, offsets))
       if (offset >= next) pick = {vectors.size(), static_cast<int>(offset - first)};
-    vectors.push_back(plainLoad(binding, llvm::FixedVectorType::get(elementOf(binding), width),
-                                guardedAddress(binding, start + first, {}, 0)));
+    auto* type = llvm::FixedVectorType::get(elementOf(binding), width);
+    Value* address = guardedAddress(binding, start + first, guarded.all, guarded.fill);
+    if (!guarded.lanes) {
+      vectors.push_back(plainLoad(binding, type, address));
+      continue;
+    }
+    // What lies between two elements of the tensor is in it too.
+    auto ofNearest = [&](int64_t bias) {
+      return ir_.CreateShuffleVector(guarded.lanes,
+                                     llvm::map_to_vector(llvm::seq(width), [&](int64_t i) {
+                                       return static_cast<int>((first + i - low + bias) / stride);
+                                     }));
+    };
+    vectors.push_back(ir_.CreateMaskedLoad(type, address, alignmentOf(binding),
+                                           ir_.CreateAnd(ofNearest(0), ofNearest(stride - 1)),
+                                           fillsOf(binding, guarded.fill, width)));
   }
   return pickLanes(ir_, vectors, picks);
+}
+
+Value* MemoryAccess::fillsOf(unsigned binding, uint64_t fill, int64_t count) {
+  const ElementType type = bindings_[binding].type;
+  return ir_.CreateVectorSplat(count, arithmetic_.toMemory(arithmetic_.literal(type, fill), type));
 }
 
 Value* MemoryAccess::loadNearby(unsigned binding, const Dim& position, const Lanes& lanes,
@@ -223,16 +247,17 @@ Value* MemoryAccess::load(unsigned binding, const Dim& position, ArrayRef<Dim> a
                                       llvm::Constant::getNullValue(vector)),
         type);
   }
-  if (allGuards.empty() && lanes.used() && !bindings_[binding].written)
-    if (Value* picked = loadAndShuffle(binding, position, lanes))
+  if (!start && lanes.used() && !bindings_[binding].written) {
+    Value* inside = laneGuards.empty() ? nullptr : indexing_.holds(laneGuards);
+    if (Value* picked = loadAndShuffle(binding, position, lanes, {guards, inside, fill}))
       return arithmetic_.fromMemory(picked, type);
+  }
   // A run needs no mask for its other guards.
   if (!start) laneGuards.append(guards);
   Value* mask = indexing_.holds(laneGuards);
   if (lanesOf(mask) == 0) mask = ir_.CreateVectorSplat(lanes.count, mask);
   if (lanes.mask) mask = ir_.CreateAnd(mask, lanes.mask);
-  Value* otherwise = ir_.CreateVectorSplat(
-      lanes.count, arithmetic_.toMemory(arithmetic_.literal(type, fill), type));
+  Value* otherwise = fillsOf(binding, fill, lanes.count);
   if (start)
     return arithmetic_.fromMemory(
         ir_.CreateMaskedLoad(vector, guardedAddress(binding, *start, guards, fill),

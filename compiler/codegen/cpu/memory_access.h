@@ -57,8 +57,16 @@ class MemoryAccess {
                     const Lanes& lanes);
   /// The position of lane 0, when the other lanes follow it.
   std::optional<Dim> startOfRun(const Dim& position, const Lanes& lanes) const;
+  /// The guards that are the same for `all` lanes, and where the others hold, if there are any.
+  struct Guarded {
+    ArrayRef<Dim> all;
+    llvm::Value* lanes;
+    uint64_t fill;
+  };
   /// For lanes that lie close together in a fixed pattern, such as every third. Null for others.
-  llvm::Value* loadAndShuffle(unsigned binding, const Dim& position, const Lanes& lanes);
+  llvm::Value* loadAndShuffle(unsigned binding, const Dim& position, const Lanes& lanes,
+                              const Guarded& guarded);
+  llvm::Value* fillsOf(unsigned binding, uint64_t fill, int64_t count);
   /// For one vector of indices that may fall within two vectors of elements. Otherwise `gather`.
   llvm::Value* loadNearby(unsigned binding, const Dim& position, const Lanes& lanes,
                           function_ref<llvm::Value*()> gather);

@@ -71,6 +71,24 @@ TEST(Vectors, TestForPaddingAtTheEndsOfARow) {
   }
 }
 
+TEST(Vectors, PickStridedElementsBesidePadding) {
+  for (const int64_t width : {9, 16, 77})
+    for (const int64_t stride : {2, 3}) {
+      const Window window{.size = 4, .stride = stride, .padding = {3, 2}};
+      run({scrambled({3, width})}, RESULTS(pool(x[0], Reduction::Max, {window, window}),
+                                           pool(x[0], Reduction::Sum, {window, window})));
+    }
+}
+
+TEST(Vectors, CopyATiledTensorInRuns) {
+  EXPECT_EQ(scheduleOf({counting({5, 21})}, RESULTS(tile(x[0], {1, 3}))).batchAxes.size(), 2);
+  EXPECT_EQ(scheduleOf({counting({2, 10, 3})}, RESULTS(tile(x[0], {1, 4, 1}))).lanes, 8);
+}
+
+TEST(Vectors, TransposeInSquaresThoughTheOtherAxisFillsThemBetter) {
+  EXPECT_TRUE(scheduleOf({counting({3, 18, 23})}, RESULTS(swapAxes(x[0], 1, 2))).transposed);
+}
+
 TEST(Vectors, AreFilledWithBytes) {
   const Array bytes = scrambled({1001}, I8), halves = scrambled({1001}, I16);
   EXPECT_EQ(scheduleOf({bytes, bytes}, RESULTS(x[0] * x[1] - x[0])).lanes, 32);
