@@ -33,6 +33,9 @@ struct Efficiency {
   static constexpr double kClearlyBetter = 1.05;
 };
 
+/// So many columns pay for a copy of rows that lie badly.
+constexpr double kColumnsToTransposeRows = 64;
+
 /// The order of a tensor's axes when a function returns it, after up to `steps` views and
 /// elementwise ops. Those of size 1 come first. Empty if it is not returned.
 Axes orderReturned(mlir::Value tensor, int steps) {
@@ -132,7 +135,7 @@ void putChannelsLast(Lowering& lowering, Contraction& c) {
 /// best there: its features fill no vector, or it keeps its returned order.
 std::optional<Dim> planarAxis(Lowering& lowering, const Contraction& c) {
   // With many channels, vectors along those do well too, and whole tiles must be nearly full.
-  constexpr double kFewestVectors = 3, kNearlyFull = 0.9;
+  constexpr double kFewestVectors = 3, kNearlyFull = 0.9, kManyTaps = 32;
   const auto& [image, weights] = c.operands;
   const ElementType type = ir::elementOf(image.source);
   if (!lowering.target.cpu || !lowering.isFixed(weights) || lowering.isFixed(image) ||
@@ -142,10 +145,14 @@ std::optional<Dim> planarAxis(Lowering& lowering, const Contraction& c) {
   auto fillsVector = [&](const Dim& size) { return estimate(size) >= lanes; };
   const bool keepsOrder = keepsReturnedOrder(c);
   if (llvm::any_of(c.sharersOf(image), fillsVector) && !keepsOrder) return std::nullopt;
+  // Every other element takes a shuffle at each tap, which one feature's large window cannot
+  // afford.
+  const bool mayShuffle = c.reuseOf(image) > 1 || ir::estimateCount(c.reduction()) <= kManyTaps;
   const auto tile = static_cast<double>(lowering.target.panelColumns(type));
   for (size_t i = 0; i < c.rank; ++i) {
     const double size = estimate(c.domain[i]);
-    if (!weights.dependsOn(c.axis(i)) && strideOf(image.position(), c.axis(i)) == Dim(1) &&
+    const std::optional<Dim> stride = strideOf(image.position(), c.axis(i));
+    if (!weights.dependsOn(c.axis(i)) && (stride == Dim(1) || (stride == Dim(2) && mayShuffle)) &&
         size >= kFewestVectors * lanes &&
         (keepsOrder || !manyChannelsOf(c) || size >= kNearlyFull * tile * std::ceil(size / tile)))
       return c.axis(i);
@@ -162,18 +169,18 @@ std::optional<size_t> chooseColumn(Lowering& lowering, Contraction& c) {
   size_t bestSide = 1;
   double bestScore = 0;
   const double terms = ir::estimateCount(c.reduction());
-  const bool isPlanar = planarAxis(lowering, c).has_value();
   // Any other image would first have to be packed, once for each tap.
-  const bool keepsOrder = keepsReturnedOrder(c) &&
-                          (isPlanar || llvm::count_if(c.shape().drop_front(), [](const Dim& size) {
-                                         return size != 1;
-                                       }) <= 2);
+  const bool isMatrix =
+      c.rank > 0 && llvm::count_if(c.shape().drop_front(), [](auto& n) { return n != 1; }) <= 2;
+  const bool keepsOrder = keepsReturnedOrder(c) ? c.isPlanar || isMatrix
+                                                : isMatrix && c.returnedOrder.size() == c.rank &&
+                                                      c.reduction().size() == 1;
   for (const size_t side : {1, 0})
     for (size_t i = c.rank; i-- > 0;) {
       const Access &own = c.operands[side], &other = c.operands[1 - side];
       const Dim axis = c.axis(i);
       if (!own.dependsOn(axis)) continue;
-      const bool ready = lowering.isFixed(own) || own.isContiguous(axis);
+      const bool ready = lowering.isFixed(own) || c.loadsInVectors(own, axis);
       if (!ready && c.reuseOf(own) < lowering.target.costs.rowsToPack) continue;
       const double size = estimate(c.domain[i]);
       double score = size / (std::ceil(size / lanes) * lanes);
@@ -188,7 +195,7 @@ std::optional<size_t> chooseColumn(Lowering& lowering, Contraction& c) {
       if (keepsOrder && std::cmp_not_equal(i, c.returnedOrder.back()))
         score *= terms / (terms + Efficiency::kTransposingTerms);
       const bool isBad =
-          !keepsOrder && !isPlanar && (lowering.isFixed(other) || !own.guards.empty());
+          !keepsOrder && !c.isPlanar && (lowering.isFixed(other) || !own.guards.empty());
       if (side == 0) score *= isBad ? Efficiency::kSwappedBadly : Efficiency::kSwapped;
       if (score > bestScore * Efficiency::kClearlyBetter)
         best = i, bestSide = side, bestScore = score;
@@ -223,6 +230,10 @@ Shape Contraction::sharersOf(const Access& access) const {
 
 double Contraction::reuseOf(const Access& access) const {
   return ir::estimateCount(sharersOf(access));
+}
+
+bool Contraction::loadsInVectors(const Access& access, const Dim& along) const {
+  return access.isContiguous(along) || (isPlanar && strideOf(access.position(), along) == Dim(2));
 }
 
 size_t Contraction::reachOf(const Access& access) const {
@@ -329,6 +340,7 @@ std::pair<Axes, bool> arrange(Lowering& lowering, Contraction& c) {
 
 Tensor lowerContraction(Lowering& lowering, Contraction c) {
   if (const std::optional<Dim> axis = planarAxis(lowering, c)) {
+    c.isPlanar = true;
     if (c.rows().isGuardedAlong(*axis)) c.rows() = withPaddingStored(lowering, c.rows());
   } else if (lowering.target.cpu) {
     putChannelsLast(lowering, c);
@@ -338,6 +350,9 @@ Tensor lowerContraction(Lowering& lowering, Contraction c) {
   if (lowering.target.gpu)
     return transpose(isFolded ? sumPlainly(lowering.builder, c) : sumFromStoredTypes(lowering, c),
                      back);
+  if (hasColumns && !isFolded && fallsIntoFewSets(c, c.rows()) && !encodingOf(c.rows()) &&
+      c.reuseOf(c.rows()) >= kColumnsToTransposeRows)
+    c.rows() = withColumnLast(lowering, c.rows(), c.axis(c.domain.size() - 1));
   c.hasFiniteWeights = !c.rows().guards.empty() && c.columns().guards.empty() &&
                        isFiniteConstant(c.columns().source);
   if (!hasColumns && scoreOfDots(lowering, c) > 0 &&

@@ -16,6 +16,8 @@ struct Contraction {
   Dim isUsed = 1;
   /// Whether the second operand is known to be finite, so that padding in the first adds nothing.
   bool hasFiniteWeights = false;
+  /// Whether it is a convolution whose vectors do best along the rows of its image.
+  bool isPlanar = false;
   /// If a function returns it, or elementwise ops of it: the order of its axes there.
   Axes returnedOrder = {};
 
@@ -29,6 +31,8 @@ struct Contraction {
   /// The sizes of the result's axes that `access` does not move with, and their likely product.
   Shape sharersOf(const Access& access) const;
   double reuseOf(const Access& access) const;
+  /// Whether tiles can read an operand as it lies.
+  bool loadsInVectors(const Access& access, const Dim& along) const;
   /// One more than the last axis of the reduction that `access` moves with, or else `rank`.
   size_t reachOf(const Access& access) const;
   /// Whether loops in the order of the rows' memory would jump among the blocks that quantized

@@ -1,5 +1,7 @@
 #include "compiler/optimize/packing.h"
 
+#include <numeric>
+
 #include "compiler/builder/views.h"
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/encoding.h"
@@ -75,14 +77,27 @@ Dim hasRows(const Contraction& c) {
   return all;
 }
 
+bool fallsIntoFewSets(const Contraction& c, const Access& access) {
+  // Of a first-level cache with 64 sets of at least 8 lines.
+  constexpr int64_t kSets = 64, kWays = 8, kLine = 64, kFewSets = 2;
+  if (c.reduction().empty()) return false;
+  const int64_t step =
+      strideOf(access.position(), c.axis(c.domain.size() - 1)).value_or(0).constant().value_or(0) *
+      byteSize(ir::elementOf(access.source));
+  const int64_t sets = kSets * kLine / std::gcd(step, kSets * kLine);
+  return step != 0 && sets <= kFewSets &&
+         estimate(c.domain.back()) > static_cast<double>(sets * kWays);
+}
+
 bool packsColumns(Lowering& lowering, const Contraction& c) {
   const Access& columns = c.operands[1];
   const Costs& costs = lowering.target.costs;
-  const bool isScattered = ir::estimateCount(c.reduction()) >= costs.termsToRepack &&
-                           estimate(c.shape().back()) > panelWidth(lowering.target, c) &&
-                           c.reuseOf(columns) >= costs.rowsToRepack;
-  return isWorthCopying(c, columns) &&
-         (lowering.isFixed(columns) || isScattered || !columns.isContiguous(c.axis(c.rank - 1)));
+  const bool isScattered =
+      (ir::estimateCount(c.reduction()) >= costs.termsToRepack || fallsIntoFewSets(c, columns)) &&
+      estimate(c.shape().back()) > panelWidth(lowering.target, c) &&
+      c.reuseOf(columns) >= costs.rowsToRepack;
+  return isWorthCopying(c, columns) && (lowering.isFixed(columns) || isScattered ||
+                                        !c.loadsInVectors(columns, c.axis(c.rank - 1)));
 }
 
 Access inPanels(Builder& builder, const Contraction& c, const Access& access, int64_t width) {

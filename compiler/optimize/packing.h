@@ -15,6 +15,8 @@ Access narrowed(Lowering& lowering, const Access& access, ElementType type);
 
 /// The columns of a panel, for the last axis of the result.
 int64_t panelWidth(const Target& target, const Contraction& c);
+/// Whether what the innermost loop reads is too far apart, by a power of two, to stay in a cache.
+bool fallsIntoFewSets(const Contraction& c, const Access& access);
 /// Whether tiles along the last axis should read a packed copy of the second operand.
 bool packsColumns(Lowering& lowering, const Contraction& c);
 /// Whether a copy of all that `access` reads is not far larger than its source, as one of

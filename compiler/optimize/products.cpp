@@ -1,6 +1,5 @@
 #include "compiler/optimize/products.h"
 
-#include "compiler/builder/reductions.h"
 #include "compiler/builder/views.h"
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/value_range.h"
@@ -86,35 +85,6 @@ Tensor sumInBlocks(const TiledSum& sum) {
     total = total ? builder.generate(c.shape(), add) : own;
   }
   return total;
-}
-
-/// A tile that went down all of a wide operand would take one cache line from each page. So the sum
-/// is done in parts, whose few rows of the operand are streams that a core fetches ahead. The
-/// parts' results are worth storing for a few rows.
-Tensor sumInStreams(Lowering& lowering, const Contraction& c) {
-  constexpr int64_t kFewStreams = 8, kManyStreams = 32;
-  constexpr double kMostRows = 8, kPageElements = 1024;
-  const double least = lowering.target.costs.bytesToStream;
-  const Shape sharers = c.sharersOf(c.operands[1]);
-  if (c.reduction().size() != 1 || !isStatic(join({sharers, c.reduction()})) ||
-      !isFloat(ir::elementOf(c.operands[1].source)) || ir::estimateCount(sharers) > kMostRows ||
-      estimate(ir::byteCount(c.operands[1].source)) < least ||
-      estimateStride(c.operands[1].position(), c.axis(c.rank)) < std::min(kPageElements, least))
-    return {};
-  const int64_t terms = c.domain.back().value();
-  const int64_t most = lowering.target.cpu->wantsManyStreams
-                           ? kManyStreams
-                           : std::max(kFewStreams, 2 * product(sharers).value());
-  int64_t length = most;
-  while (2 * length >= most && terms % length != 0) --length;
-  if (2 * length < most || terms <= length) return {};
-  Contraction parts = c;
-  parts.split(c.rank, length);
-  Axes order = axisRange(0, std::ssize(parts.domain));
-  std::rotate(order.begin(), order.begin() + c.rank, order.end() - 1);
-  parts.permute(order);
-  ++parts.rank;
-  return reduce(sumPlainly(lowering.builder, parts), Reduction::Sum, {0});
 }
 
 /// Both operands in words of two or four.
@@ -254,7 +224,6 @@ Tensor sumInTiles(Lowering& lowering, Contraction c) {
     }
     c.rows() = withoutInnerGuards(lowering, c, c.rows());
     if (const Tensor result = packsWeights ? sumInBlocks({lowering, c}) : Tensor()) return result;
-    if (const Tensor result = packs ? Tensor() : sumInStreams(lowering, c)) return result;
   }
   if (!packs) return sumPlainly(builder, c);
   if (!fixed) c.isUsed = hasRows(c);

@@ -1,11 +1,16 @@
 #include "compiler/optimize/reduction_loops.h"
 
 #include "compiler/ir/rewriting.h"
-#include "compiler/optimize/access.h"
 #include "compiler/optimize/memory_order.h"
 
 namespace ingot {
 namespace {
+
+/// Whether the one value that a loop with this `body` carries just passes through `inner`.
+bool carriesOn(mlir::Region& body, ir::LoopOp inner) {
+  return inner.getInits()[0] == body.getArgument(0) && body.getArgument(0).hasOneUse() &&
+         ir::yieldedBy(body)[0] == inner.getResult(0);
+}
 
 /// The loop that is the whole body of `outer`, if it folds terms that take no control flow. A
 /// contraction's loops are as its tiles want them.
@@ -13,9 +18,7 @@ ir::LoopOp innerReductionOf(ir::LoopOp outer) {
   mlir::Block& between = outer.getBody().front();
   auto inner = mlir::dyn_cast<ir::LoopOp>(between.front());
   if (!inner || outer.getNumResults() != 1 || inner.getNumResults() != 1 ||
-      !llvm::hasSingleElement(between.without_terminator()) ||
-      inner.getInits()[0] != between.getArgument(0) || !between.getArgument(0).hasOneUse() ||
-      ir::yieldedBy(outer.getBody())[0] != inner.getResult(0))
+      !llvm::hasSingleElement(between.without_terminator()) || !carriesOn(outer.getBody(), inner))
     return {};
   mlir::Region& step = inner.getBody();
   const bool isPlain = llvm::all_of(
@@ -23,6 +26,8 @@ ir::LoopOp innerReductionOf(ir::LoopOp outer) {
   return isPlain && ir::foldedBy(ir::yieldedBy(step)[0], step.getArgument(0)) ? inner
                                                                               : ir::LoopOp();
 }
+
+}  // namespace
 
 void mergeWithInner(ir::LoopOp outer) {
   ir::LoopOp inner = innerReductionOf(outer);
@@ -50,8 +55,6 @@ void mergeWithInner(ir::LoopOp outer) {
   outer.setVariable(both);
 }
 
-}  // namespace
-
 std::optional<ReductionLoops> ReductionLoops::of(ir::MapOp map) {
   ReductionLoops sum;
   for (mlir::Region* region = &map.getBody();;) {
@@ -61,10 +64,7 @@ std::optional<ReductionLoops> ReductionLoops::of(ir::MapOp map) {
     auto loop = mlir::dyn_cast<ir::LoopOp>(*llvm::find_if(region->front(), hasBody));
     if (count > 1 || !loop || loop.getNumResults() != 1 || extentOf(loop).varies())
       return std::nullopt;
-    if (!sum.loops.empty() &&
-        (loop.getInits()[0] != region->getArgument(0) || !region->getArgument(0).hasOneUse() ||
-         ir::yieldedBy(*region)[0] != loop.getResult(0)))
-      return std::nullopt;
+    if (!sum.loops.empty() && !carriesOn(*region, loop)) return std::nullopt;
     sum.loops.push_back(loop);
     region = &loop.getBody();
   }
@@ -77,6 +77,13 @@ std::optional<ReductionLoops> ReductionLoops::of(ir::MapOp map) {
   return sum;
 }
 
+std::optional<Access> ReductionLoops::largestLoad() const {
+  const auto loads = ir::loadsOf(loops[0]);
+  if (loads.empty()) return std::nullopt;
+  return Access::of(*std::ranges::max_element(
+      loads, {}, [](ir::LoadOp load) { return estimate(ir::byteCount(load.getSource())); }));
+}
+
 void reduceInMemoryOrder(Builder& builder, ir::MapOp map) {
   std::optional<ReductionLoops> sum = ReductionLoops::of(map);
   if (!sum) return;
@@ -84,12 +91,10 @@ void reduceInMemoryOrder(Builder& builder, ir::MapOp map) {
   auto hasOnlyItsLoop = [](ir::LoopOp loop) {
     return llvm::hasSingleElement(loop.getBody().front().without_terminator());
   };
-  const auto loads = ir::loadsOf(sum->loops[0]);
-  if (loads.empty() || !step.getOps<ir::LetOp>().empty() ||
+  const std::optional<Access> largest = sum->largestLoad();
+  if (!largest || !step.getOps<ir::LetOp>().empty() ||
       !llvm::all_of(llvm::drop_end(sum->loops), hasOnlyItsLoop))
     return;
-  const Access largest = Access::of(*std::ranges::max_element(
-      loads, {}, [](ir::LoadOp load) { return estimate(ir::byteCount(load.getSource())); }));
   const Indices old =
       llvm::map_to_vector<4>(sum->loops, [](auto loop) { return loop.getVariable(); });
   auto moved = [&](const Dim& dim, ArrayRef<Dim> to, bool keepsAxes) {
@@ -100,7 +105,7 @@ void reduceInMemoryOrder(Builder& builder, ir::MapOp map) {
     }));
   };
   const Shape extents = sum->extents();
-  const MemoryOrder order(extents, moved(largest.position(), axesOf(extents), false));
+  const MemoryOrder order(extents, moved(largest->position(), axesOf(extents), false));
   if (order.isPlain()) return;
 
   builder.scalarOps().setInsertionPoint(sum->loops[0]);

@@ -1,4 +1,5 @@
-// A map with few results and a long reduction becomes two. The first has one more axis, for the
+// A map with a long reduction becomes two, if its results are too few for the threads, or its terms
+// lie too far apart for a core's prefetcher. The first has one more axis, for the
 // parts of one of the reduction's loops. The second is the old map, and sums the parts instead.
 #include "compiler/builder/reductions.h"
 #include "compiler/ir/rewriting.h"
@@ -21,25 +22,51 @@ struct Task {
 /// A tile of a matmul; neighbouring columns that are summed together; and one row.
 constexpr Task kTile = {4096, 1}, kColumns = {64, 1}, kRow = {1, 32};
 
-const Task& taskFor(ir::MapOp map, const ReductionLoops& sum) {
-  constexpr double kSharers = 8;
+/// Results that read the same terms. So many make a matmul.
+constexpr double kSharers = 8;
+
+double sharersOf(ir::MapOp map, const Access& access) {
   const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
+  double sharers = 1;
+  for (auto [axis, size] : llvm::zip(axesOf(shape), shape))
+    if (axis != 0 && !access.dependsOn(axis)) sharers *= estimate(size);
+  return sharers;
+}
+
+const Task& taskFor(ir::MapOp map, const ReductionLoops& sum) {
+  if (llvm::all_of(ir::loadsOf(sum.loops[0]),
+                   [&](ir::LoadOp load) { return sharersOf(map, Access::of(load)) >= kSharers; }))
+    return kTile;
   const Dim inner = ir::LoopOp(sum.loops.back()).getVariable();
-  bool areShared = true, liesAlongSum = true;
-  double mostBytes = 0;
-  for (ir::LoadOp load : ir::loadsOf(sum.loops[0])) {
-    const Access access = Access::of(load);
-    double sharers = 1;
-    for (auto [axis, size] : llvm::zip(axesOf(shape), shape))
-      if (axis != 0 && !access.dependsOn(axis)) sharers *= estimate(size);
-    areShared &= sharers >= kSharers;
-    if (const double bytes = estimate(ir::byteCount(access.source)); bytes > mostBytes) {
-      mostBytes = bytes;
-      const std::optional<Dim> stride = strideOf(access.position(), inner);
-      liesAlongSum = !stride || *stride == 1;
-    }
-  }
-  return areShared ? kTile : liesAlongSum ? kRow : kColumns;
+  return strideOf(sum.largestLoad()->position(), inner).value_or(1) == 1 ? kRow : kColumns;
+}
+
+/// Whether a tile would take only a few cache lines from each of many pages.
+bool goesDownWideRows(ir::MapOp map, const ReductionLoops& sum, const Costs& costs) {
+  constexpr double kWideRow = 1024, kMostSharers = 16;
+  const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
+  const std::optional<Access> rows = sum.largestLoad();
+  ir::LoopOp loop = sum.loops.back();
+  if (!rows || shape.empty() || !isStatic(join({shape, sum.extents()})) ||
+      !loop.getBody().getOps<ir::LetOp>().empty() ||
+      strideOf(rows->position(), axesOf(shape).back()) != Dim(1))
+    return false;
+  const double width = estimateStride(rows->position(), loop.getVariable()) *
+                       static_cast<double>(byteSize(ir::elementOf(rows->source)));
+  // A contraction's tile is wider, and has more to do while it waits.
+  const double least = costs.bytesToStream * (sum.isContraction ? 16 : 1);
+  return sharersOf(map, *rows) <= kMostSharers && width >= std::min(kWideRow, least) &&
+         width * ir::estimateCount(sum.extents()) >= least;
+}
+
+/// The few rows of a part are streams that a core fetches ahead. Zero if the loop is to stay whole.
+int64_t countOfStreams(ir::MapOp map, const ReductionLoops& sum, const Target& target) {
+  constexpr int64_t kFewStreams = 8, kManyStreams = 32, kPartsToPay = 4;
+  if (sum.loops.size() > 1 || !goesDownWideRows(map, sum, target.costs)) return 0;
+  const auto sharers = static_cast<int64_t>(sharersOf(map, sum.largestLoad().value()));
+  const int64_t streams =
+      target.cpu->wantsManyStreams ? kManyStreams : std::max(kFewStreams, 2 * sharers);
+  return sum.extents()[0].value() > kPartsToPay * streams ? streams : 0;
 }
 
 /// The terms of each part of a loop of `extent`. Zero if it is to stay whole.
@@ -144,8 +171,18 @@ void splitLongSums(ir::Program& program, const Target& target) {
   Constness constness;
   ir::forEachHostBlock(program, [&](mlir::Block& block) {
     for (ir::MapOp map : llvm::to_vector(block.getOps<ir::MapOp>())) {
-      const std::optional<ReductionLoops> sum = ReductionLoops::of(map);
+      std::optional<ReductionLoops> sum = ReductionLoops::of(map);
       if (!sum || constness.isFixed(map.getResult(0))) continue;
+      builder.tensorOps().setInsertionPoint(map);
+      builder.setLocation(map.getLoc());
+      if (target.cpu && goesDownWideRows(map, *sum, costs)) {
+        for (ir::LoopOp loop : llvm::reverse(sum->loops)) mergeWithInner(loop);
+        sum = ReductionLoops::of(map).value();
+      }
+      while (const int64_t streams = target.cpu ? countOfStreams(map, *sum, target) : 0) {
+        split(builder, map, *sum, 0, streams, false);
+        sum = ReductionLoops::of(map).value();
+      }
       const Shape extents = sum->extents();
       // A CPU has tiles of its own for a contraction, and a second kernel costs it fusion.
       if (target.cpu &&
@@ -154,8 +191,6 @@ void splitLongSums(ir::Program& program, const Target& target) {
       size_t level = std::ranges::max_element(extents, {}, estimate) - extents.begin();
       // A part of the outermost loop lies in one piece.
       if (target.cpu && lengthOfParts(map, *sum, extents[0], costs) > 0) level = 0;
-      builder.tensorOps().setInsertionPoint(map);
-      builder.setLocation(map.getLoc());
       if (const int64_t length = lengthOfParts(map, *sum, extents[level], costs))
         split(builder, map, *sum, level, length, target.gpu.has_value());
     }

@@ -12,8 +12,8 @@ struct Costs {
   /// Rows, and terms of a sum. From here on even a contiguous operand is packed, since a tile's
   /// rows of it lie far apart, and fall into the same sets of a cache.
   double rowsToRepack = 32, termsToRepack = 256;
-  /// Bytes of an operand that few rows read as it lies. A larger one is read a few rows at a time.
-  double bytesToStream = 4 << 20;
+  /// Bytes that a reduction goes down. With more, it takes a few of their rows at a time.
+  double bytesToStream = 128 << 10;
   /// Bytes of one panel of packed weights. A longer sum is blocked along K. Zero for no limit.
   int64_t panelBytes = 0;
   /// Winograd's method is used if it costs less than this share of the direct sum. Zero for never.

@@ -160,9 +160,32 @@ TEST(Networks, ADepthwiseConvolutionOfShuffledChannelsHasItsVectorsAlongThem) {
 
 TEST(Networks, AFewRowsReadAWideOperandInParts) {
   for (const int64_t rows : {1, 3})
-    EXPECT_EQ(dispatchesOf({scrambled({rows, 1000}), scrambled({1000, 1100})},
+    EXPECT_GE(dispatchesOf({scrambled({rows, 1001}), scrambled({1001, 1100})},
                            RESULTS(matmul(x[0], x[1]))),
               2);
+}
+
+TEST(Networks, AReductionGoesDownWideRowsInParts) {
+  for (const Reduction kind : {Reduction::Sum, Reduction::Max}) {
+    EXPECT_GE(dispatchesOf({scrambled({2, 301, 270})}, RESULTS(reduce(x[0], kind, 1))), 2);
+    EXPECT_GE(dispatchesOf({scrambled({15, 13, 300})}, RESULTS(reduce(x[0], kind, {0, 1}))), 2);
+    EXPECT_EQ(dispatchesOf({scrambled({1000, 100})}, RESULTS(reduce(x[0], kind, 0))), 1);
+  }
+}
+
+TEST(Networks, OperandsThatWouldFallIntoOneCacheSetAreCopied) {
+  for (const auto& [width, copies] : {std::pair{1000, 0}, {1024, 1}}) {
+    const Arrays inputs = {scrambled({40, 70}), scrambled({40, width})};
+    EXPECT_EQ(dispatchesOf(inputs, RESULTS(matmul(swapAxes(x[0], 0, 1), x[1]))), 1 + copies);
+    EXPECT_EQ(dispatchesOf(inputs, RESULTS(matmul(swapAxes(x[1], 0, 1), x[0]))), 1 + copies);
+  }
+}
+
+TEST(Networks, APlanarImageIsFilteredWithAStride) {
+  const FunctionBody body = [](Builder& b, ArrayRef<Tensor> x) {
+    return Tensors{moveAxis(convolution(b, moveAxis(x[0], 1, 3), 2, 2), 3, 1)};
+  };
+  EXPECT_LE(dispatchesOf({scrambled({2, 3, 9, 101})}, body), 3);
 }
 
 TEST(Networks, RoundWeightsAreSummedDirectly) {
