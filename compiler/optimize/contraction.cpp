@@ -26,7 +26,7 @@ struct Efficiency {
   /// takes as long as this many steps.
   static constexpr double kDots = 0.8, kDotSteps = 8;
   /// The operands trade places. It costs most where weights or padding then end up in the rows.
-  static constexpr double kSwapped = 0.7, kSwappedBadly = 0.2;
+  static constexpr double kSwapped = 0.7, kSwappedMatrices = 0.85, kSwappedBadly = 0.2;
   /// Transposing a result takes as long as this many terms of its sums.
   static constexpr double kTransposingTerms = 32;
   /// A later axis is kept, unless an earlier one is better by this factor.
@@ -34,7 +34,7 @@ struct Efficiency {
 };
 
 /// So many columns pay for a copy of rows that lie badly.
-constexpr double kColumnsToTransposeRows = 64;
+constexpr double kColumnsToTransposeRows = 32;
 
 /// The order of a tensor's axes when a function returns it, after up to `steps` views and
 /// elementwise ops. Those of size 1 come first. Empty if it is not returned.
@@ -196,7 +196,10 @@ std::optional<size_t> chooseColumn(Lowering& lowering, Contraction& c) {
         score *= terms / (terms + Efficiency::kTransposingTerms);
       const bool isBad =
           !keepsOrder && !c.isPlanar && (lowering.isFixed(other) || !own.guards.empty());
-      if (side == 0) score *= isBad ? Efficiency::kSwappedBadly : Efficiency::kSwapped;
+      if (side == 0)
+        score *= isBad                    ? Efficiency::kSwappedBadly
+                 : keepsOrder && isMatrix ? Efficiency::kSwappedMatrices
+                                          : Efficiency::kSwapped;
       if (score > bestScore * Efficiency::kClearlyBetter)
         best = i, bestSide = side, bestScore = score;
     }

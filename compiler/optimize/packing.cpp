@@ -173,15 +173,18 @@ Access withoutInnerGuards(Lowering& lowering, const Contraction& c, const Access
 Access withPaddingStored(Lowering& lowering, const Access& access) {
   if (access.guards.empty() || countOperators(access.indices) > 0) return access;
   // Each index, being affine, gets an axis that spans its values, padding included.
+  const ArrayRef<Dim> sizes = ir::shapeOf(access.source);
   Shape shape;
   Indices to, spans;
-  for (const Dim& index : access.indices) {
-    const Dim low = lowerBound(index);
-    shape.push_back(upperBound(index) - low + 1);
+  for (auto [index, size] : llvm::zip(access.indices, sizes)) {
+    Dim low = lowerBound(index), high = upperBound(index);
+    // With equal margins, the phases of a transposed convolution share a copy.
+    if (const Dim margin = max(-low, high + 1 - size); margin == 1 || margin == 2)
+      low = -margin, high = size - 1 + margin;
+    shape.push_back(high - low + 1);
     spans.push_back(Dim::axis(to.size(), shape.back()) + low);
     to.push_back(index - low);
   }
-  const ArrayRef<Dim> sizes = ir::shapeOf(access.source);
   auto isEdge = [&](const Dim& guard) {
     return llvm::any_of(llvm::zip(access.indices, sizes), [&](auto pair) {
       return guard == std::get<0>(pair) || guard == std::get<1>(pair) - 1 - std::get<0>(pair);
@@ -194,7 +197,12 @@ Access withPaddingStored(Lowering& lowering, const Access& access) {
     extent = max(extent, 0);
   }
   llvm::erase_if(source.guards, provablyNonNegative);
-  return {markedCopy(lowering.builder, shape, source).value(), to};
+  mlir::OpBuilder& ops = lowering.builder.tensorOps();
+  const mlir::Attribute recipe =
+      ops.getArrayAttr({ops.getAttr<ir::DimsAttr>(shape), ops.getAttr<ir::DimsAttr>(spans),
+                        ops.getI64IntegerAttr(static_cast<int64_t>(access.fill))});
+  auto copy = [&] { return markedCopy(lowering.builder, shape, source); };
+  return {lowering.prepared(access.source, recipe, copy).value(), to};
 }
 
 }  // namespace ingot

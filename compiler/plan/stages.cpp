@@ -43,6 +43,26 @@ ir::NestOp nextStageOf(ir::NestOp nest) {
   return reader;
 }
 
+/// Whether a kernel loses nothing in blocks of a few rows, as a matmul's tiles would, and vectors
+/// that lie across short rows.
+bool goesRowByRow(ir::NestOp nest) {
+  constexpr int64_t kShortestRow = 16;
+  return isStatic(nest.getDomain()) && nest.getDomain().back().value() >= kShortestRow &&
+         !nest.walk([](ir::AccumulateOp) { return mlir::WalkResult::interrupt(); })
+              .wasInterrupted();
+}
+
+int64_t heightOf(ArrayRef<ir::NestOp> stages, const Costs::Stages& costs) {
+  // Elements of a block that stays in the first-level cache.
+  constexpr int64_t kSmallBlock = 4096;
+  const ArrayRef<Dim> shape = ir::NestOp(stages.front()).getDomain();
+  const Dim& rows = shape[shape.size() - 2];
+  const int64_t usual = blockHeight(rows, ir::estimateCount(shape.drop_back(2)), costs);
+  return llvm::all_of(stages, goesRowByRow)
+             ? std::max<int64_t>(std::min(kSmallBlock / shape.back().value(), usual), 1)
+             : usual;
+}
+
 bool paysToJoin(ir::NestOp nest, ir::NestOp reader, const Costs::Stages& costs) {
   const ArrayRef<Dim> shape = nest.getDomain();
   const double bytes = estimate(ir::byteCount(nest.getResult(0)));
@@ -50,6 +70,9 @@ bool paysToJoin(ir::NestOp nest, ir::NestOp reader, const Costs::Stages& costs) 
   const Dim& rows = shape[shape.size() - 2];
   // Such a tensor grows with the square of a length, however small it is likely to be.
   if (!rows.isConstant() && !shape.back().isConstant() && estimate(rows) >= costs.fewestRows)
+    return true;
+  if (goesRowByRow(nest) && goesRowByRow(reader) && bytes >= costs.leastEstimatedBytes &&
+      batches * estimate(rows) >= 2 * costs.fewestBlocks)
     return true;
   // A call may have one row, which would leave all threads but one idle.
   if (!rows.isConstant() && typicalValues(rows).empty() && costs.fewestBlocks > 0) return false;
@@ -68,7 +91,7 @@ void joinChain(Builder& builder, llvm::MutableArrayRef<ir::NestOp> stages,
       llvm::map_to_vector(stages, [](ir::NestOp stage) { return stage.getLoc(); })));
   Shape domain(last.getDomain().drop_back());
   const Dim rows = domain.back();
-  const int64_t height = blockHeight(rows, ir::estimateCount(ArrayRef(domain).drop_back()), costs);
+  const int64_t height = heightOf(stages, costs);
   domain.back() = ceilDiv(rows, height);
 
   const Tensor init(builder, last.getInits()[0]);

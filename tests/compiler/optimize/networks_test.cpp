@@ -181,6 +181,15 @@ TEST(Networks, OperandsThatWouldFallIntoOneCacheSetAreCopied) {
   }
 }
 
+TEST(Networks, ALargeSoftmaxTakesAFewRowsAtATime) {
+  const FunctionBody body = RESULTS(softmax(x[0], 1));
+  Array scores = scrambled({67, 1001});
+  // The weights are 0 or 1, so the result is exact.
+  for (size_t i = 0; i < scores.values.size(); ++i)
+    scores.values[i] = i % 1001 % 143 == i / 1001 ? 3 : -200;
+  EXPECT_EQ(dispatchesOf({scores}, body), 1);
+}
+
 TEST(Networks, APlanarImageIsFilteredWithAStride) {
   const FunctionBody body = [](Builder& b, ArrayRef<Tensor> x) {
     return Tensors{moveAxis(convolution(b, moveAxis(x[0], 1, 3), 2, 2), 3, 1)};
