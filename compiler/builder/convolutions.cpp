@@ -22,10 +22,11 @@ Dim perGroup(Builder& builder, const Dim& count, int64_t groups) {
 
 /// A transposed convolution with no multiplications by the zeros between inputs: each of the
 /// `stride` phases of the result has taps of its own. Each filter size is a multiple of its stride.
-Tensor convolveInPhases(Tensor input, Tensor filter, ArrayRef<Window> sliding) {
-  constexpr int64_t kManyFeatures = 16;
+Tensor convolveInPhases(Tensor input, Tensor filter, ArrayRef<Window> sliding, int64_t groups) {
+  constexpr int64_t kManyFeatures = 16, kWidestTile = 64;
   Builder& builder = input.builder();
   const size_t spatial = sliding.size();
+  const Dim depth = floorDiv(filter.dim(-2), groups), width = filter.dim(-1);
   llvm::SmallVector<Padding> margins(spatial + 2), crops(spatial + 2);
   Shape domain = {input.dim(0)}, taps, shifts, merged = {input.dim(0)};
   for (auto [i, window] : llvm::enumerate(sliding)) {
@@ -34,7 +35,7 @@ Tensor convolveInPhases(Tensor input, Tensor filter, ArrayRef<Window> sliding) {
     // Where half a stride is cropped, the later half of the phases reads one input further on,
     // and nothing is computed in vain. Few features need all phases beside them to fill a vector.
     const bool isShifted =
-        2 * window.padding.low == stride && provablyNonNegative(filter.dim(-1) - kManyFeatures);
+        2 * window.padding.low == stride && provablyNonNegative(width * groups - kManyFeatures);
     shifts.push_back(isShifted ? window.padding.low : 0);
     const Dim wanted = (length + taps[i] - 1) * stride - shifts[i] - window.padding.high;
     const Dim each = max(ceilDiv(wanted, stride), 0), halves = isShifted ? 2 : 1;
@@ -43,27 +44,34 @@ Tensor convolveInPhases(Tensor input, Tensor filter, ArrayRef<Window> sliding) {
     domain.append({each, halves, stride - shifts[i]});
     merged.push_back(each * stride);
   }
-  domain.push_back(filter.dim(-1));
-  merged.push_back(filter.dim(-1));
+  domain.append({groups, width});
+  merged.push_back(groups * width);
   const size_t rank = domain.size();
   domain.append(taps);
-  domain.push_back(filter.dim(-2));
-  const Indices axes = axesOf(domain);
+  domain.push_back(depth);
+  // The last axis's phases and a few features are one axis, for the vectors to lie along.
+  const Dim phases = domain[rank - 3];
+  const bool joins = groups == 1 && width.isConstant() && phases.isConstant() &&
+                     width.value() > 0 && width.value() < kWidestTile;
+  if (joins) domain[rank - 1] *= std::exchange(domain[rank - 3], 1);
+  Indices axes = axesOf(domain);
+  if (joins)
+    axes[rank - 3] = floorDiv(axes[rank - 1], width), axes[rank - 1] = mod(axes[rank - 1], width);
   Indices from = {axes[0]}, weight;
   for (auto [i, window] : llvm::enumerate(sliding)) {
     const Dim &half = axes[2 + 3 * i], phase = (1 - half) * shifts[i] + axes[3 + 3 * i];
     from.push_back(axes[1 + 3 * i] + half + axes[rank + i]);
     weight.push_back(phase + (taps[i] - 1 - axes[rank + i]) * window.stride);
   }
-  from.push_back(axes.back());
-  weight.append({axes.back(), axes[rank - 1]});
+  from.push_back(axes[rank - 2] * depth + axes.back());
+  weight.append({from.back(), axes[rank - 1]});
   const Tensor zero = builder.full({}, input.type(), 0);
   return pad(
       reshape(contract(domain, rank, pad(input, margins, zero), from, filter, weight), merged),
       crops, zero);
 }
 
-/// The same for any filter sizes and groups. Phases differ in their numbers of taps, so each is a
+/// The same for any filter sizes. Phases differ in their numbers of taps, so each is a
 /// transposed convolution of its own, with stride 1.
 Tensor convolveEachPhase(Tensor input, Tensor filter, ArrayRef<Window> sliding, int64_t groups,
                          size_t axis) {
@@ -187,8 +195,7 @@ Tensor convolveTransposed(Tensor input, Tensor filter, ArrayRef<Window> sliding,
   checkOperands(input, filter, spatial, groups);
   builder.requireEqual(input.dim(-1), filter.dim(-2), "the channels of the input and the filter");
   // With no stride, the direct form has no zeros to spare, and computes nothing that is cropped.
-  bool phased =
-      groups == 1 && llvm::any_of(sliding, [](const Window& window) { return window.stride != 1; });
+  bool phased = llvm::any_of(sliding, [](const Window& window) { return window.stride != 1; });
   llvm::SmallVector<Window> direct;
   Shape shape(filter.shape());
   for (auto [window, size] : llvm::zip(sliding, shape)) {
@@ -217,8 +224,8 @@ Tensor convolveTransposed(Tensor input, Tensor filter, ArrayRef<Window> sliding,
   indices[spatial] += floorDiv(indices[spatial + 1], width) * depth;
   indices[spatial + 1] = mod(indices[spatial + 1], width);
   const Tensor flipped = builder.view(filter, shape, indices);
-  const Tensor sums =
-      phased ? convolveInPhases(input, filter, sliding) : convolve(input, flipped, direct, groups);
+  const Tensor sums = phased ? convolveInPhases(input, filter, sliding, groups)
+                             : convolve(input, flipped, direct, groups);
   return isKnownFinite(filter) ? sums : withoutInsertedZeros(sums, input, flipped, direct, groups);
 }
 

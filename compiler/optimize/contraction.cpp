@@ -148,6 +148,11 @@ std::optional<Dim> planarAxis(Lowering& lowering, const Contraction& c) {
   // Every other element takes a shuffle at each tap, which one feature's large window cannot
   // afford.
   const bool mayShuffle = c.reuseOf(image) > 1 || ir::estimateCount(c.reduction()) <= kManyTaps;
+  // Such a window's loads also straddle cache lines, which takes longer than transposing channels.
+  if (!mayShuffle && llvm::any_of(llvm::seq(c.rank), [&](size_t i) {
+        return weights.dependsOn(c.axis(i)) && fillsVector(c.domain[i]);
+      }))
+    return std::nullopt;
   const auto tile = static_cast<double>(lowering.target.panelColumns(type));
   for (size_t i = 0; i < c.rank; ++i) {
     const double size = estimate(c.domain[i]);

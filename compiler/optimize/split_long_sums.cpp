@@ -1,6 +1,6 @@
-// A map with a long reduction becomes two, if its results are too few for the threads, or its terms
-// lie too far apart for a core's prefetcher. The first has one more axis, for the
-// parts of one of the reduction's loops. The second is the old map, and sums the parts instead.
+// A map with a long reduction becomes two, if its results are too few for the threads or for a
+// vector, or its terms lie too far apart for a core's prefetcher. The first sums parts of one of
+// the reduction's loops. The second is the old map, and sums the parts instead.
 #include "compiler/builder/reductions.h"
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/access.h"
@@ -61,11 +61,16 @@ bool goesDownWideRows(ir::MapOp map, const ReductionLoops& sum, const Costs& cos
 
 /// The few rows of a part are streams that a core fetches ahead. Zero if the loop is to stay whole.
 int64_t countOfStreams(ir::MapOp map, const ReductionLoops& sum, const Target& target) {
-  constexpr int64_t kFewStreams = 8, kManyStreams = 32, kPartsToPay = 4;
+  constexpr int64_t kStreamsOfGemv = 8, kMostStreams = 64, kPartsToPay = 4;
   if (sum.loops.size() > 1 || !goesDownWideRows(map, sum, target.costs)) return 0;
   const auto sharers = static_cast<int64_t>(sharersOf(map, sum.largestLoad().value()));
-  const int64_t streams =
-      target.cpu->wantsManyStreams ? kManyStreams : std::max(kFewStreams, 2 * sharers);
+  const int64_t usual = target.cpu->rowsAtOnce;
+  // More results take longer over a row, and have more parts to store.
+  int64_t streams = std::clamp(usual * sharers / 4, usual, kMostStreams);
+  if (target.cpu->wantsManyStreams)
+    streams = usual;
+  else if (sum.isContraction && sharers == 1)
+    streams = kStreamsOfGemv;
   return sum.extents()[0].value() > kPartsToPay * streams ? streams : 0;
 }
 
@@ -99,29 +104,59 @@ Scalar identityOf(Builder& builder, Primitive primitive, ElementType type) {
   return builder.literal(type, -0.0);
 }
 
+/// Gives `loop` a variable that counts to `trips`, of which `indexOf` makes the old one.
+void recount(ir::LoopOp loop, const Dim& trips, function_ref<Dim(const Dim&)> indexOf) {
+  const uint64_t old = loop.getVariable().asAtom()->id;
+  loop.setVariable(Dim::variable(trips));
+  const Dim index = indexOf(loop.getVariable());
+  auto moved = [&](const Atom& atom) {
+    return atom.kind == Atom::Kind::Variable && atom.id == old ? std::optional(index)
+                                                               : std::nullopt;
+  };
+  loop.getBody().walk([&](mlir::Operation* op) {
+    ir::changeIndices(op, [&](const Dim& dim) { return dim.substitute(moved); });
+  });
+}
+
+/// Writes the map's body at `at` up to the end of the sum, which then starts from nothing.
+ReductionLoops copyOfSum(Builder& builder, ir::MapOp map, const ReductionLoops& sum,
+                         ArrayRef<Dim> at) {
+  mlir::Block& body = *builder.scalarOps().getInsertionBlock();
+  ir::inlineBody(builder.scalarOps(), map.getBody(), at);
+  ReductionLoops copy{{*body.getOps<ir::LoopOp>().begin()}, sum.primitive};
+  while (copy.loops.size() < sum.loops.size())
+    copy.loops.push_back(*copy.loops.back().getBody().getOps<ir::LoopOp>().begin());
+  while (&body.back() != copy.loops[0]) body.back().erase();
+  const mlir::OpBuilder::InsertionGuard guard(builder.scalarOps());
+  builder.scalarOps().setInsertionPoint(copy.loops[0]);
+  const ElementType type = ir::elementOf(copy.loops[0].getResult(0));
+  copy.loops[0]->setOperand(0, identityOf(builder, sum.primitive, type).value());
+  return copy;
+}
+
+/// Before the sum, folds its start with `count` parts.
+mlir::Value foldParts(Builder& builder, ReductionLoops sum, const Dim& count,
+                      function_ref<Scalar(const Dim&)> partAt) {
+  builder.scalarOps().setInsertionPoint(sum.loops[0]);
+  auto add = [&](const Dim& part, ArrayRef<Scalar> total) {
+    return Scalars{builder.apply(sum.primitive, total[0].type(), {total[0], partAt(part)})};
+  };
+  return builder.loop(count, Scalar(builder, sum.loops[0].getInits()[0]), add)[0].value();
+}
+
 /// Makes a copy of the sum's loops run over one part of the loop `level`. With `inStep` all parts
 /// make as many trips: beyond the end of that loop the last term is read again, and counts for
 /// nothing.
 void restrictToPart(Builder& builder, ReductionLoops copy, size_t level, const Dim& part,
                     int64_t length, bool inStep) {
   ir::LoopOp loop = copy.loops[level];
-  const Dim old = loop.getVariable(), extent = ReductionLoops::extentOf(loop);
+  const Dim extent = ReductionLoops::extentOf(loop), first = part * length;
   const bool isEven = mod(extent, length) == 0, isWhole = isEven || !inStep;
-  loop.setVariable(Dim::variable(isEven || inStep ? length : min(extent - part * length, length)));
-  const Dim index = part * length + loop.getVariable();
-  auto moved = [&](const Atom& atom) -> std::optional<Dim> {
-    if (atom.kind != Atom::Kind::Variable || atom.id != old.asAtom()->id) return std::nullopt;
-    return isWhole ? index : min(index, extent - 1);
-  };
-  loop.walk([&](mlir::Operation* op) {
-    ir::changeIndices(op, [&](const Dim& dim) { return dim.substitute(moved); });
-  });
-
-  const mlir::OpBuilder::InsertionGuard guard(builder.scalarOps());
-  builder.scalarOps().setInsertionPoint(copy.loops[0]);
-  const ElementType type = ir::elementOf(loop.getResult(0));
-  copy.loops[0]->setOperand(0, identityOf(builder, copy.primitive, type).value());
+  recount(loop, isEven || inStep ? length : min(extent - first, length),
+          [&](const Dim& i) { return isWhole ? first + i : min(first + i, extent - 1); });
   if (isWhole) return;
+  const Dim index = first + loop.getVariable();
+  const mlir::OpBuilder::InsertionGuard guard(builder.scalarOps());
   mlir::Region& body = copy.loops.back().getBody();
   mlir::Operation* step = ir::yieldedBy(body)[0].getDefiningOp();
   builder.scalarOps().setInsertionPoint(step);
@@ -138,28 +173,67 @@ void split(Builder& builder, ir::MapOp map, ReductionLoops sum, size_t level, in
   const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
   const Dim parts = ceilDiv(max(sum.extents()[level], 0), length);
   const Tensor partials = builder.generate(join({parts, shape}), [&](ArrayRef<Dim> at) {
-    mlir::Block& body = *builder.scalarOps().getInsertionBlock();
-    ir::inlineBody(builder.scalarOps(), map.getBody(), at.drop_front());
-    ReductionLoops copy{{*body.getOps<ir::LoopOp>().begin()}, sum.primitive};
-    while (copy.loops.size() < sum.loops.size())
-      copy.loops.push_back(*copy.loops.back().getBody().getOps<ir::LoopOp>().begin());
-    while (&body.back() != copy.loops[0]) body.back().erase();
+    ReductionLoops copy = copyOfSum(builder, map, sum, at.drop_front());
     restrictToPart(builder, copy, level, at[0], length, inStep);
     return Scalar(builder, copy.loops[0].getResult(0));
   });
   partials.value().getDefiningOp<ir::MapOp>().setRole(ir::MapRole::Packing);
 
-  ir::LoopOp whole = sum.loops[0];
-  builder.scalarOps().setInsertionPoint(whole);
-  auto add = [&](const Dim& part, ArrayRef<Scalar> total) {
-    const Scalar own = partials(join({part, axesOf(shape)}));
-    return Scalars{builder.apply(sum.primitive, own.type(), {total[0], own})};
-  };
-  whole.getResult(0).replaceAllUsesWith(
-      builder.loop(parts, Scalar(builder, whole.getInits()[0]), add)[0].value());
-  whole.erase();
+  auto partAt = [&](const Dim& part) { return partials(join({part, axesOf(shape)})); };
+  sum.loops[0].getResult(0).replaceAllUsesWith(foldParts(builder, sum, parts, partAt));
+  sum.loops[0].erase();
   // As the start of a reader's row, it would keep that row in one task.
   if (!inStep) map.setRole(ir::MapRole::Packing);
+}
+
+/// How many rows of a reduction that goes down narrow ones fill a tile. Zero for other reductions.
+int64_t rowsInTile(ir::MapOp map, const ReductionLoops& sum, const Target& target) {
+  constexpr int64_t kTileVectors = 4;
+  const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
+  const std::optional<Access> rows = sum.largestLoad();
+  ir::LoopOp loop = sum.loops.back();
+  if (!rows || shape.empty() || sum.isContraction || !rows->guards.empty() ||
+      !loop.getBody().getOps<ir::LetOp>().empty())
+    return 0;
+  const int64_t lanes = target.cpu->isa->lanes(ir::elementOf(loop.getResult(0)));
+  const int64_t width = shape.back().constant().value_or(0);
+  if (width < 2 || width > lanes || strideOf(rows->position(), axesOf(shape).back()) != Dim(1) ||
+      strideOf(rows->position(), loop.getVariable()) != Dim(width))
+    return 0;
+  const int64_t count = kTileVectors * lanes / width;
+  const double tiles = ir::estimateCount(sum.extents()) / static_cast<double>(count);
+  return tiles >= target.costs.tilesToInterleave ? count : 0;
+}
+
+/// Each part takes one of every `count` rows, so that the parts lie side by side as one wide row.
+/// The old loop keeps the rows that are left over. Returns the map of the parts.
+ir::MapOp interleave(Builder& builder, ir::MapOp map, ReductionLoops sum, int64_t count) {
+  const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
+  const Dim width = shape.back(), extent = max(sum.extents()[0], 0);
+  const Dim trips = floorDiv(extent, count);
+  const size_t last = shape.size() - 1;
+  const Tensor partials = builder.generate(with(shape, last, count * width), [&](ArrayRef<Dim> at) {
+    ReductionLoops copy = copyOfSum(builder, map, sum, with(at, last, mod(at[last], width)));
+    recount(copy.loops[0], trips,
+            [&](const Dim& trip) { return trip * count + floorDiv(at[last], width); });
+    return Scalar(builder, copy.loops[0].getResult(0));
+  });
+  auto parts = partials.value().getDefiningOp<ir::MapOp>();
+  parts.setRole(ir::MapRole::Packing);
+
+  const Indices axes = axesOf(shape);
+  const mlir::Value total = foldParts(builder, sum, count, [&](const Dim& part) {
+    return partials(with(axes, last, part * width + axes[last]));
+  });
+  ir::LoopOp rest = sum.loops[0];
+  if (mod(extent, count) == 0) {
+    rest.getResult(0).replaceAllUsesWith(total);
+    rest.erase();
+  } else {
+    rest->setOperand(0, total);
+    recount(rest, mod(extent, count), [&](const Dim& i) { return trips * count + i; });
+  }
+  return parts;
 }
 
 }  // namespace
@@ -175,9 +249,15 @@ void splitLongSums(ir::Program& program, const Target& target) {
       if (!sum || constness.isFixed(map.getResult(0))) continue;
       builder.tensorOps().setInsertionPoint(map);
       builder.setLocation(map.getLoc());
-      if (target.cpu && goesDownWideRows(map, *sum, costs)) {
+      const int64_t rows = target.cpu ? rowsInTile(map, *sum, target) : 0;
+      if (rows > 0 || (target.cpu && goesDownWideRows(map, *sum, costs))) {
         for (ir::LoopOp loop : llvm::reverse(sum->loops)) mergeWithInner(loop);
         sum = ReductionLoops::of(map).value();
+      }
+      if (rows > 0 && sum->loops.size() == 1) {
+        map = interleave(builder, map, *sum, rows);
+        sum = ReductionLoops::of(map).value();
+        builder.tensorOps().setInsertionPoint(map);
       }
       while (const int64_t streams = target.cpu ? countOfStreams(map, *sum, target) : 0) {
         split(builder, map, *sum, 0, streams, false);

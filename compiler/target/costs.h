@@ -14,6 +14,9 @@ struct Costs {
   double rowsToRepack = 32, termsToRepack = 256;
   /// Bytes that a reduction goes down. With more, it takes a few of their rows at a time.
   double bytesToStream = 128 << 10;
+  /// Tiles that the narrow rows of a reduction would fill. From here on they are taken as wide
+  /// ones.
+  double tilesToInterleave = 4;
   /// Bytes of one panel of packed weights. A longer sum is blocked along K. Zero for no limit.
   int64_t panelBytes = 0;
   /// Winograd's method is used if it costs less than this share of the direct sum. Zero for never.

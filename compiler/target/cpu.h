@@ -88,6 +88,10 @@ struct CpuTarget {
   int64_t multiplierLanes;
   /// Whether its prefetcher gains from many short streams. AMD's loses up to half its speed.
   bool wantsManyStreams;
+  /// Whether its prefetcher is so far ahead in a plain sweep that fetching by hand only slows it.
+  bool keepsUpWithSweeps;
+  /// The wide rows that its prefetcher follows side by side.
+  int64_t rowsAtOnce = 8;
   /// What a core's own cache can be trusted to keep while other data streams through it.
   int64_t residentBytes = 384 << 10;
   /// A kernel that moves this many bytes writes past the caches. Zero for never.

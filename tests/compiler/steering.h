@@ -16,7 +16,7 @@ inline void ignoreCosts(Target& target) {
   if (!target.cpu) return;
   target.costs.winogradShare = INFINITY;
   target.costs.panelBytes = 4 << 10;
-  target.costs.bytesToStream = 0;
+  target.costs.bytesToStream = target.costs.tilesToInterleave = 0;
   if (target.cpu->is("x86_64")) target.cpu->bytesToBypassCaches = 1;
   target.costs.stages = {.leastBytes = 0,
                          .leastEstimatedBytes = 0,
@@ -42,6 +42,14 @@ inline void useVectorsOf(int64_t bytes, Target& target) {
   if (bytes < isas[0].vectorBytes) return;
   cpu.dots.clear();
   for (const auto& [dot, feature] : cpu.architecture->dots) cpu.dots.push_back(dot);
+}
+
+/// For a test of a choice that differs between processors.
+inline CompileOptions forProcessor(std::string cpu, std::string triple = "x86_64-linux") {
+  CompileOptions options;
+  options.cpu = std::move(cpu);
+  options.triple = std::move(triple);
+  return options;
 }
 
 /// Zero bytes leave the CPU's own vectors.

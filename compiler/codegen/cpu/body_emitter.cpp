@@ -13,6 +13,8 @@ using Kind = Statement::Kind;
 
 /// The fewest lanes of a vector that a core may do in two halves.
 constexpr int64_t kHalvedLanes = 16;
+/// Fewer rows of a square are gathered.
+constexpr size_t kFewestTransposedRows = 3;
 
 /// Rounding stands for the whole of quantizing.
 bool isLongChain(const Statement* s) {
@@ -140,10 +142,12 @@ void BodyEmitter::emit(ArrayRef<const Statement*> statements, Tile& tile) {
       return emitTileStep(run, tile);
     const Statement* const* turned = llvm::find_if(run, [&](const Statement* s) {
       return s->kind == Kind::Load && s->results[0] == schedule_.transposed &&
-             tile.size() == tile[0].lanes.count;
+             tile[0].lanes.count > 0 && tile.size() >= kFewestTransposedRows;
     });
     const Statement* done = turned != run.end() ? *turned : nullptr;
-    if (done) emitTransposed(*done, tile);
+    for (size_t first = 0; done && first < tile.size(); first += tile[0].lanes.count)
+      emitTransposed(*done,
+                     llvm::MutableArrayRef(tile).drop_front(first).take_front(tile[0].lanes.count));
     const size_t together = llvm::any_of(run, isLongChain) ? kInterleaved : 1;
     const auto zipped =
         llvm::filter_to_vector(run, [&](const Statement* s) { return canZip(*s, tile); });
@@ -183,11 +187,11 @@ bool BodyEmitter::canZip(const Statement& s, const Tile& tile) const {
   });
 }
 
-void BodyEmitter::emitTransposed(const Statement& load, Tile& tile) {
+void BodyEmitter::emitTransposed(const Statement& load, llvm::MutableArrayRef<Point> tile) {
   const Lanes& columns = tile[0].lanes;
   const int64_t count = columns.count;
   const unsigned rowAxis = schedule_.rowAxes[0], columnAxis = *schedule_.columnAxis;
-  const Lanes rows = strip(0, count, count).lanes;
+  const Lanes rows = strip(0, count, std::ssize(tile)).lanes;
   Values vectors;
   for (int64_t column = 0; column < count; ++column) {
     Indices at = tile[0].axes;
@@ -199,7 +203,7 @@ void BodyEmitter::emitTransposed(const Statement& load, Tile& tile) {
     vectors.push_back(lanesOf(vector) > 0 ? vector : ir_.CreateVectorSplat(count, vector));
   }
   transposeSquare(ir_, vectors);
-  scatter(tile, load.results, vectors);
+  for (auto [point, vector] : llvm::zip(tile, vectors)) point.values[load.results[0]] = vector;
 }
 
 void BodyEmitter::emitInterleaved(const Statement& s, llvm::MutableArrayRef<Point> points) {

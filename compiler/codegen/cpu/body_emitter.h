@@ -57,7 +57,7 @@ class BodyEmitter {
   void emit(const codegen::Block& block, Tile& tile);
   /// Whether it is a store whose points together write one run of elements, each point every nth.
   bool canZip(const codegen::Statement& s, const Tile& tile) const;
-  void emitTransposed(const codegen::Statement& load, Tile& tile);
+  void emitTransposed(const codegen::Statement& load, llvm::MutableArrayRef<Point> tile);
   void emitInterleaved(const codegen::Statement& s, llvm::MutableArrayRef<Point> points);
   void emitSimple(const codegen::Statement& s, Point& point);
   void emitLet(const codegen::Statement& s, Point& point);

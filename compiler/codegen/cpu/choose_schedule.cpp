@@ -33,6 +33,8 @@ constexpr int64_t kMostZippedTrips = 48;
 constexpr int64_t kMostGathers = 40;
 /// Vectors that a row must fill, for its end to matter little where that is done lane by lane.
 constexpr int64_t kLongRow = 8;
+/// Of a tile whose rows are a vector or two.
+constexpr int64_t kStackedRows = 4;
 /// With fewer tasks, rows are cut into several.
 constexpr double kManyTasks = 64;
 
@@ -76,6 +78,7 @@ class Scheduler {
       s_.vectors = std::clamp<int64_t>(llvm::divideCeil(*size, s_.lanes), 1, s_.vectors);
       s_.lanes = std::min<int64_t>(s_.lanes, llvm::PowerOf2Ceil(std::max<int64_t>(*size, 1)));
     }
+    if (s_.lanes > 1 && s_.rowAxes.empty()) stackShortRows();
     s_.peelsEnds = s_.lanes > 1 && s_.rowAxes.empty() && isPaddedAtItsEnds();
     if (s_.lanes > 1 && s_.rowAxes.empty()) s_.fetchedEarly = streamsToFetch(kernel_, s_, target_);
     s_.fetchedRows = bindingsToFetchByRows(kernel_, s_, target_);
@@ -135,6 +138,11 @@ class Scheduler {
     return isPadded;
   }
 
+  /// Or with masks at least half of one.
+  bool fillsVector(const Dim& size, int64_t lanes) const {
+    return estimate(size) * (target_.isa->hasMasks ? 2 : 1) >= static_cast<double>(lanes);
+  }
+
   bool isPlainMap() const {
     return llvm::none_of(statements_, [](const Statement* s) {
       return s->kind == Kind::Let || s->kind == Kind::Accumulate || !s->blocks.empty();
@@ -170,9 +178,7 @@ class Scheduler {
       s_.columnAxis = axis;
       s_.lanes = lanes;
       // What lies along another axis is then transposed in squares, which beats scattering.
-      if (axis + 1 == kernel_.domain.size() && isPlainMap() &&
-          estimate(columns()) >= static_cast<double>(lanes))
-        break;
+      if (axis + 1 == kernel_.domain.size() && isPlainMap() && fillsVector(columns(), lanes)) break;
     }
     if (s_.lanes == 1) followLargestAccess(best);
   }
@@ -225,7 +231,7 @@ class Scheduler {
     const auto lets = llvm::filter_to_vector(
         statements_, [&](auto* s) { return s->kind == Kind::Let && s->dependsOn(last); });
     const int64_t lanes = usualLanes();
-    if (lanes == 1 || lets.empty() || estimate(kernel_.domain[last]) < static_cast<double>(lanes) ||
+    if (lanes == 1 || lets.empty() || !fillsVector(kernel_.domain[last], lanes) ||
         !storesInOrder(last) || llvm::any_of(statements_, [](const Statement* s) {
           return !s->blocks.empty() || (s->ordered && s->kind != Kind::Store);
         }))
@@ -327,27 +333,42 @@ class Scheduler {
 
   /// A load that lies along another axis than the columns is done in squares.
   void tileTranspose() {
-    auto isLong = [&](const Dim& size) { return size.constant().value_or(s_.lanes) >= s_.lanes; };
-    if (!isLong(columns()) || !isPlainMap()) return;
+    if ((columns().isConstant() && !fillsVector(columns(), s_.lanes)) || !isPlainMap()) return;
     for (const Statement* load : statements_) {
       if (load->kind != Kind::Load || load->count != 1 ||
           costs_.isContiguous(*load, *s_.columnAxis) || kernel_.bindings[load->binding].written ||
           bitWidth(kernel_.types[load->results[0]]) < 8)
         continue;
       const unsigned* row = llvm::find_if(s_.batchAxes, [&](unsigned axis) {
-        return isLong(kernel_.domain[axis]) && strideOf(load->dim, kernel_.axes[axis]) == Dim(1);
+        return strideOf(load->dim, kernel_.axes[axis]) == Dim(1);
       });
       if (row == s_.batchAxes.end()) continue;
+      const int64_t rows = std::min(s_.lanes, kernel_.domain[*row].constant().value_or(s_.lanes));
+      if (rows < s_.lanes && (rows == 0 || costs_.hasOwnIndices(*load, *s_.columnAxis))) continue;
+      s_.rows = rows;
       s_.rowAxes = {*row};
       s_.batchAxes.erase(row);
-      s_.rows = s_.lanes;
       s_.vectors = 1;
-      s_.transposed = load->results[0];
+      // A few rows that lie close together share their loads, and pick their lanes from those.
+      if (s_.rows == s_.lanes || estimateStride(load->dim, kernel_.axes[*s_.columnAxis]) >
+                                     static_cast<double>(mostShuffledVectors(s_.lanes)))
+        s_.transposed = load->results[0];
       // A square takes only a part of each cache line, whose rest must be used while it is near.
       if (estimate(columns()) > static_cast<double>(2 * kTransposedRun * s_.lanes))
         s_.tilesPerRun = kTransposedRun;
       return;
     }
+  }
+
+  /// Finding a row takes longer than a vector or two of plain work, so a tile has several.
+  void stackShortRows() {
+    if (s_.batchAxes.empty() || !provablyLess(columns(), 2 * s_.lanes + 1) ||
+        statements_.size() > 2 * kShortLoop || s_.hotLoop || !runsInStep(s_.batchAxes.back()))
+      return;
+    s_.rowAxes = {s_.batchAxes.pop_back_val()};
+    s_.rows = std::clamp<int64_t>(Grid(kernel_, s_).rows.constant().value_or(kStackedRows), 1,
+                                  kStackedRows);
+    s_.tilesPerGroup = 1;
   }
 
   void sizeTasks(double pointCost) {

@@ -1,5 +1,6 @@
 #include "compiler/codegen/cpu/machine_code.h"
 
+#include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/LegacyPassManager.h>
@@ -63,6 +64,8 @@ std::unique_ptr<llvm::TargetMachine> makeMachine(const CpuTarget& target,
     for (const std::string& feature : architecture.features)
       if (!target.has(feature)) features += ",-" + feature;
   for (const std::string& feature : target.features) features += ",+" + feature;
+  // Gathers and scatters are slower than their scalars on AMD's cores, and on many of Intel's.
+  if (target.is("x86_64")) features += ",+prefer-no-gather,+prefer-no-scatter";
   llvm::TargetOptions options;
   options.MCOptions.ABIName = target.abi;
   // For a module the CPU is only what the code is tuned for, so that it uses no feature beyond
@@ -89,6 +92,8 @@ std::string emitMachineCode(llvm::Module& module, llvm::TargetMachine& machine, 
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream out(bytes);
   llvm::legacy::PassManager passes;
+  // Passes use the first description of the target. With none, masked accesses go lane by lane.
+  passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
   passes.add(llvm::createCFGSimplificationPass());
   passes.add(llvm::createEarlyCSEPass());
   passes.add(llvm::createDeadCodeEliminationPass());

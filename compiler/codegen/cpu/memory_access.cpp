@@ -12,6 +12,8 @@ using llvm::Value;
 constexpr int64_t kMaxGuardedRun = 8192, kMaxLanes = 16;
 /// The start of such a vector is stored in pieces. AVX2's masked store is slow on AMD's cores.
 constexpr unsigned kMostLanesInPieces = 8;
+/// To gather from a row of up to so many vectors, all of them are permuted.
+constexpr int64_t kShortRowVectors = 4;
 
 }  // namespace
 
@@ -179,6 +181,32 @@ Value* MemoryAccess::fillsOf(unsigned binding, uint64_t fill, int64_t count) {
   return ir_.CreateVectorSplat(count, arithmetic_.toMemory(arithmetic_.literal(type, fill), type));
 }
 
+Value* MemoryAccess::loadFromShortRow(unsigned binding, const Dim& start, int64_t length,
+                                      Value* indices) {
+  const int64_t count = lanesOf(indices);
+  auto* vector = llvm::FixedVectorType::get(elementOf(binding), count);
+  if (length < count) {
+    const auto inside = llvm::map_to_vector(
+        llvm::seq(count), [&](int64_t i) -> llvm::Constant* { return ir_.getInt1(i < length); });
+    return permuteByData(
+        ir_,
+        ir_.CreateMaskedLoad(vector, guardedAddress(binding, start, {}, 0), alignmentOf(binding),
+                             llvm::ConstantVector::get(inside), fillsOf(binding, 0, count)),
+        indices);
+  }
+  Value* result = nullptr;
+  for (int64_t next = 0; next < length; next += count) {
+    // The last vector overlaps the one before.
+    const int64_t first = std::min(next, length - count);
+    Value* origin = llvm::ConstantInt::get(indices->getType(), first);
+    Value* part = permuteByData(
+        ir_, plainLoad(binding, vector, guardedAddress(binding, start + first, {}, 0)),
+        ir_.CreateSub(indices, origin));
+    result = result ? ir_.CreateSelect(ir_.CreateICmpSLT(indices, origin), result, part) : part;
+  }
+  return result;
+}
+
 Value* MemoryAccess::loadNearby(unsigned binding, const Dim& position, const Lanes& lanes,
                                 function_ref<Value*()> gather) {
   const Dim start = indexing_.outerPart(position, indexing_.depthOf(position)) + position.offset(),
@@ -189,10 +217,14 @@ Value* MemoryAccess::loadNearby(unsigned binding, const Dim& position, const Lan
       !canPermute(*permuting_, vector) ||
       !codegen::provablyInBounds(position, bindings_[binding].count, {}))
     return gather();
-  Value *wide = indexing_.emit(index), *count = ir_.getInt64(lanes.count),
+  Value* wide = indexing_.emit(index);
+  Value* indices = ir_.CreateTrunc(wide, wide->getType()->getWithNewBitWidth(32));
+  if (const int64_t length = variable->extent().constant().value_or(0);
+      length > 0 && length <= kShortRowVectors * lanes.count)
+    return loadFromShortRow(binding, start, length, indices);
+  Value *count = ir_.getInt64(lanes.count),
         *last = indexing_.emit(variable->extent() - lanes.count);
   Value* first = ir_.CreateExtractElement(wide, uint64_t{0});
-  Value* indices = ir_.CreateTrunc(wide, wide->getType()->getWithNewBitWidth(32));
   Values starts, offsets, inside;
   for (Value* wanted : {first, ir_.CreateAdd(first, count)}) {
     starts.push_back(ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, wanted, last));

@@ -67,6 +67,9 @@ class MemoryAccess {
   llvm::Value* loadAndShuffle(unsigned binding, const Dim& position, const Lanes& lanes,
                               const Guarded& guarded);
   llvm::Value* fillsOf(unsigned binding, uint64_t fill, int64_t count);
+  /// The elements at `indices` of the `length` that lie from `start` on.
+  llvm::Value* loadFromShortRow(unsigned binding, const Dim& start, int64_t length,
+                                llvm::Value* indices);
   /// For one vector of indices that may fall within two vectors of elements. Otherwise `gather`.
   llvm::Value* loadNearby(unsigned binding, const Dim& position, const Lanes& lanes,
                           function_ref<llvm::Value*()> gather);

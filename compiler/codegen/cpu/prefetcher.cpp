@@ -47,7 +47,8 @@ llvm::SmallVector<unsigned> streamsToFetch(const codegen::Kernel& kernel, const 
                                            const CpuTarget& target) {
   const ArrayRef<Statement> all = kernel.body.statements;
   const unsigned column = *schedule.columnAxis;
-  if (estimate(kernel.domain[column]) < static_cast<double>(target.residentBytes) ||
+  if (target.keepsUpWithSweeps ||
+      estimate(kernel.domain[column]) < static_cast<double>(target.residentBytes) ||
       llvm::any_of(all,
                    [](auto& s) { return !s.blocks.empty() || s.kind == Statement::Kind::Let; }))
     return {};

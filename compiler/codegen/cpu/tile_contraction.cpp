@@ -17,6 +17,8 @@ using Kind = Statement::Kind;
 /// In trips. Written out, what is computed from the index alone becomes constants, which pays for a
 /// longer loop.
 constexpr int64_t kMostUnrolled = 7, kMostUnrolledWithIndex = 16;
+/// In taps.
+constexpr int64_t kWideWindow = 5;
 /// Rows that are not evenly spaced each need a register for their address.
 constexpr int64_t kMostScatteredRows = 8;
 /// Row tiles. With fewer in all, threads share the columns too. A group is worth reading the
@@ -67,7 +69,7 @@ class Tiler {
     for (const unsigned axis : candidates)
       if (!weights_->uses[axis]) s_.rowAxes.push_back(axis);
     if (rows_->uses[column_])
-      tileDepthwise();
+      tileDepthwise(*rows);
     else
       tileMatmul(*weights, *rows);
     llvm::erase_if(s_.batchAxes,
@@ -198,10 +200,16 @@ class Tiler {
       if (total(rows) < total(s_.rows)) s_.rows = rows;
   }
 
-  void tileDepthwise() {
+  void tileDepthwise(const Statement& image) {
     if (s_.rowAxes.size() > 1) s_.rowAxes.erase(s_.rowAxes.begin(), s_.rowAxes.end() - 1);
-    s_.vectors = isa_.depthwiseTile[1];
-    chooseRows(isa_.depthwiseTile[0]);
+    const auto [rows, vectors] = isa_.depthwiseTile;
+    // A wide window that moves by one tap leaves registers for the weights of one vector only.
+    const Statement& window = *loops_.back();
+    const bool isWide = !s_.rowAxes.empty() && provablyNonNegative(window.dim - kWideWindow) &&
+                        strideOf(image.dim, kernel_.axes[s_.rowAxes[0]]) ==
+                            strideOf(image.dim, kernel_.axes[window.axis]);
+    s_.vectors = isWide ? 1 : vectors;
+    chooseRows(isWide ? rows * vectors : rows);
     s_.slidingWindow = true;
   }
 

@@ -46,6 +46,30 @@ TEST(ConvolveTransposed, SpreadsEachInputOverItsWindow) {
       (Arrays{{{1, 5, 1}, {1, 2, 13, 20, 30}}, {{1, 5, 1}, {2, 13, 24, 30, 40}}}));
 }
 
+TEST(ConvolveTransposed, InPhasesKeepsGroupsAndFeaturesApart) {
+  constexpr int64_t kLength = 5, kChannels = 18, kSize = 8, kStride = 4;
+  const Array input = scrambled({1, kLength, kChannels});
+  for (const auto& [groups, width] : {std::pair{1, 3}, {1, 17}, {2, 9}, {18, 1}})
+    for (const int64_t crop : {1, 2}) {
+      const Array filter = fixed(scrambled({kSize, kChannels, width}));
+      const int64_t features = int64_t{groups} * width,
+                    length = (kLength - 1) * kStride + kSize - 2 * crop;
+      Array expected{{1, length, features}, std::vector<double>(length * features)};
+      for (int64_t i = 0; i < kLength * kChannels; ++i)
+        for (int64_t j = 0; j < kSize * width; ++j) {
+          const int64_t channel = i % kChannels, tap = j / width, feature = j % width;
+          const int64_t place = i / kChannels * kStride + tap - crop;
+          if (place < 0 || place >= length) continue;
+          expected.values[place * features + channel * groups / kChannels * width + feature] +=
+              input.values[i] * filter.values[(tap * kChannels + channel) * width + feature];
+        }
+      const Window window{.stride = kStride, .padding = {crop, crop}};
+      const int64_t count = groups;
+      EXPECT_EQ(run({input, filter}, RESULTS(convolveTransposed(x[0], x[1], window, count)))[0],
+                expected);
+    }
+}
+
 TEST(ConvolveTransposed, AnInfiniteWeightReachesOnlyItsOwnResults) {
   const Window window{.stride = 2};
   const Array three{{3, 1, 1}, {1, INFINITY, 3}}, four{{4, 1, 1}, {-INFINITY, 2, 3, 4}};

@@ -1,5 +1,8 @@
 // Kernels that take unusual ways into a CPU's vectors: short rows, bytes, complex numbers, and
 // loops that end when their data says so.
+#include <llvm/Support/FileSystem.h>
+#include <llvm/Support/MemoryBuffer.h>
+
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/indexing.h"
 #include "compiler/builder/reductions.h"
@@ -7,6 +10,7 @@
 #include "compiler/codegen/cpu/schedule.h"
 #include "compiler/lowering.h"
 #include "tests/compiler/small_programs.h"
+#include "tests/compiler/steering.h"
 
 namespace ingot {
 namespace {
@@ -17,15 +21,38 @@ using enum ElementType;
 cpu::Schedule scheduleOf(const Arrays& inputs, const FunctionBody& body) {
   run(inputs, body);
   cpu::Schedule last;
-  CompileOptions options;
-  options.triple = "x86_64-linux";
-  options.cpu = "haswell";
+  CompileOptions options = forProcessor("haswell");
   options.reschedule = [&](const ScheduleChoice& choice) {
     last = cpu::Schedule::parse(choice.candidates[0]);
     return choice.candidates[0];
   };
   compileProgram(buildProgram(inputs, body), options);
   return last;
+}
+
+/// Of all kernels, with dynamic sizes.
+std::string assemblyOf(const Arrays& inputs, const FunctionBody& body, CompileOptions options) {
+  llvm::SmallString<64> folder;
+  EXPECT_FALSE(llvm::sys::fs::createUniqueDirectory("ingot", folder));
+  options.dumpTo = folder.c_str();
+  compileProgram(buildProgram(inputs, body, true), options);
+  std::string assembly;
+  for (const auto& file : std::filesystem::directory_iterator(options.dumpTo))
+    if (file.path().extension() == ".s")
+      assembly += (*llvm::MemoryBuffer::getFile(file.path().string()))->getBuffer();
+  std::filesystem::remove_all(options.dumpTo);
+  return assembly;
+}
+
+TEST(Vectors, EndARowWithTheTargetsMaskedInstructions) {
+  auto assemblyFor = [](const CompileOptions& options) {
+    return assemblyOf({counting({5})}, RESULTS(x[0] + x[0]), options);
+  };
+  using testing::ContainsRegex;
+  EXPECT_THAT(assemblyFor(forProcessor("haswell")), ContainsRegex("vmaskmovps"));
+  EXPECT_THAT(assemblyFor(forProcessor("skylake-avx512")), ContainsRegex("vmovups.%zmm[^\n]*%k"));
+  EXPECT_THAT(assemblyFor(forProcessor("sifive-x280", "riscv64")),
+              ContainsRegex("vse32[^\n]*v0.t"));
 }
 
 TEST(Vectors, ZipShortRows) {
@@ -51,7 +78,7 @@ TEST(Vectors, PickEachFieldOfShortRows) {
 
 TEST(Vectors, GatherAtSharedIndicesWhetherNearOrFar) {
   const FunctionBody gather = RESULTS(take(x[0], x[1], 1, OutOfRange::Fail));
-  for (const int64_t size : {5, 8, 14, 17, 70})
+  for (const int64_t size : {5, 8, 14, 17, 32, 50, 70})
     for (const double step : {0.4, 1.7, 11.0}) {
       Array places = counting({45}, 0, I64);
       for (double& place : places.values)
@@ -87,6 +114,21 @@ TEST(Vectors, CopyATiledTensorInRuns) {
 
 TEST(Vectors, TransposeInSquaresThoughTheOtherAxisFillsThemBetter) {
   EXPECT_TRUE(scheduleOf({counting({3, 18, 23})}, RESULTS(swapAxes(x[0], 1, 2))).transposed);
+}
+
+TEST(Vectors, TransposeFewerRowsOrColumnsThanLanes) {
+  const FunctionBody body = RESULTS(swapAxes(x[0], 0, 2));
+  for (const int64_t few : {3, 5, 7, 11, 19}) {
+    EXPECT_TRUE(scheduleOf({counting({37, 4, few})}, body).transposed) << few;
+    run({counting({few, 4, 37})}, body);
+  }
+}
+
+TEST(Vectors, TakeSeveralShortRowsAtOnce) {
+  const Window window{.size = 2, .padding = {1, 1}};
+  EXPECT_EQ(
+      scheduleOf({scrambled({7, 12})}, RESULTS(pool(x[0], Reduction::Max, {window, window}))).rows,
+      4);
 }
 
 TEST(Vectors, AreFilledWithBytes) {

@@ -55,9 +55,10 @@ size_t dispatchesOf(const Arrays& inputs, const FunctionBody& body, bool dynamic
 }
 
 /// That of the last kernel, as the profile shows it.
-std::string scheduleOf(const Arrays& inputs, const FunctionBody& body) {
+std::string scheduleOf(const Arrays& inputs, const FunctionBody& body,
+                       const std::string& cpu = "znver3") {
   const auto module = runtime::Module::load(
-      runtime::join(compileProgram(buildProgram(inputs, body), {})), "module");
+      runtime::join(compileProgram(buildProgram(inputs, body), forProcessor(cpu))), "module");
   return module->metadata().variants[0]->kernels.back()->schedule;
 }
 
@@ -173,6 +174,26 @@ TEST(Networks, AReductionGoesDownWideRowsInParts) {
   }
 }
 
+TEST(Networks, AReductionTakesNarrowRowsAsWideOnes) {
+  for (const Reduction kind : {Reduction::Sum, Reduction::Min})
+    for (const int64_t width : {2, 3, 4}) {
+      EXPECT_EQ(dispatchesOf({scrambled({1003, width})}, RESULTS(reduce(x[0], kind, 0))), 2);
+      EXPECT_EQ(dispatchesOf({scrambled({3, 32, 20, width})}, RESULTS(reduce(x[0], kind, {1, 2}))),
+                2);
+      run({scrambled({2, 301, width})}, RESULTS(reduce(x[0] * x[0], kind, 1)));
+    }
+}
+
+TEST(Networks, AWideDepthwiseWindowSlidesOverOneVector) {
+  const FunctionBody body = [](Builder& b, ArrayRef<Tensor> x) {
+    const Window window{.padding = {3, 3}};
+    return Tensors{convolve(x[0], weights(b, {7, 7, 1, 40}), {window, window}, 40)};
+  };
+  EXPECT_EQ(dispatchesOf({scrambled({1, 9, 42, 40})}, body), 1);
+  EXPECT_THAT(scheduleOf({scrambled({1, 9, 42, 40})}, body, "znver5"),
+              testing::HasSubstr("tile=14,1,16"));
+}
+
 TEST(Networks, OperandsThatWouldFallIntoOneCacheSetAreCopied) {
   for (const auto& [width, copies] : {std::pair{1000, 0}, {1024, 1}}) {
     const Arrays inputs = {scrambled({40, 70}), scrambled({40, width})};
@@ -286,6 +307,8 @@ TEST(Networks, OnlyALongElementwiseKernelFetchesAhead) {
   EXPECT_EQ(dispatchesOf({scrambled({(1 << 21) + 3})}, body), 1);
   EXPECT_THAT(scheduleOf({scrambled({1 << 21})}, body), testing::HasSubstr("fetch_early"));
   EXPECT_THAT(scheduleOf({scrambled({1000})}, body),
+              testing::Not(testing::HasSubstr("fetch_early")));
+  EXPECT_THAT(scheduleOf({scrambled({1 << 21})}, body, "znver5"),
               testing::Not(testing::HasSubstr("fetch_early")));
 }
 

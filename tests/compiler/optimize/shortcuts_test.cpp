@@ -10,6 +10,7 @@
 #include "runtime/instance.h"
 #include "runtime/system.h"
 #include "tests/compiler/small_programs.h"
+#include "tests/compiler/steering.h"
 
 namespace ingot {
 namespace {
@@ -22,7 +23,7 @@ using testing::Not;
 std::vector<std::string> schedulesOf(const Arrays& inputs, const FunctionBody& body) {
   run(inputs, body);
   const auto module = runtime::Module::load(
-      runtime::join(compileProgram(buildProgram(inputs, body), {})), "module");
+      runtime::join(compileProgram(buildProgram(inputs, body), forProcessor("znver3"))), "module");
   std::vector<std::string> schedules;
   for (const auto& kernel : module->metadata().variants[0]->kernels)
     schedules.push_back(kernel->schedule);
