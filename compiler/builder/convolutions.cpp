@@ -47,16 +47,29 @@ Tensor convolveInPhases(Tensor input, Tensor filter, ArrayRef<Window> sliding, i
   domain.append({groups, width});
   merged.push_back(groups * width);
   const size_t rank = domain.size();
+  const Shape apart = domain;
+  // A few features are one axis with the last phases, for the vectors to lie along.
+  Axes joined = {static_cast<int64_t>(rank) - 1};
+  for (size_t i = spatial; groups == 1 && i-- > 0;) {
+    Dim& phases = domain[3 + 3 * i];
+    const int64_t size = domain.back().constant().value_or(0);
+    if (size == 0 || size >= (i + 1 == spatial ? kWidestTile : kManyFeatures) ||
+        !phases.isConstant())
+      break;
+    domain.back() *= std::exchange(phases, 1);
+    joined.insert(joined.begin(), static_cast<int64_t>(3 + 3 * i));
+  }
   domain.append(taps);
   domain.push_back(depth);
-  // The last axis's phases and a few features are one axis, for the vectors to lie along.
-  const Dim phases = domain[rank - 3];
-  const bool joins = groups == 1 && width.isConstant() && phases.isConstant() &&
-                     width.value() > 0 && width.value() < kWidestTile;
-  if (joins) domain[rank - 1] *= std::exchange(domain[rank - 3], 1);
-  Indices axes = axesOf(domain);
-  if (joins)
-    axes[rank - 3] = floorDiv(axes[rank - 1], width), axes[rank - 1] = mod(axes[rank - 1], width);
+  auto joinedOf = [&](ArrayRef<Dim> all) {
+    return llvm::map_to_vector<4>(joined, [&](int64_t axis) { return all[axis]; });
+  };
+  const Shape parts = joinedOf(apart);
+  Indices axes = axesOf(domain), place = axesOf(apart);
+  const Dim column = linearize(joinedOf(place), parts);
+  for (auto [axis, index] : llvm::zip(joined, delinearize(axes[rank - 1], parts)))
+    axes[axis] = index, place[axis] = 0;
+  place.back() = column;
   Indices from = {axes[0]}, weight;
   for (auto [i, window] : llvm::enumerate(sliding)) {
     const Dim &half = axes[2 + 3 * i], phase = (1 - half) * shifts[i] + axes[3 + 3 * i];
@@ -66,9 +79,8 @@ Tensor convolveInPhases(Tensor input, Tensor filter, ArrayRef<Window> sliding, i
   from.push_back(axes[rank - 2] * depth + axes.back());
   weight.append({from.back(), axes[rank - 1]});
   const Tensor zero = builder.full({}, input.type(), 0);
-  return pad(
-      reshape(contract(domain, rank, pad(input, margins, zero), from, filter, weight), merged),
-      crops, zero);
+  const Tensor sums = contract(domain, rank, pad(input, margins, zero), from, filter, weight);
+  return pad(reshape(builder.view(sums, apart, place), merged), crops, zero);
 }
 
 /// The same for any filter sizes. Phases differ in their numbers of taps, so each is a

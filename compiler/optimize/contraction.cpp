@@ -122,9 +122,9 @@ void putChannelsLast(Lowering& lowering, Contraction& c) {
   constexpr double kManyFeatures = 128;
   if (!lowering.isFixed(c.columns()) || lowering.isFixed(c.rows())) return;
   const std::optional<size_t> channels = manyChannelsOf(c);
-  const bool hasWindow = llvm::any_of(llvm::seq(c.rank, c.domain.size()), [&](size_t i) {
-    const std::optional<size_t> index = c.rows().soleIndexOf(c.axis(i));
-    return index && isPosition(c, c.rows().indices[*index]);
+  const bool hasWindow = llvm::any_of(c.rows().indices, [&](const Dim& index) {
+    auto movesIt = [&](size_t i) { return index.dependsOn(c.axis(i)); };
+    return isPosition(c, index) && llvm::any_of(llvm::seq(c.rank, c.domain.size()), movesIt);
   });
   if (channels && (hasWindow || c.reuseOf(c.rows()) >= kManyFeatures) &&
       c.reuseOf(c.columns()) > 1 && !encodingOf(c.rows()))

@@ -173,17 +173,26 @@ Value* Arithmetic::divideIntegers(Primitive primitive, bool isSigned, Value* a, 
       ir_.CreateSelect(ir_.CreateOr(byZero, negates), ConstantInt::get(a->getType(), 1), b);
   Value* quotient = isSigned ? ir_.CreateSDiv(a, divisor) : ir_.CreateUDiv(a, divisor);
   // Vectors have no integer division. An f64 quotient of 32-bit numbers never rounds to a whole
-  // one.
-  if (lanesOf(a) > 0 && !llvm::isa<llvm::Constant>(b) &&
-      a->getType()->getScalarSizeInBits() <= (isSigned ? 32 : 16)) {
+  // one, and most 64-bit numbers are no larger.
+  const unsigned bits = a->getType()->getScalarSizeInBits();
+  if (lanesOf(a) > 0 && !llvm::isa<llvm::Constant>(b) && (isSigned || bits <= 16)) {
     llvm::Type* words = a->getType()->getWithNewBitWidth(32);
     auto real = [&](Value* x) {
       return ir_.CreateSIToFP(ir_.CreateIntCast(x, words, isSigned),
                               words->getWithNewType(ir_.getDoubleTy()));
     };
     Value* dividend = real(a);
-    quotient = ir_.CreateTrunc(ir_.CreateFPToSI(ir_.CreateFDiv(dividend, real(divisor)), words),
-                               a->getType());
+    Value* ratio = ir_.CreateFDiv(dividend, real(divisor));
+    // The halves of wide numbers may make a ratio that is no word.
+    quotient =
+        ir_.CreateSExtOrTrunc(ir_.CreateFreeze(ir_.CreateFPToSI(ratio, words)), a->getType());
+    if (bits > 32) {
+      Value* half = ConstantInt::get(a->getType(), uint64_t{1} << 31);
+      Value* shifted = ir_.CreateAdd(a, half);
+      shifted = ir_.CreateOr(shifted, ir_.CreateAdd(divisor, half));
+      quotient = callLibraryWhere(ir_, ir_.CreateIsNotNull(ir_.CreateLShr(shifted, 32)), Div,
+                                  {a, divisor}, quotient);
+    }
   }
   if (primitive == Rem)
     return ir_.CreateSelect(byZero, a, ir_.CreateSub(a, ir_.CreateMul(quotient, divisor)));

@@ -49,6 +49,7 @@ void expand(llvm::CallInst* mark) {
 
 Value* callLibrary(llvm::IRBuilder<>& ir, Primitive primitive, ArrayRef<Value*> x) {
   llvm::Type* type = x[0]->getType()->getScalarType();
+  if (type->isIntegerTy()) return ir.CreateSDiv(x[0], x[1]);
   std::string name =
       primitive == Primitive::Rem ? "fmod" : llvm::StringRef(nameOf(primitive)).lower();
   if (type->isFloatTy()) name += 'f';
@@ -64,7 +65,8 @@ Value* callLibrary(llvm::IRBuilder<>& ir, Primitive primitive, ArrayRef<Value*> 
 
 Value* callLibraryWhere(llvm::IRBuilder<>& ir, Value* isRare, Primitive primitive,
                         ArrayRef<Value*> x, Value* usual) {
-  const std::string name = fmt::format("{}{}.{}x{}", kMark.data(), x.size(), lanesOf(usual),
+  const std::string name = fmt::format("{}{}.{}x{}{}", kMark.data(), x.size(), lanesOf(usual),
+                                       usual->getType()->isFPOrFPVectorTy() ? 'f' : 'i',
                                        usual->getType()->getScalarSizeInBits());
   Values operands = {isRare, usual, ir.getInt32(static_cast<uint32_t>(primitive))};
   llvm::append_range(operands, x);

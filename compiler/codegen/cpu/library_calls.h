@@ -1,4 +1,4 @@
-// Calls to the C math library, one for each lane.
+// What is done one lane at a time: calls to the C math library, and division of signed integers.
 #pragma once
 
 #include <llvm/IR/IRBuilder.h>

@@ -75,9 +75,13 @@ Term decay(Term x) {
   return polynomial(e.r, terms) * twoToThe(e.n.bits);
 }
 
-Term exp(Term x, int bits) {
+bool isNeverPositive(Term x) {
   using namespace llvm::PatternMatch;
-  if (x.isF32() && match(x.value, m_FNeg(m_FAbs(m_Value())))) return decay(x);
+  return match(x.value, m_FNeg(m_FAbs(m_Value())));
+}
+
+Term exp(Term x, int bits) {
+  if (x.isF32() && isNeverPositive(x)) return decay(x);
   const Exponential e = Exponential::ofAny(x);
   return e.scaled(e.fraction(bits));
 }
@@ -242,7 +246,7 @@ Term erf(Term x) {
 // ---- With AVX-512, on 16 f32
 
 Term expByScaling(Term x) {
-  const Exponential e = Exponential::ofAny(x);
+  const Exponential e = isNeverPositive(x) ? Exponential(atLeast(x, -104)) : Exponential::ofAny(x);
   llvm::Value* fraction = e.fraction(x.mantissaBits()).value;
   return x.with(x.ir->CreateIntrinsic(
       Intrinsic::x86_avx512_mask_scalef_ps_512, {},

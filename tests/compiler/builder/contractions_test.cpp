@@ -70,6 +70,20 @@ TEST(ConvolveTransposed, InPhasesKeepsGroupsAndFeaturesApart) {
     }
 }
 
+TEST(ConvolveTransposed, OfAnImageIsThatOfItsRowsAndThenOfItsColumns) {
+  const Window rows{.stride = 2, .padding = {1, 0}}, columns{.stride = 3, .padding = {2, 1}};
+  const FunctionBody body = [&](Builder&, ArrayRef<Tensor> x) {
+    const Tensor both = broadcastTo(x[1], {4, 6, 5, 2}) * broadcastTo(x[2], {4, 6, 5, 2});
+    return Tensors{
+        convolveTransposed(x[0], both, {rows, columns}),
+        convolveTransposed(convolveTransposed(x[0], x[1], {rows, {}}), x[2], {{}, columns})};
+  };
+  const Arrays results = run({fixed(scrambled({2, 3, 4, 5})), fixed(scrambled({4, 1, 5, 1})),
+                              fixed(scrambled({1, 6, 1, 2}))},
+                             body);
+  EXPECT_EQ(results[0], results[1]);
+}
+
 TEST(ConvolveTransposed, AnInfiniteWeightReachesOnlyItsOwnResults) {
   const Window window{.stride = 2};
   const Array three{{3, 1, 1}, {1, INFINITY, 3}}, four{{4, 1, 1}, {-INFINITY, 2, 3, 4}};

@@ -131,6 +131,22 @@ TEST(Vectors, TakeSeveralShortRowsAtOnce) {
       4);
 }
 
+TEST(Vectors, DivideWideIntegersOnBothSidesOfAWord) {
+  Array dividends = integers({0}, {}), divisors = dividends, quotients = dividends;
+  // Each divisor has whole vectors to itself, and small dividends come before large ones.
+  for (const int64_t divisor : {3LL, -7LL, (1LL << 31) - 1, -(1LL << 31), 1LL << 31, 1LL << 32})
+    for (const int64_t around : {0LL, (1LL << 31) - 8, 8 - (1LL << 31), 1LL << 31, -(1LL << 45)})
+      for (int64_t dividend = around - 8; dividend < around + 8; ++dividend) {
+        const int64_t quotient = dividend / divisor;
+        dividends.values.push_back(static_cast<double>(dividend));
+        divisors.values.push_back(static_cast<double>(divisor));
+        quotients.values.push_back(static_cast<double>(quotient));
+      }
+  dividends.shape = divisors.shape = quotients.shape = {std::ssize(quotients.values)};
+  const Arrays results = run({dividends, divisors, quotients}, RESULTS(x[0] / x[1] - x[2]));
+  EXPECT_THAT(results[0].values, testing::Each(0));
+}
+
 TEST(Vectors, AreFilledWithBytes) {
   const Array bytes = scrambled({1001}, I8), halves = scrambled({1001}, I16);
   EXPECT_EQ(scheduleOf({bytes, bytes}, RESULTS(x[0] * x[1] - x[0])).lanes, 32);

@@ -194,6 +194,14 @@ TEST(Networks, AWideDepthwiseWindowSlidesOverOneVector) {
               testing::HasSubstr("tile=14,1,16"));
 }
 
+TEST(Networks, ADilatedConvolutionPutsItsChannelsLast) {
+  const FunctionBody body = [](Builder& b, ArrayRef<Tensor> x) {
+    const Window window{.dilation = 2, .padding = {1, 1}};
+    return Tensors{convolve(moveAxis(x[0], 1, 3), weights(b, {2, 2, 32, 16}), {window, window})};
+  };
+  EXPECT_EQ(dispatchesOf({scrambled({1, 32, 9, 10})}, body), 2);
+}
+
 TEST(Networks, OperandsThatWouldFallIntoOneCacheSetAreCopied) {
   for (const auto& [width, copies] : {std::pair{1000, 0}, {1024, 1}}) {
     const Arrays inputs = {scrambled({40, 70}), scrambled({40, width})};
