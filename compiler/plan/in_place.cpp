@@ -98,7 +98,8 @@ class InPlacePlanner {
     if (!global || stores.size() != 1) return;
     ir::StoreOp store = stores[0];
 
-    // One entry for each time that the store may run, in the order that it does.
+    // One entry for each time that the store may run. Each point's are in the order that it makes
+    // them, and those of neighbouring points lie side by side.
     Indices entry;
     Shape entries;
     for (mlir::Operation* op = store->getParentOp(); op != nest; op = op->getParentOp()) {
@@ -108,9 +109,8 @@ class InPlacePlanner {
       entry.insert(entry.begin(), loop.getVariable());
       entries.insert(entries.begin(), max(loop.getVariable().asAtom()->extent(), 0));
     }
-    const Indices axes = axesOf(nest.getDomain());
-    entry.insert(entry.begin(), axes.begin(), axes.end());
-    entries.insert(entries.begin(), nest.getDomain().begin(), nest.getDomain().end());
+    entry.append(axesOf(nest.getDomain()));
+    llvm::append_range(entries, nest.getDomain());
     if (isStatic(entries) && isStatic(ir::shapeOf(init)) &&
         ir::estimateCount(entries) > kMaxJournalShare * ir::estimateCount(ir::shapeOf(init)))
       return;

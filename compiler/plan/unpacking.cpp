@@ -10,6 +10,8 @@ namespace {
 
 /// Fewer primitives for each weight run beside the multipliers at no cost.
 constexpr int kFewestPrimitives = 3;
+/// Of one that unpacks its own weights.
+constexpr int64_t kRowsOfTile = 4;
 
 /// The one step of the one sum in `op`.
 ir::AccumulateOp stepOf(mlir::Operation* op) {
@@ -128,7 +130,8 @@ class Rewriter {
 /// `rows` in a call in which there are at most `most` of them in all, and otherwise none.
 Shape fewRows(Lowering& lowering, ArrayRef<Dim> rows, const Dim& isFew, int64_t most) {
   Shape sizes(rows);
-  std::vector<int64_t> typical = {1, most};
+  std::vector<int64_t> typical = {1, std::min(most, kRowsOfTile)};
+  if (most > kRowsOfTile) typical.push_back(most);
   for (Dim& size : sizes)
     if (!size.isConstant())
       size = lowering.symbolFor("few", min(size, most) * isFew, {0, most},

@@ -17,13 +17,16 @@ Target chooseTarget(const std::string& name, const CpuOptions& options) {
     const CpuTarget cpu = chooseCpu(options);
     // A microcontroller has one core, and no room for transformed weights or blocked sums.
     if (cpu.architecture->isBare) return {.cpu = cpu, .costs = {.sorters = 1}};
+    // With 16 lanes, unpacking a weight for each tile is cheap beside a trip through the cache.
+    const int64_t rowsToUnpack = cpu.isa->lanes(ElementType::F32) >= 16 ? 21 : 5;
     // Half of the cache is left for the rows. A gain of under a tenth is within the model's error.
     return {.cpu = cpu,
             .costs = {.panelBytes = cpu.residentBytes / 2,
                       .winogradShare = 0.9,
                       .busyTasks = 16,
                       .shortestPart = 2048,
-                      .longestNetwork = 4096}};
+                      .longestNetwork = 4096,
+                      .stages = {.rowsToUnpack = rowsToUnpack}}};
   }
   Target target;
   std::vector<std::string_view> names;

@@ -116,10 +116,11 @@ TEST(Versions, ManyRowsShareTheUnpackingOfNarrowWeights) {
     return Tensors{matmul(x[0], dequantize(codes, scales, {}, F32)) + 1};
   };
   runtime::Instance instance(compiled(buildProgram({scrambled({1, 1, 64})}, body, true)));
+  const int64_t many = chooseTarget("cpu", {}).costs.stages.rowsToUnpack;
   for (const int64_t texts : {1, 2, 8})
-    for (const int64_t rows : {1, 2, 4, 5, 300}) {
+    for (const int64_t rows : {1, 2, 4, 5, 20, 21, 300}) {
       const auto schedules = schedulesRun(instance, {scrambled({texts, rows, 64})}, body);
-      EXPECT_EQ(cpu::Schedule::parse(schedules.back()).stages.size(), texts * rows < 5 ? 0 : 2);
+      EXPECT_EQ(cpu::Schedule::parse(schedules.back()).stages.size(), texts * rows < many ? 0 : 2);
     }
 }
 
