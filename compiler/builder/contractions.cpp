@@ -157,17 +157,18 @@ Tensor matmul(Tensor lhs, Tensor rhs, std::optional<ElementType> type) {
   const size_t batch = domain.size();
   domain.append({lhs.dim(-2), rhs.dim(-1), depth});
   const Indices axes = axesOf(domain);
+  const ElementType result = type.value_or(lhs.type());
   auto indicesOf = [&](Tensor& x, const Dim& row, const Dim& column) {
     Shape shape(ArrayRef(domain).take_front(batch));
     llvm::append_range(shape, x.shape().take_back(2));
-    x = broadcastTo(x, shape);
+    x = broadcastTo(cast(x, computeType(result)), shape);
     Indices indices(ArrayRef(axes).take_front(batch));
     indices.append({row, column});
     return indices;
   };
   const Indices left = indicesOf(lhs, axes[batch], axes[batch + 2]);
   const Indices right = indicesOf(rhs, axes[batch + 2], axes[batch + 1]);
-  return contract(domain, batch + 2, lhs, left, rhs, right, type);
+  return contract(domain, batch + 2, lhs, left, rhs, right, result);
 }
 
 }  // namespace ingot

@@ -363,7 +363,9 @@ class Scheduler {
   /// Finding a row takes longer than a vector or two of plain work, so a tile has several.
   void stackShortRows() {
     if (s_.batchAxes.empty() || !provablyLess(columns(), 2 * s_.lanes + 1) ||
-        statements_.size() > 2 * kShortLoop || s_.hotLoop || !runsInStep(s_.batchAxes.back()))
+        statements_.size() > 2 * kShortLoop || s_.hotLoop || !runsInStep(s_.batchAxes.back()) ||
+        costs_.ofPoint(s_.columnAxis, s_.lanes) * coverage(columns(), s_.lanes) >
+            2 * cost::kSmallBody)
       return;
     s_.rowAxes = {s_.batchAxes.pop_back_val()};
     s_.rows = std::clamp<int64_t>(Grid(kernel_, s_).rows.constant().value_or(kStackedRows), 1,

@@ -105,12 +105,38 @@ Value* Indexing::compute(const Dim& dim) {
 
 Value* Indexing::compute(const Atom& atom) {
   if (atom.isLeaf()) return atom.varies ? variables_[atom.id].value : symbols_.at(atom.id);
+  if (Value* result = divideNeighbours(atom)) return result;
   std::array<Value*, 2> operands = {emit(atom.left), emit(atom.right)};
   unifyLanes(ir_, operands);
   const auto [a, b] = operands;
   if (atom.kind == Atom::Kind::Min) return ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, a, b);
   if (atom.kind == Atom::Kind::Max) return ir_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, a, b);
   return divide(atom, a, b);
+}
+
+/// Vectors have no integer division. What the lanes have in common is divided once, and the few
+/// bits that each adds to the quotient are found by long division.
+Value* Indexing::divideNeighbours(const Atom& atom) {
+  constexpr int64_t kWidestSpread = 64;
+  const bool wantsQuotient = atom.kind == Atom::Kind::FloorDiv;
+  if ((!wantsQuotient && atom.kind != Atom::Kind::Mod) || !isVector(atom.left) ||
+      atom.right.isConstant() || isVector(atom.right) || rangeOf(atom.right).low < 0)
+    return nullptr;
+  const Dim shared = outerPart(atom.left, depthOf(atom.left)) + atom.left.offset();
+  const Interval spread = rangeOf(atom.left - shared);
+  if (spread.low < 0 || spread.high >= kWidestSpread) return nullptr;
+  std::array<Value*, 3> parts = {emit(mod(shared, atom.right) + atom.left - shared),
+                                 emit(wantsQuotient ? floorDiv(shared, atom.right) : 0),
+                                 emit(atom.right)};
+  unifyLanes(ir_, parts);
+  auto [rest, quotient, divisor] = parts;
+  for (uint64_t bit = std::bit_width<uint64_t>(spread.high); bit-- > 0;) {
+    Value* fits = ir_.CreateICmpSGE(ir_.CreateAShr(rest, bit), divisor);
+    Value* step = llvm::ConstantInt::get(rest->getType(), uint64_t{1} << bit);
+    rest = ir_.CreateSelect(fits, ir_.CreateSub(rest, ir_.CreateShl(divisor, bit)), rest);
+    quotient = ir_.CreateSelect(fits, ir_.CreateAdd(quotient, step), quotient);
+  }
+  return wantsQuotient ? quotient : rest;
 }
 
 /// It may be computed before the test that makes it meaningful, so it must never trap.

@@ -70,6 +70,8 @@ class Indexing {
   llvm::Value* compute(const Dim& dim);
   llvm::Value* compute(const Atom& atom);
   llvm::Value* divide(const Atom& atom, llvm::Value* a, llvm::Value* b);
+  /// For lanes that lie close together and share a dynamic divisor. Null for others.
+  llvm::Value* divideNeighbours(const Atom& atom);
 
   llvm::IRBuilder<>& ir_;
   std::vector<Scope> scopes_;

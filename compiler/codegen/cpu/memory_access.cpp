@@ -1,6 +1,7 @@
 #include "compiler/codegen/cpu/memory_access.h"
 
 #include "compiler/codegen/cpu/cost_model.h"
+#include "compiler/codegen/cpu/piecewise.h"
 #include "compiler/codegen/cpu/shuffles.h"
 
 namespace ingot::cpu {
@@ -130,14 +131,14 @@ Value* MemoryAccess::loadAndShuffle(unsigned binding, const Dim& position, const
   bool isFixedPattern = true;
   (position - start).forEachLeaf([&](const Dim& leaf) { isFixedPattern &= leaf == lanes.number; });
   if (!isFixedPattern) return nullptr;
+  const int64_t used = lanes.used().value_or(lanes.count);
   const auto offsets = llvm::map_to_vector(llvm::seq<int64_t>(lanes.count), [&](int64_t lane) {
-    const int64_t used = std::min(lane, lanes.used().value() - 1);
-    return (position - start).evaluate([&](const Atom&) { return used; });
+    return (position - start).evaluate([&](const Atom&) { return std::min(lane, used - 1); });
   });
   auto [low, high] = std::ranges::minmax(offsets);
   if (high - low >= mostShuffledVectors(lanes.count) * lanes.count) return nullptr;
   // Loads of neighbouring fields of the same records share their vectors, where those are inside.
-  const int64_t stride = offsets[1] - offsets[0], used = lanes.used().value();
+  const int64_t stride = offsets[1] - offsets[0];
   const bool isEven = stride > 1 && llvm::all_of(llvm::seq(used), [&](int64_t lane) {
                         return offsets[lane] == offsets[0] + lane * stride;
                       });
@@ -253,14 +254,14 @@ Value* MemoryAccess::loadNearby(unsigned binding, const Dim& position, const Lan
 Value* MemoryAccess::load(unsigned binding, const Dim& position, ArrayRef<Dim> allGuards,
                           uint64_t fill, const Lanes& lanes) {
   const ElementType type = bindings_[binding].type;
+  auto isVector = [&](const Dim& dim) { return indexing_.isVector(dim); };
   Indices guards, laneGuards;
   for (const Dim& guard : allGuards) {
     if (provablyLess(guard, 0)) return arithmetic_.literal(type, fill);
-    if (!provablyNonNegative(guard))
-      (indexing_.isVector(guard) ? laneGuards : guards).push_back(guard);
+    if (!provablyNonNegative(guard)) (isVector(guard) ? laneGuards : guards).push_back(guard);
   }
   keepInBounds(binding, position, allGuards, lanes);
-  if (laneGuards.empty() && !indexing_.isVector(position))
+  if (laneGuards.empty() && !isVector(position))
     return arithmetic_.fromMemory(
         plainLoad(binding, elementOf(binding), guardedAddress(binding, position, guards, fill)),
         type);
@@ -279,8 +280,9 @@ Value* MemoryAccess::load(unsigned binding, const Dim& position, ArrayRef<Dim> a
                                       llvm::Constant::getNullValue(vector)),
         type);
   }
-  if (!start && lanes.used() && !bindings_[binding].written) {
+  if (!start && !bindings_[binding].written) {
     Value* inside = laneGuards.empty() ? nullptr : indexing_.holds(laneGuards);
+    if (!lanes.used()) inside = inside ? ir_.CreateAnd(inside, lanes.mask) : lanes.mask;
     if (Value* picked = loadAndShuffle(binding, position, lanes, {guards, inside, fill}))
       return arithmetic_.fromMemory(picked, type);
   }
@@ -290,19 +292,35 @@ Value* MemoryAccess::load(unsigned binding, const Dim& position, ArrayRef<Dim> a
   if (lanesOf(mask) == 0) mask = ir_.CreateVectorSplat(lanes.count, mask);
   if (lanes.mask) mask = ir_.CreateAnd(mask, lanes.mask);
   Value* otherwise = fillsOf(binding, fill, lanes.count);
+  auto loadRun = [&](Value* address) {
+    return ir_.CreateMaskedLoad(vector, address, alignmentOf(binding), mask, otherwise);
+  };
   if (start)
-    return arithmetic_.fromMemory(
-        ir_.CreateMaskedLoad(vector, guardedAddress(binding, *start, guards, fill),
-                             alignmentOf(binding), mask, otherwise),
-        type);
-  auto gather = [&]() -> Value* {
-    Value* addresses = gatherAddresses(binding, position);
+    return arithmetic_.fromMemory(loadRun(guardedAddress(binding, *start, guards, fill)), type);
+  auto gather = [&](const Dim& each) -> Value* {
+    Value* addresses = gatherAddresses(binding, each);
     if (lanesOf(addresses) == 0) addresses = ir_.CreateVectorSplat(lanes.count, addresses);
     return ir_.CreateMaskedGather(vector, addresses, alignmentOf(binding), mask, otherwise);
   };
-  return arithmetic_.fromMemory(
-      permuting_ && allGuards.empty() ? loadNearby(binding, position, lanes, gather) : gather(),
-      type);
+  Values result = {nullptr};
+  const std::optional<LinearPiece> piece = linearPieceOf(position, lanes.number);
+  if (const std::optional<Dim> first = piece ? startOfRun(piece->position, lanes) : std::nullopt;
+      first && llvm::none_of(piece->conditions, isVector)) {
+    indexing_.branch(
+        indexing_.holds(piece->conditions), result,
+        [&] { result[0] = loadRun(guardedAddress(binding, *first, {}, 0)); },
+        [&] {
+          // With a variable of its own, each lane's position is computed only in this branch.
+          const Dim lane =
+              indexing_.bind(indexing_.emit(lanes.number), lanes.number.asAtom()->extent());
+          result[0] = gather(atLane(position, lanes.number, lane));
+        });
+  } else if (permuting_ && allGuards.empty()) {
+    result[0] = loadNearby(binding, position, lanes, [&] { return gather(position); });
+  } else {
+    result[0] = gather(position);
+  }
+  return arithmetic_.fromMemory(result[0], type);
 }
 
 Value* MemoryAccess::loadWord(unsigned binding, const Dim& position, ArrayRef<Dim> guards,

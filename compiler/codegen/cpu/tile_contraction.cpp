@@ -18,7 +18,7 @@ using Kind = Statement::Kind;
 /// longer loop.
 constexpr int64_t kMostUnrolled = 7, kMostUnrolledWithIndex = 16;
 /// In taps.
-constexpr int64_t kWideWindow = 5;
+constexpr int64_t kWideWindow = 5, kWidestUnrolledWindow = 64;
 /// Rows that are not evenly spaced each need a register for their address.
 constexpr int64_t kMostScatteredRows = 8;
 /// Row tiles. With fewer in all, threads share the columns too. A group is worth reading the
@@ -105,6 +105,9 @@ class Tiler {
   bool unpacks() const {
     const Statement* load = mainLoadOf(*weights_);
     return load && weights_->value != load->results[0];
+  }
+  bool shiftsFields() const {
+    return llvm::any_of(weights_->statements, [](auto* s) { return s->kind == Kind::Index; });
   }
   bool hasOneRowTile() const { return estimate(Grid(kernel_, s_).rowTiles) <= 1; }
 
@@ -208,6 +211,9 @@ class Tiler {
     const bool isWide = !s_.rowAxes.empty() && provablyNonNegative(window.dim - kWideWindow) &&
                         strideOf(image.dim, kernel_.axes[s_.rowAxes[0]]) ==
                             strideOf(image.dim, kernel_.axes[window.axis]);
+    // Written out, its taps share their loads and their tests for padding.
+    if (isWide && window.dim.isConstant() && window.dim.offset() <= kWidestUnrolledWindow)
+      s_.unrolledLoops = {window.axis};
     s_.vectors = isWide ? 1 : vectors;
     chooseRows(isWide ? rows * vectors : rows);
     s_.slidingWindow = true;
@@ -250,10 +256,10 @@ class Tiler {
       s_.vectors =
           std::clamp<int64_t>(llvm::divideCeil(columns().offset(), s_.lanes), 1, s_.vectors);
     // A product of several instructions needs a row's registers for what lies between them, and
-    // unpacked codes need another's.
-    const bool unpacksIntegers =
-        unpacks() && (isComposed() || step_.primitive == Primitive::Dot2I16);
-    const int64_t most = isa_.tileRows[s_.vectors - 1] - (unpacksIntegers ? 2 : isComposed());
+    // unpacked codes need another's. So do the words and scales of fields that become floats.
+    const bool isCrowded = unpacks() && (isComposed() || step_.primitive == Primitive::Dot2I16 ||
+                                         (step_.primitive == Primitive::MulAdd && shiftsFields()));
+    const int64_t most = isa_.tileRows[s_.vectors - 1] - (isCrowded ? 2 : isComposed());
     const std::optional<Dim> spacing = s_.rowAxes.size() == 1 && activations.guards.empty()
                                            ? strideOf(activations.dim, kernel_.axes[s_.rowAxes[0]])
                                            : std::nullopt;

@@ -1,5 +1,6 @@
 #include "compiler/builder/contractions.h"
 
+#include "compiler/builder/elementwise.h"
 #include "tests/compiler/small_programs.h"
 
 namespace ingot {

@@ -55,6 +55,29 @@ TEST(Vectors, EndARowWithTheTargetsMaskedInstructions) {
               ContainsRegex("vse32[^\n]*v0.t"));
 }
 
+TEST(Vectors, LoadRunsBetweenTheBreaksOfABorder) {
+  for (const Border border : {Border::Edge, Border::Reflect, Border::Wrap})
+    for (const int64_t edge : {3, 45}) {
+      for (const int64_t width : {1, 2, 9, 17, 100}) {
+        SCOPED_TRACE(fmt::format("{} beside {}", edge, width));
+        run({counting({3, width})}, RESULTS(pad(x[0], {{1, 2}, {edge, edge + 1}}, border)));
+      }
+    }
+}
+
+TEST(Vectors, EndAStridedRowOfAnyLength) {
+  for (const int64_t step : {2, 3, 5}) {
+    for (const int64_t width : {2, 7, 31, 32, 33, 34, 99}) {
+      std::vector<double> expected;
+      const Array input = counting({2, width});
+      for (const int64_t row : {0, 1})
+        for (int64_t i = 1; i < width; i += step) expected.push_back(input.values[row * width + i]);
+      EXPECT_EQ(run({input}, RESULTS(sliceClamped(x[0], 1, 1, kMaxSize, step)))[0].values,
+                expected);
+    }
+  }
+}
+
 TEST(Vectors, ZipShortRows) {
   for (const int64_t width : {2, 3, 4, 5, 6, 7}) {
     SCOPED_TRACE(width);

@@ -194,6 +194,16 @@ TEST(Networks, AWideDepthwiseWindowSlidesOverOneVector) {
               testing::HasSubstr("tile=14,1,16"));
 }
 
+TEST(Networks, AVeryWideDepthwiseWindowIsWrittenOut) {
+  const FunctionBody body = [](Builder& b, ArrayRef<Tensor> x) {
+    const Window rows{.padding = {1, 1}}, columns{.padding = {10, 10}};
+    return Tensors{convolve(x[0], weights(b, {3, 21, 1, 32}), {rows, columns}, 32)};
+  };
+  EXPECT_EQ(dispatchesOf({scrambled({1, 4, 45, 32})}, body), 1);
+  EXPECT_THAT(scheduleOf({scrambled({1, 4, 45, 32})}, body, "znver5"),
+              testing::HasSubstr("unroll="));
+}
+
 TEST(Networks, ADilatedConvolutionPutsItsChannelsLast) {
   const FunctionBody body = [](Builder& b, ArrayRef<Tensor> x) {
     const Window window{.dilation = 2, .padding = {1, 1}};

@@ -32,11 +32,29 @@ struct Quantized {
   Tensor values, scale, zeroPoint;
 };
 
+/// The least and the greatest element. Long rows are read once for both.
+std::pair<Tensor, Tensor> extremesOf(Tensor x) {
+  constexpr double kLongRow = 256;
+  using enum Reduction;
+  Tensors both = {x, x};
+  if (x.rank() > 1 && estimate(x.dim(-1)) >= kLongRow) {
+    auto start = [&](Reduction kind) {
+      return x.builder().generate(
+          {}, [&](ArrayRef<Dim>) { return identityOf(x.builder(), kind, x.type()); });
+    };
+    both = reduce(both, {start(Min), start(Max)}, {-1}, [](ArrayRef<Scalar> a, ArrayRef<Scalar> b) {
+      return Scalars{minimum(a[0], b[0]), maximum(a[1], b[1])};
+    });
+  }
+  const Axes all = axisRange(0, both[0].rank());
+  return {reduce(both[0], Min, all), reduce(both[1], Max, all)};
+}
+
 /// To u8, over a range that holds all elements and zero.
 Quantized quantizeDynamically(Tensor x) {
-  Axes all = axisRange(0, floats(x).rank());
-  Tensor low = map(reduce(x, Reduction::Min, all), [](Scalar value) { return minimum(value, 0); });
-  Tensor scale = map(reduce(x, Reduction::Max, all), low, [](Scalar high, Scalar least) {
+  const auto [smallest, largest] = extremesOf(floats(x));
+  Tensor low = map(smallest, [](Scalar value) { return minimum(value, 0); });
+  Tensor scale = map(largest, low, [](Scalar high, Scalar least) {
     Scalar range = maximum(high, 0) - least;
     return select(eq(range, 0), 1, range / 255);
   });
