@@ -8,12 +8,17 @@
 namespace ingot {
 namespace {
 
-/// The size that a tensor stands for, if it is only the condition of an `if` that this is not 0.
-/// The host then branches by itself, and does not wait for a kernel.
+bool takesCondition(mlir::Operation* op) {
+  auto loop = mlir::dyn_cast<ir::WhileOp>(op->getParentOp());
+  return mlir::isa<ir::IfOp>(op) || (loop && op == loop.getCondition().front().getTerminator());
+}
+
+/// The size that a tensor stands for, if it is only the condition of an `if` or a loop that this is
+/// not 0. The host then branches by itself, and does not wait for a kernel.
 std::optional<Dim> sizeTestedBy(mlir::Value tensor) {
   auto nest = tensor.getDefiningOp<ir::NestOp>();
   if (!nest || nest.getNumResults() != 1 || !tensor.hasOneUse() ||
-      !mlir::isa<ir::IfOp>(*tensor.user_begin()))
+      !takesCondition(*tensor.user_begin()))
     return std::nullopt;
   mlir::Block& body = nest.getBody().front();
   auto store = mlir::dyn_cast_if_present<ir::StoreOp>(body.getTerminator()->getPrevNode());
@@ -223,6 +228,10 @@ class HostWriter {
   }
 
   void write(ir::NestOp nest) {
+    if (nest.getNumResults() == 1 && sizeTestedBy(nest.getResult(0))) {
+      owesBarrier_ |= plan_.barriers.contains(nest);
+      return;
+    }
     if (const mlir::Value source = plan_.inPlace.extensions.lookup(nest))
       return extend(nest, source);
     if (const auto found = plan_.inPlace.updates.find(nest); found != plan_.inPlace.updates.end())
@@ -230,10 +239,6 @@ class HostWriter {
     else
       prepareResults(nest);
 
-    if (nest.getNumResults() == 1 && sizeTestedBy(nest.getResult(0))) {
-      owesBarrier_ |= plan_.barriers.contains(nest);
-      return;
-    }
     const bool waits = std::exchange(owesBarrier_, false) || plan_.barriers.contains(nest);
     for (const Launch& launch : launches_.at(nest)) {
       if (launch.applies == 1) return dispatch(nest, launch, waits);
@@ -347,11 +352,14 @@ class HostWriter {
       r_.emit(Opcode::Copy, std::get<2>(size), first + i);
   }
 
+  /// A register that is not 0 if `condition` holds.
+  uint32_t test(mlir::Value condition) {
+    const std::optional<Dim> size = sizeTestedBy(condition);
+    return size ? r_.of(*size) : read(Opcode::ReadByte, condition, 0);
+  }
+
   void write(ir::IfOp branch) {
-    const std::optional<Dim> size = sizeTestedBy(branch.getCondition());
-    const uint32_t skip =
-        r_.emit(Opcode::JumpIfZero, 0,
-                size ? r_.of(*size) : read(Opcode::ReadByte, branch.getCondition(), 0));
+    const uint32_t skip = r_.emit(Opcode::JumpIfZero, 0, test(branch.getCondition()));
     const Junction results = join(branch);
     auto writeRegion = [&](mlir::Region& region) {
       r_.scoped([&] {
@@ -376,8 +384,7 @@ class HostWriter {
     };
     const auto top = static_cast<uint32_t>(out_.instructions.size());
     uint32_t goesOn = 0;
-    writeRegion(loop.getCondition(),
-                [&](mlir::ValueRange values) { goesOn = read(Opcode::ReadByte, values[0], 0); });
+    writeRegion(loop.getCondition(), [&](mlir::ValueRange values) { goesOn = test(values[0]); });
     const uint32_t exit = r_.emit(Opcode::JumpIfZero, 0, goesOn);
     // The next values wait in other slots while the body lets go of the old ones.
     Junction next = carried;

@@ -271,6 +271,9 @@ QUANTIZED = [
     ),
     case("dynamic matmul", ".DynamicQuantizeMatMul", X, *quantized(32, 6), floats(6)),
     case(
+        "dynamic matmul of long rows", ".DynamicQuantizeMatMul", floats(3, 300), *quantized(300, 6)
+    ),
+    case(
         "matmul to float",
         ".MatMulIntegerToFloat",
         integers(np.uint8, 2, 3, 4),

@@ -2,6 +2,7 @@
 // `scf` ops by now.
 #include <llvm/ADT/StringExtras.h>
 
+#include "compiler/builder/counted_loop.h"
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/evaluate.h"
 #include "compiler/import/linalg/indices.h"
@@ -88,26 +89,6 @@ Values whileLoop(Node& node) {
       node.builder(), Place::run(node, 0, Place::operands(node, 0)),
       [&](auto state) { return Place::run(node, 0, Place::run(node, 1, state.drop_front())); });
   return ArrayRef(last).drop_front();
-}
-
-/// Runs `step` on the host for each of 0, 1, ... up to `count`.
-Tensors countedLoop(Builder& builder, const Dim& count, ArrayRef<Tensor> inits,
-                    function_ref<Tensors(const Dim&, ArrayRef<Tensor>)> step) {
-  Tensors state(inits);
-  state.push_back(builder.fromDim(0));
-  Tensor limit = builder.fromDim(count);
-  state = builder.whileLoop(
-      state,
-      [&](ArrayRef<Tensor> now) {
-        return map(now.back(), limit, [](Scalar a, Scalar b) { return a < b; });
-      },
-      [&](ArrayRef<Tensor> now) {
-        Tensors next = step(toDim(now.back(), {0, kMaxSize}), now.drop_back());
-        next.push_back(now.back() + 1);
-        return next;
-      });
-  state.pop_back();
-  return state;
 }
 
 Dim tripCount(Builder& builder, const Dim& low, const Dim& high, const Dim& step) {

@@ -4,8 +4,8 @@
 
 #include <deque>
 
+#include "compiler/builder/counted_loop.h"
 #include "compiler/builder/indexing.h"
-#include "compiler/import/onnx/counted_loop.h"
 #include "compiler/import/onnx/scores.h"
 
 namespace ingot::onnx {
@@ -177,8 +177,8 @@ class Forest {
                      {lastFeature_, x.dim(1)});
     auto few = [&] { return Tensors{evaluateBlock(x, true)}; };
     auto many = [&] {
-      auto addBlock = [&](Tensor number, ArrayRef<Tensor> results) {
-        const Tensors starts = {number * kRowsInBlock, builder_.fromDim(0)};
+      auto addBlock = [&](const Dim& number, ArrayRef<Tensor> results) {
+        const Tensors starts = {builder_.fromDim(number * kRowsInBlock), builder_.fromDim(0)};
         const Tensor block = dynamicSlice(x, starts, {min(rows, kRowsInBlock), x.dim(1)});
         return Tensors{dynamicUpdateSlice(results[0], evaluateBlock(block, false), starts)};
       };

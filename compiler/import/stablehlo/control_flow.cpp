@@ -1,4 +1,5 @@
 // StableHLO's loops, branches and calls, and its tuples and tokens.
+#include "compiler/builder/counted_loop.h"
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/evaluate.h"
 #include "compiler/import/stablehlo/rules.h"
@@ -121,7 +122,8 @@ Values loop(Node& node) {
   if (returned.size() != node.size() || node.resultCount() != node.size())
     fail("it and its body must return {} values", node.size());
   Values values = node.values();
-  if (const auto trips = tripCount(node); trips && shouldUnroll(node, *trips)) {
+  const std::optional<int64_t> trips = tripCount(node);
+  if (trips && shouldUnroll(node, *trips)) {
     for (int64_t trip = 0; trip < *trips; ++trip) values = translator.run(node.region(1), values);
     return values;
   }
@@ -151,9 +153,12 @@ Values loop(Node& node) {
     if (results.size() != 1) fail("its condition must return one value");
     return selector(translator.tensor(results[0], ElementType::Bool), ElementType::Bool);
   };
-  return unpack(node.builder().whileLoop(pack(values), condition, [&](ArrayRef<Tensor> carried) {
+  const auto step = [&](ArrayRef<Tensor> carried) {
     return pack(translator.run(node.region(1), unpack(carried)));
-  }));
+  };
+  if (!trips) return unpack(node.builder().whileLoop(pack(values), condition, step));
+  return unpack(countedLoop(node.builder(), *trips, pack(values),
+                            [&](const Dim&, ArrayRef<Tensor> carried) { return step(carried); }));
 }
 
 Values composite(Node& node) {

@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "compiler/builder/contractions.h"
+#include "compiler/builder/counted_loop.h"
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/quantize.h"
 #include "compiler/builder/sequences.h"
@@ -156,6 +157,27 @@ TEST(Versions, TheHostBranchesOnASizeWithNoKernel) {
   runtime::Instance instance(compiled(buildProgram({scrambled({2})}, body, true)));
   for (const int64_t size : {2, 3, 4})
     EXPECT_EQ(schedulesRun(instance, {scrambled({size})}, body).size(), 2);
+}
+
+TEST(Loops, TheHostCountsWithNoKernelAndNoWait) {
+  const FunctionBody body = [](Builder& b, ArrayRef<Tensor> x) {
+    return countedLoop(b, x[0].dim(0), b.full({1, 3}, F32, 0),
+                       [&](const Dim& step, ArrayRef<Tensor> now) {
+                         return Tensors{now[0] * 2 + slice(x[0], 0, step, 1)};
+                       });
+  };
+  runtime::Instance instance(compiled(buildProgram({counting({2, 3})}, body, true)));
+  const format::FunctionT& function = *instance.variant().functions[0];
+  EXPECT_EQ(function.dispatches.size(), 2);
+  for (const format::Instruction& instruction : function.instructions)
+    EXPECT_THAT(instruction.opcode(),
+                testing::Not(testing::AnyOf(format::Opcode::Read, format::Opcode::ReadByte)));
+  auto resultFor = [&](int64_t rows) {
+    return Array::from(instance.call(0, {{counting({rows, 3}, 1).toHost()}})[0]).values;
+  };
+  EXPECT_THAT(resultFor(0), ElementsAre(0, 0, 0));
+  EXPECT_THAT(resultFor(1), ElementsAre(1, 2, 3));
+  EXPECT_THAT(resultFor(3), ElementsAre(19, 26, 33));
 }
 
 TEST(Versions, AttentionIsRightOnBothSidesOfFusing) {

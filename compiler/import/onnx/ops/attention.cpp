@@ -1,8 +1,9 @@
 // The standard attention ops, and rotary embeddings.
+#include "compiler/builder/counted_loop.h"
 #include "compiler/builder/indexing.h"
 #include "compiler/builder/reductions.h"
-#include "compiler/import/onnx/counted_loop.h"
 #include "compiler/import/onnx/heads.h"
+#include "compiler/import/onnx/loop_rows.h"
 #include "compiler/import/onnx/op_table.h"
 
 namespace ingot::onnx {
@@ -140,7 +141,8 @@ Values linearAttention(Node& node) {
   Tensors inits = {cast(past, F32),
                    builder.full({length, shape[0], resultHeads, shape[3]}, F32, 0)};
   if (node.wants(2)) inits.push_back(rowsLike(past, length));
-  Tensors results = countedLoop(builder, length, inits, [&](Tensor step, ArrayRef<Tensor> now) {
+  Tensors results = countedLoop(builder, length, inits, [&](const Dim& i, ArrayRef<Tensor> now) {
+    const Tensor step = builder.fromDim(i);
     auto read = [](Tensor vectors, Tensor state) {
       return einsum("bhk,bhkv->bhv", {vectors, state});
     };

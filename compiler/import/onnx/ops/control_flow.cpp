@@ -1,5 +1,5 @@
 // If, Loop and Scan.
-#include "compiler/import/onnx/counted_loop.h"
+#include "compiler/import/onnx/loop_rows.h"
 #include "compiler/import/onnx/op_table.h"
 #include "compiler/import/onnx/rank_choices.h"
 

@@ -1,8 +1,9 @@
 // RNN, GRU and LSTM. The inputs of all steps are multiplied by their weights at once, and a loop on
 // the host does the rest.
 #include "compiler/builder/contractions.h"
+#include "compiler/builder/counted_loop.h"
 #include "compiler/builder/indexing.h"
-#include "compiler/import/onnx/counted_loop.h"
+#include "compiler/import/onnx/loop_rows.h"
 #include "compiler/import/onnx/op_table.h"
 
 namespace ingot::onnx {
@@ -145,8 +146,8 @@ class Layer {
     }
     values.insert(values.begin(), rowsLike(values[0], x_.dim(0)));
     bool backwards = order_ == Order::Backward || direction == 1;
-    return countedLoop(builder, x_.dim(0), values, [&](Tensor step, ArrayRef<Tensor> now) {
-      Tensor time = backwards ? builder.fromDim(x_.dim(0) - 1) - step : step;
+    return countedLoop(builder, x_.dim(0), values, [&](const Dim& step, ArrayRef<Tensor> now) {
+      Tensor time = builder.fromDim(backwards ? x_.dim(0) - 1 - step : step);
       Tensors next = kind_.step(cell, rowAt(weighted, time), now.drop_front());
       Tensor output = next[0];
       if (lengths_) {

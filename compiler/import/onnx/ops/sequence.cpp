@@ -1,7 +1,8 @@
 // Sequences and optionals. A sequence is a list of tensors while its length and the positions in it
 // are known, and otherwise a table. Whether an optional is empty must be known.
+#include "compiler/builder/counted_loop.h"
 #include "compiler/builder/reductions.h"
-#include "compiler/import/onnx/counted_loop.h"
+#include "compiler/import/onnx/loop_rows.h"
 #include "compiler/import/onnx/op_table.h"
 
 namespace ingot::onnx {
@@ -149,9 +150,9 @@ Values mapSequence(Node& node) {
     for (const Tensor& x : resultsOfStep(builder.fromDim(0))) kinds.push_back({x.type(), x.rank()});
   });
   for (const SequenceKind kind : kinds) outputs.emplace_back(SequenceTable::of(builder, {}, kind));
-  auto append = [&](Tensor step, ArrayRef<Tensor> now) {
+  auto append = [&](const Dim& step, ArrayRef<Tensor> now) {
     Values next = withTensors(outputs, now);
-    for (auto [output, result] : llvm::zip(next, resultsOfStep(step)))
+    for (auto [output, result] : llvm::zip(next, resultsOfStep(builder.fromDim(step))))
       output.table = output.table->inserted(result, output.table->length());
     return tensorsOf(next);
   };

@@ -1,13 +1,10 @@
-// Loops on the host that read and fill tensors one row at a time.
+// For loops on the host that read and fill tensors one row at a time.
 #pragma once
 
 #include "compiler/builder/builder.h"
 
 namespace ingot::onnx {
 
-/// Runs `body` `count` times. It takes the step's number, as an i64 of rank 0, and the values.
-Tensors countedLoop(Builder& builder, const Dim& count, ArrayRef<Tensor> inits,
-                    function_ref<Tensors(Tensor, ArrayRef<Tensor>)> body);
 /// Runs `build` for the types that it finds. Its ops are thrown away.
 void dryRun(Builder& builder, function_ref<void()> build);
 /// rows[step], and `rows` with that replaced. The step must be in range.

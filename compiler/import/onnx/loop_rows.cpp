@@ -1,28 +1,9 @@
-#include "compiler/import/onnx/counted_loop.h"
+#include "compiler/import/onnx/loop_rows.h"
 
-#include "compiler/builder/elementwise.h"
 #include "compiler/builder/indexing.h"
 #include "compiler/builder/views.h"
 
 namespace ingot::onnx {
-
-Tensors countedLoop(Builder& builder, const Dim& count, ArrayRef<Tensor> inits,
-                    function_ref<Tensors(Tensor, ArrayRef<Tensor>)> body) {
-  if (count == 0) return Tensors(inits);
-  if (count == 1) return body(builder.fromDim(0), inits);
-  Tensors values(inits);
-  values.push_back(builder.fromDim(0));
-  auto unfinished = [&](ArrayRef<Tensor> now) {
-    return map(now.back(), [&](Scalar step) { return step < builder.index(count); });
-  };
-  values = builder.whileLoop(values, unfinished, [&](ArrayRef<Tensor> now) {
-    Tensors next = body(now.back(), now.drop_back());
-    next.push_back(now.back() + 1);
-    return next;
-  });
-  values.pop_back();
-  return values;
-}
 
 void dryRun(Builder& builder, function_ref<void()> build) {
   mlir::Block scratch;
