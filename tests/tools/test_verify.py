@@ -17,14 +17,14 @@ MODEL = """func.func @main(%x: tensor<?xf32>) -> tensor<f32> {
 }
 """
 
-SMEARED = """func.func @main(%x: tensor<1x22x22x128xf32>) -> tensor<1x20x20x128xf32> {
-  %w = arith.constant dense<"0xWEIGHTS"> : tensor<3x3x128x128xf32>
-  %negated = arith.negf %x : tensor<1x22x22x128xf32>
+SMEARED = """func.func @main(%x: tensor<1x24x24x32xf32>) -> tensor<1x22x22x32xf32> {
+  %w = arith.constant dense<"0xWEIGHTS"> : tensor<3x3x32x32xf32>
+  %negated = arith.negf %x : tensor<1x24x24x32xf32>
   %y = stablehlo.convolution(%negated, %w) dim_numbers = [b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f],
       window = {} {batch_group_count = 1 : i64, feature_group_count = 1 : i64}
-      : (tensor<1x22x22x128xf32>, tensor<3x3x128x128xf32>) -> tensor<1x20x20x128xf32>
-  %root = math.sqrt %y : tensor<1x20x20x128xf32>
-  return %root : tensor<1x20x20x128xf32>
+      : (tensor<1x24x24x32xf32>, tensor<3x3x32x32xf32>) -> tensor<1x22x22x32xf32>
+  %root = math.sqrt %y : tensor<1x22x22x32xf32>
+  return %root : tensor<1x22x22x32xf32>
 }
 """
 
@@ -39,9 +39,9 @@ def model(tmp_path):
 @pytest.fixture
 def smeared(tmp_path):
     """Arguments with which a convolution spreads an infinity over its tile, as `fast` allows."""
-    filters = np.random.default_rng(0).random((3, 3, 128, 128), np.float32)
+    filters = np.random.default_rng(0).random((3, 3, 32, 32), np.float32)
     (tmp_path / "smeared.mlir").write_text(SMEARED.replace("WEIGHTS", filters.tobytes().hex()))
-    picture = np.ones((1, 22, 22, 128), np.float32)
+    picture = np.ones((1, 24, 24, 32), np.float32)
     picture[0, 3, 3, 0] = -np.inf
     np.save(tmp_path / "picture.npy", picture)
     return ["smeared.mlir", "--input=@picture.npy", "--precision=fast"]
