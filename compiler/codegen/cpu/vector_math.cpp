@@ -37,6 +37,9 @@ Term twoToThe(Term biased) { return fromBits(biased << biased.mantissaBits()); }
 constexpr auto kExpTerms = std::to_array<double>(
     {1, 1, 0.49999994, 0.166665211, 0.0416682698, 0.00836868025, 0.0013820437});
 
+/// From here down, e^x rounds to zero in f32.
+constexpr double kExpUnderflow = -104;
+
 /// e^x as 2^n * e^r, where |r| <= ln 2 / 2.
 struct Exponential {
   /// 2^(n + shift) will be made of so many floats, and `n.bits` has the bias of each.
@@ -46,7 +49,8 @@ struct Exponential {
   }
   /// Beyond these limits every result, even halved, is zero or infinite.
   static Exponential ofAny(Term x) {
-    return Exponential(x.isF32() ? atMost(atLeast(x, -104), 90) : atMost(atLeast(x, -746), 711), 2);
+    return Exponential(
+        x.isF32() ? atMost(atLeast(x, kExpUnderflow), 90) : atMost(atLeast(x, -746), 711), 2);
   }
 
   /// (e^r - 1 - r) / r^2.
@@ -69,7 +73,7 @@ struct Exponential {
 /// Of an f32 that is not positive. Its 2^n is one normal float if the polynomial takes a part.
 Term decay(Term x) {
   constexpr int kShift = 32;
-  const Exponential e(atLeast(x, -104), 1, kShift);
+  const Exponential e(atLeast(x, kExpUnderflow), 1, kShift);
   const auto terms =
       llvm::map_to_vector(kExpTerms, [](double c) { return std::ldexp(c, -kShift); });
   return polynomial(e.r, terms) * twoToThe(e.n.bits);
@@ -246,7 +250,8 @@ Term erf(Term x) {
 // ---- With AVX-512, on 16 f32
 
 Term expByScaling(Term x) {
-  const Exponential e = isNeverPositive(x) ? Exponential(atLeast(x, -104)) : Exponential::ofAny(x);
+  const Exponential e =
+      isNeverPositive(x) ? Exponential(atLeast(x, kExpUnderflow)) : Exponential::ofAny(x);
   llvm::Value* fraction = e.fraction(x.mantissaBits()).value;
   return x.with(x.ir->CreateIntrinsic(
       Intrinsic::x86_avx512_mask_scalef_ps_512, {},
