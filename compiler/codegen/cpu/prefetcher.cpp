@@ -104,6 +104,12 @@ int64_t Prefetcher::lineOf(const Statement& access) const {
   return static_cast<int64_t>(kCacheLine / byteSize(kernel_.bindings[access.binding].type));
 }
 
+/// `start`, or less if `length` elements from there would pass the end of the access's tensor. A
+/// page that is not mapped never enters the TLB, so each fetch from it walks the page tables.
+Dim Prefetcher::within(const Statement& access, const Dim& start, const Dim& length) const {
+  return min(start, kernel_.bindings[access.binding].count - length);
+}
+
 void Prefetcher::fetchNextPanel(const Statement& load, Indices axes, const Place& place) {
   const int64_t width = schedule_.vectors * schedule_.lanes, line = lineOf(load);
   Dim& column = axes[*schedule_.columnAxis];
@@ -123,9 +129,10 @@ void Prefetcher::fetchNextPanel(const Statement& load, Indices axes, const Place
   // within a line of the last need not fetch.
   const int64_t most = pace.constant().value_or(llvm::divideCeil(width, kFewestSharers));
   if (place.nth % std::max<int64_t>(line / most, 1) != 0) return;
-  const Dim earlier = place.tileInGroup * floorDiv(size, width) + step - place.nth;
+  const Dim share = floorDiv(size, width) * pace;
+  const Dim start = within(load, panel + size + place.tileInGroup * share, share);
   for (int64_t done = 0; done < pace.constant().value_or(1); done += line)
-    memory_.prefetch(load.binding, panel + size + earlier * pace + place.nth * most + done);
+    memory_.prefetch(load.binding, start + (step - place.nth) * pace + place.nth * most + done);
 }
 
 void Prefetcher::fetchLaterSquare(const Point& corner, const Strip& strip) {
@@ -140,11 +147,15 @@ void Prefetcher::fetchLaterSquare(const Point& corner, const Strip& strip) {
         access.kind == Statement::Kind::Load && access.results[0] == schedule_.transposed;
     const Dim turn =
         mod(floorDiv(isTurned ? corner.axes[row] : strip.first, schedule_.lanes), sharers);
+    Indices past = with(corner.axes, column, 0);
+    past[row] += 2 * schedule_.lanes;
+    const Dim end = isTurned ? 0 : recombine(access.dim.at(past));
+    const Dim back = end - within(access, end, 0);
     for (int64_t i = 0; i < schedule_.lanes; i += sharers) {
       Indices axes = corner.axes;
       axes[row] += isTurned ? Dim(line) : schedule_.lanes + i + turn;
       axes[column] = strip.first + (isTurned ? i + turn : 0);
-      memory_.prefetch(access.binding, recombine(access.dim.at(axes)));
+      memory_.prefetch(access.binding, recombine(access.dim.at(axes)) - back);
     }
   }
 }
@@ -157,9 +168,11 @@ void Prefetcher::fetchNextRows(unsigned binding, const Point& corner, const Stri
   axes[innermostRowAxis(schedule_)] += schedule_.rows;
   axes[*schedule_.columnAxis] = 0;
   auto fetchShare = [&] {
+    const Dim start = within(access, recombine(access.dim.at(axes)),
+                             lines * kernel_.domain[*schedule_.columnAxis]);
     for (int64_t done = 0; done < lines * schedule_.vectors * schedule_.lanes;
          done += lineOf(access))
-      memory_.prefetch(binding, recombine(access.dim.at(axes)) + strip.first * lines + done);
+      memory_.prefetch(binding, start + strip.first * lines + done);
   };
   const auto window = llvm::find_if(kernel_.body.statements,
                                     [](auto& s) { return s.kind == Statement::Kind::Loop; });

@@ -46,6 +46,7 @@ class Prefetcher {
   void fetchLaterSquare(const Point& corner, const Strip& strip);
   void fetchNextRows(unsigned binding, const Point& corner, const Strip& strip);
   int64_t lineOf(const codegen::Statement& access) const;
+  Dim within(const codegen::Statement& access, const Dim& start, const Dim& length) const;
 
   MemoryAccess& memory_;
   const codegen::Kernel& kernel_;
