@@ -35,10 +35,11 @@ class Results:
 
 
 def processor() -> str:
-    for line in Path("/proc/cpuinfo").read_text().splitlines():
-        if line.startswith("model name"):
-            return line.partition(":")[2].strip()
-    return platform.machine()
+    """A virtual machine's name for its processor often leaves out the generation."""
+    facts = dict(re.findall(r"^(.+?)\t+: (.+)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    if "model name" not in facts or "cpu family" not in facts:
+        return platform.machine()
+    return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
 
 
 def table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
