@@ -148,12 +148,12 @@ void Prefetcher::fetchLaterSquare(const Point& corner, const Strip& strip) {
     const Dim turn =
         mod(floorDiv(isTurned ? corner.axes[row] : strip.first, schedule_.lanes), sharers);
     Indices past = with(corner.axes, column, 0);
-    past[row] += 2 * schedule_.lanes;
-    const Dim end = isTurned ? 0 : recombine(access.dim.at(past));
-    const Dim back = end - within(access, end, 0);
-    for (int64_t i = 0; i < schedule_.lanes; i += sharers) {
+    past[row] += 2 * schedule_.rows;
+    const Dim end = recombine(access.dim.at(past));
+    const Dim back = isTurned ? 0 : max(end - kernel_.bindings[access.binding].count, 0);
+    for (int64_t i = 0; i < (isTurned ? schedule_.lanes : schedule_.rows); i += sharers) {
       Indices axes = corner.axes;
-      axes[row] += isTurned ? Dim(line) : schedule_.lanes + i + turn;
+      axes[row] += isTurned ? Dim(line) : schedule_.rows + min(i + turn, schedule_.rows - 1);
       axes[column] = strip.first + (isTurned ? i + turn : 0);
       memory_.prefetch(access.binding, recombine(access.dim.at(axes)) - back);
     }
