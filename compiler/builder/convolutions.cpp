@@ -109,6 +109,61 @@ Tensor convolveEachPhase(Tensor input, Tensor filter, ArrayRef<Window> sliding, 
   return pad(flatten(stack(phases, axis + 2), axis + 1, axis + 3), crops, zero);
 }
 
+/// Whether a filter has a few features, and windows that stride and overlap. Its products may then
+/// be stored, if they are not many more than the channels.
+bool suitsColumns(Tensor filter, ArrayRef<Window> sliding) {
+  constexpr int64_t kMany = 16;
+  const Dim strides = product(llvm::map_to_vector(sliding, std::mem_fn(&Window::stride)));
+  if (!isStatic(join({filter.shape(), strides})) ||
+      llvm::any_of(sliding, [](const Window& window) { return window.dilation != 1; }))
+    return false;
+  const int64_t taps = product(filter.shape().drop_back(2)).value(), depth = filter.dim(-2).value(),
+                width = filter.dim(-1).value();
+  return strides.value() > 1 && taps > strides.value() && depth >= kMany && width > 0 &&
+         width < kMany && taps * width <= 2 * depth;
+}
+
+/// The same as a matmul with a column for each tap and feature, whose products are then added where
+/// they fall (col2im). So a few features fill its vectors.
+Tensor convolveByColumns(Tensor input, Tensor filter, ArrayRef<Window> sliding) {
+  Builder& builder = input.builder();
+  const auto spatial = static_cast<int64_t>(sliding.size());
+  const ElementType type = computeType(input.type());
+  const Tensor zero = builder.full({}, type, 0);
+  const Tensor columns = moveAxis(filter, -2, 0);
+  Shape shape(input.shape().drop_back());
+  llvm::append_range(shape, columns.shape().drop_front());
+  // The features are one axis with the last taps, and likewise with the last phases.
+  const Tensor products =
+      flatten(reshape(matmul(input, flatten(columns, 1, columns.rank()), type), shape), 2 * spatial,
+              2 * spatial + 2);
+
+  Shape domain = {input.dim(0)}, merged = domain, taps;
+  llvm::SmallVector<Padding> margins(products.rank()), crops(input.rank());
+  for (auto [i, window] : llvm::enumerate(sliding)) {
+    const Dim &length = input.shape()[i + 1], &size = filter.shape()[i];
+    const Dim unit = i + 1 == sliding.size() ? filter.dim(-1) : 1;
+    taps.push_back(ceilDiv(size, window.stride));
+    const Dim spare = taps[i] * window.stride - size;
+    margins[1 + i] = {taps[i] - 1, taps[i] - 1};
+    margins[1 + spatial + i] = {0, spare * unit};
+    domain.append({length + taps[i] - 1, window.stride * unit});
+    merged.push_back((length + taps[i] - 1) * window.stride);
+    crops[1 + i] = {-window.padding.low, -window.padding.high - spare};
+  }
+  merged.push_back(filter.dim(-1));
+  const Indices axes = axesOf(join({domain, taps}));
+  Indices from(products.rank(), axes[0]);
+  for (int64_t i = 0; i < spatial; ++i) {
+    const Dim& tap = axes[domain.size() + i];
+    from[1 + i] = axes[1 + 2 * i] + taps[i] - 1 - tap;
+    from[1 + spatial + i] = axes[2 + 2 * i] + tap * domain[2 + 2 * i];
+  }
+  const Tensor terms = builder.view(pad(products, margins, zero), join({domain, taps}), from);
+  const Tensor sums = reduce(terms, Reduction::Sum, axisRange(std::ssize(domain), terms.rank()));
+  return cast(pad(reshape(sums, merged), crops, zero), input.type());
+}
+
 bool isKnownFinite(Tensor x) {
   if (!isFloat(x.type())) return true;
   for (ir::ViewOp view; (view = x.value().getDefiningOp<ir::ViewOp>()) && view.getGuards().empty();)
@@ -218,6 +273,9 @@ Tensor convolveTransposed(Tensor input, Tensor filter, ArrayRef<Window> sliding,
         {.dilation = window.dilation,
          .padding = {reach - window.padding.low, reach - window.padding.high, window.stride - 1}});
   }
+
+  if (groups == 1 && suitsColumns(filter, sliding))
+    return convolveByColumns(input, filter, sliding);
 
   // Each phase is a kernel to compile.
   constexpr int64_t kMostPhases = 16;

@@ -190,6 +190,24 @@ Values convolveTransposedStep(Generator& g) {
   return c.finish(g, y, w, product(ArrayRef(c.filter).drop_back()));
 }
 
+/// With many channels and a few features, as at the end of an image's decoder.
+Values narrowingTransposedStep(Generator& g) {
+  const int64_t channels = g.dice.oneOf({24, 48, 67});
+  const bool channelsFirst = g.dice.percent(50);
+  Shape shape = {g.dim(2), g.dim(5), g.dim(20)};
+  shape.insert(channelsFirst ? shape.begin() + 1 : shape.end(), channels);
+  Value x = g.fresh(shape, ElementType::F32, g.contentsFor(ElementType::F32), 0);
+  if (channelsFirst) x.tensor = moveAxis(x.tensor, 1, -1);
+  const Value w = g.fresh({g.dice.between(1, 4), g.dice.between(3, 5), channels, g.size(5)},
+                          ElementType::F32, g.contentsFor(ElementType::F32), 80);
+  std::vector<Window> windows(2);
+  for (Window& window : windows)
+    window = {.stride = g.dice.between(1, 3), .padding = {0, g.dice.between(-1, 0)}};
+  windows[1].padding.low = g.dice.between(-1, provablyLess(0, x.tensor.dim(2)) ? 2 : 0);
+  const Tensor y = convolveTransposed(x.tensor, w.tensor, windows);
+  return {withEpilogue(g, contracted(g, y, x, w, product(w.shape().drop_back())))};
+}
+
 /// A tensor of `result` that is made from a few bits. Whole scales keep it exact.
 Value dequantized(Generator& g, ArrayRef<Dim> shape, ElementType result, int64_t blockAxis,
                   int constantChance, Contents scales) {
@@ -388,6 +406,7 @@ constexpr auto kSteps = std::to_array<Step>({
     {"wide convolve", 3, wideConvolveStep},
     {"planar convolve", 3, planarConvolveStep},
     {"convolveTransposed", 3, convolveTransposedStep},
+    {"narrowingTransposed", 1, narrowingTransposedStep},
     {"quantized", 9, quantizedStep},
     {"quantize", 3, quantizeStep},
     {"attention", 5, attentionStep},

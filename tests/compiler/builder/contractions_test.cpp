@@ -85,6 +85,20 @@ TEST(ConvolveTransposed, OfAnImageIsThatOfItsRowsAndThenOfItsColumns) {
   EXPECT_EQ(results[0], results[1]);
 }
 
+TEST(ConvolveTransposed, WithFewFeaturesGivesSomeOfMany) {
+  const Window rows{.stride = 2, .padding = {1, -2}}, columns{.stride = 3, .padding = {2, 1}};
+  for (const auto& sizes : {std::pair{1, 2}, {3, 4}, {3, 6}}) {
+    const int64_t few = sizes.first, taps = sizes.second;
+    const FunctionBody body = [&](Builder&, ArrayRef<Tensor> x) {
+      return Tensors{convolveTransposed(x[0], slice(x[1], 3, 0, few), {rows, columns}),
+                     slice(convolveTransposed(x[0], x[1], {rows, columns}), 3, 0, few)};
+    };
+    const Arrays results =
+        run({scrambled({2, 3, 11, 48}), fixed(scrambled({5, taps, 48, 16}))}, body);
+    EXPECT_EQ(results[0], results[1]) << few << " features, " << taps << " taps";
+  }
+}
+
 TEST(ConvolveTransposed, AnInfiniteWeightReachesOnlyItsOwnResults) {
   const Window window{.stride = 2};
   const Array three{{3, 1, 1}, {1, INFINITY, 3}}, four{{4, 1, 1}, {-INFINITY, 2, 3, 4}};
