@@ -124,7 +124,7 @@ Values sortStep(Generator& g) {
   const int64_t axis = anAxis(g, x);
   Generator::need(g.sizeOf(x.tensor.count()) < 20'000);
   if (g.dice.percent(50)) {
-    const Dim k = min(x.shape()[axis], g.dice.oneOf({1, 2, 3, 5, 40, 100'000}));
+    const Dim k = min(x.shape()[axis], g.dice.oneOf({1, 2, 3, 5, 12, 40, 100'000}));
     const auto [values, places] = topK(x.tensor, k, axis, g.dice.percent(50));
     return {x.moved(values), {places, countAlong(g, x, axis)}};
   }

@@ -66,6 +66,14 @@ std::optional<Access> operandOfNegation(Tensor x) {
   return operands.empty() ? std::nullopt : operands[0].asLoad();
 }
 
+/// Whether insertion in `lanes` lines at once is quicker than a heap for each. The heap's time
+/// grows with the count and hardly with the length. Lines along memory must be gathered for
+/// insertion.
+bool beatsHeap(int64_t length, int64_t count, bool isAlongMemory, int64_t lanes) {
+  constexpr int64_t kLongestList = 32;
+  return count <= kLongestList && length <= lanes * (isAlongMemory ? 28 + count * 7 / 2 : 160);
+}
+
 class Selector {
  public:
   Selector(Builder& builder, ir::TopKOp op)
@@ -399,13 +407,17 @@ Tensors decompose(Builder& builder, ir::TopKOp op, const Target& target) {
   if (count == 1 && op.getLargest() && isFloat(ir::elementOf(op.getInput())) && target.cpu &&
       (isAlongMemory || stride > kManyLines))
     return {selector.firstLargestFloat()};
-  if (count.isConstant() && count.offset() <= kMostInRegisters && lines >= kManyLines &&
-      provablyNonNegative(length - count) && (!isAlongMemory || (areLinesShort && count != 1)))
-    return {selector.byInsertion()};
-  if (rangeOf(count).high <= 1) return {selector.first()};
   const bool takesFew = length.isConstant()
                             ? count.isConstant() && estimate(count) <= kHeapShare * estimate(length)
                             : count.isConstant();
+  bool inserts = count.isConstant() && count.offset() <= kMostInRegisters &&
+                 (!isAlongMemory || (areLinesShort && count != 1));
+  if (target.cpu && takesFew && length.isConstant() && count != 1)
+    inserts = beatsHeap(length.offset(), count.offset(), isAlongMemory,
+                        target.cpu->isa->lanes(ElementType::I32) / (isWide ? 4 : 1));
+  if (inserts && lines >= kManyLines && provablyNonNegative(length - count))
+    return {selector.byInsertion()};
+  if (rangeOf(count).high <= 1) return {selector.first()};
   const bool isShort = rangeOf(length).high <= kShortLine;
   if ((isShort || !takesFew) && !isWide && lines >= kManyLines && length.isConstant() &&
       length.offset() >= kShortestNetwork && length.offset() <= costs.longestNetwork)

@@ -121,13 +121,14 @@ TEST(TransposedConvolution, ByPhasesAddsEachInputAtItsStride) {
             (Arrays{{{1, 5, 1}, {1, 10, 102, 20, 200}}}));
 }
 
-/// Line length and k, for each algorithm: the first, insertion, a heap with a bound and without,
-/// and then a network for narrow keys, and counting or a radix sort for others.
+/// Line length and k, for each algorithm: the first, insertion in a short list and a long one, a
+/// heap with a bound and without, and then a network for narrow keys, and counting or a radix sort
+/// for others.
 class TopK : public testing::TestWithParam<std::pair<int64_t, int64_t>> {};
 INSTANTIATE_TEST_SUITE_P(Algorithms, TopK,
-                         testing::Values(std::pair(70, 1), std::pair(70, 4), std::pair(650, 12),
-                                         std::pair(333, 12), std::pair(40, 33), std::pair(333, 300),
-                                         std::pair(4100, 4000)));
+                         testing::Values(std::pair(70, 1), std::pair(70, 4), std::pair(520, 32),
+                                         std::pair(1200, 12), std::pair(700, 40), std::pair(40, 33),
+                                         std::pair(333, 300), std::pair(4100, 4000)));
 
 TEST_P(TopK, PutsNaNAboveAllAndEqualsInTheirOrder) {
   constexpr int64_t kLines = 9;
