@@ -126,11 +126,18 @@ Deviations deviationsOf(Tensor x, ArrayRef<int64_t> axes, double epsilon) {
   });
   const Tensor scale = inversePowerOfTwo(spread, epsilon);
   auto shifted = [](Scalar e, Row row) { return (e - row[0]) * row[1]; };
+  // The scale is a power of two, so the product is exact whether it is fused or not.
+  auto deviation = [](Scalar e, Row row) { return mulAdd(e - row[0], row[1], -row[2]); };
   const Tensor centre = sumOver(x, axes, {origin, scale}, shifted) / count;
-  const Tensor squares = sumOver(x, axes, {origin, scale, centre}, [&](Scalar e, Row row) {
-    return square(shifted(e, row) - row[2]);
-  });
-  return {(x - origin) * scale - centre, origin + centre / scale, scale, squares, count, epsilon};
+  const Tensor squares = sumOver(x, axes, {origin, scale, centre},
+                                 [&](Scalar e, Row row) { return square(deviation(e, row)); });
+  return {mapAll({x, origin, scale, centre},
+                 [&](Row all) { return deviation(all[0], all.drop_front()); }),
+          origin + centre / scale,
+          scale,
+          squares,
+          count,
+          epsilon};
 }
 
 Normalized normalize(Tensor x, ArrayRef<int64_t> axes, double epsilon, bool centre) {

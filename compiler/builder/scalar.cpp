@@ -96,6 +96,13 @@ Scalar integerPower(Scalar base, Scalar exponent) {
   return select((exponent < 0) & ne(abs(base), 1), 0, power);
 }
 
+/// The bits of a 16-bit float's magnitude, which are in its order and twice as many to a vector as
+/// those of an f32. Null for other types.
+Scalar magnitudeBits(Scalar x) {
+  return isFloat(x.type()) && bitWidth(x.type()) == 16 ? bitcast(x, ElementType::I16) & 0x7FFF
+                                                       : Scalar();
+}
+
 /// Whether a remainder must be moved by the divisor to take its sign.
 Scalar signsDiffer(Scalar remainder, Scalar divisor) {
   return ne(remainder, 0) & ne(remainder < 0, divisor < 0);
@@ -166,6 +173,9 @@ Scalar abs(Scalar x) {
 }
 
 Scalar sign(Scalar x) {
+  if (const Scalar size = magnitudeBits(x))
+    return select(eq(size, 0) | isNaN(x), x,
+                  bitcast(bitcast(x, size.type()) ^ size ^ encode(1, x.type()), x.type()));
   if (!isComplex(x.type()))
     return widened(x, [](Scalar y) { return select(y > 0, 1, select(y < 0, -1, y)); });
   const Scalar size = abs(x);
@@ -202,15 +212,21 @@ Scalar makeComplex(Scalar real, Scalar imaginary) {
 Scalar real(Scalar x) { return isComplex(x.type()) ? part(Real, x) : x; }
 Scalar imag(Scalar x) { return isComplex(x.type()) ? part(Imaginary, x) : x.like(0); }
 Scalar conj(Scalar x) { return isComplex(x.type()) ? makeComplex(real(x), -imag(x)) : x; }
-Scalar isNaN(Scalar x) { return ne(x, x); }
+
+Scalar isNaN(Scalar x) {
+  const Scalar size = magnitudeBits(x);
+  return size ? size > encode(kInfinity, x.type()) : ne(x, x);
+}
 
 Scalar isInfinite(Scalar x) {
   if (isComplex(x.type())) return isInfinite(real(x)) | isInfinite(imag(x));
+  if (const Scalar size = magnitudeBits(x)) return eq(size, encode(kInfinity, x.type()));
   return isFloat(x.type()) ? eq(abs(widen(x)), kInfinity) : x.builder().literal(kBool, 0);
 }
 
 Scalar isFinite(Scalar x) {
   if (isComplex(x.type())) return isFinite(real(x)) & isFinite(imag(x));
+  if (const Scalar size = magnitudeBits(x)) return size < encode(kInfinity, x.type());
   return isFloat(x.type()) ? abs(widen(x)) < kInfinity : x.builder().literal(kBool, 1);
 }
 

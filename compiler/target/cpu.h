@@ -84,6 +84,8 @@ struct CpuTarget {
   bool hasSaturatingDot4;
   /// Whether it has an instruction that multiplies and adds floats with one rounding.
   bool fusesMulAdd;
+  /// Whether a load that skips lanes takes longer than two plain ones and a shuffle.
+  bool hasSlowMasks;
   /// The f32 products that one multiplier makes in a cycle.
   int64_t multiplierLanes;
   /// Whether its prefetcher gains from many short streams. AMD's loses up to half its speed.

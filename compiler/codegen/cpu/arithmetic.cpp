@@ -117,14 +117,17 @@ Value* Arithmetic::onFloats(Primitive primitive, ArrayRef<Value*> x) {
   // clang-format on
   if (primitive == Min || primitive == Max) {
     // The first select is one instruction, and gives b when either is NaN. The second folds away
-    // for a constant a.
+    // for a constant a, and is otherwise an `or`, since it chooses the NaN whose bits are all set.
     const bool swapped = llvm::isa<llvm::Constant>(x[1]);
     Value *a = x[swapped ? 1 : 0], *b = x[swapped ? 0 : 1];
     Value* wins = primitive == Max ? ir_.CreateFCmpOGT(a, b) : ir_.CreateFCmpOLT(a, b);
-    return ir_.CreateSelect(ir_.CreateFCmpUNO(a, a), a, ir_.CreateSelect(wins, a, b));
+    return ir_.CreateSelect(ir_.CreateFCmpUNO(a, a), llvm::Constant::getAllOnesValue(a->getType()),
+                            ir_.CreateSelect(wins, a, b));
   }
-  if (callsLibrary(primitive, x[0]->getType()->getScalarType()->isFloatTy() ? ElementType::F32
-                                                                            : ElementType::F64))
+  if (callsLibrary(
+          primitive,
+          x[0]->getType()->getScalarType()->isFloatTy() ? ElementType::F32 : ElementType::F64,
+          target_))
     return callLibrary(ir_, primitive, x);
   return mathFunction(target_, primitive, {&ir_, x[0]}, {&ir_, x.back()}).value;
 }
@@ -172,31 +175,23 @@ Value* Arithmetic::divideIntegers(Primitive primitive, bool isSigned, Value* a, 
   Value* divisor =
       ir_.CreateSelect(ir_.CreateOr(byZero, negates), ConstantInt::get(a->getType(), 1), b);
   Value* quotient = isSigned ? ir_.CreateSDiv(a, divisor) : ir_.CreateUDiv(a, divisor);
-  // Vectors have no integer division. An f64 quotient of 32-bit numbers never rounds to a whole
-  // one, and most 64-bit numbers are no larger.
+  // Vectors have no integer division. Most numbers are small enough for a float of their width.
   const unsigned bits = a->getType()->getScalarSizeInBits();
   if (lanesOf(a) > 0 && !llvm::isa<llvm::Constant>(b) && (isSigned || bits <= 16)) {
-    llvm::Type* words = a->getType()->getWithNewBitWidth(32);
-    auto real = [&](Value* x) {
-      return ir_.CreateSIToFP(ir_.CreateIntCast(x, words, isSigned),
-                              words->getWithNewType(ir_.getDoubleTy()));
-    };
-    Value* dividend = real(a);
-    Value* ratio = ir_.CreateFDiv(dividend, real(divisor));
-    // The halves of wide numbers may make a ratio that is no word.
-    quotient =
-        ir_.CreateSExtOrTrunc(ir_.CreateFreeze(ir_.CreateFPToSI(ratio, words)), a->getType());
-    if (bits > 32) {
-      Value* half = ConstantInt::get(a->getType(), uint64_t{1} << 31);
+    quotient = divideAsFloats(ir_, bits > 32 ? ir_.getDoubleTy() : ir_.getFloatTy(), isSigned, a,
+                              bits > 32 ? divisor : b);
+    if (bits >= 32) {
+      const unsigned fits = bits > 32 ? 32 : 24;
+      Value* half = ConstantInt::get(a->getType(), uint64_t{1} << (fits - 1));
       Value* shifted = ir_.CreateAdd(a, half);
-      shifted = ir_.CreateOr(shifted, ir_.CreateAdd(divisor, half));
-      quotient = callLibraryWhere(ir_, ir_.CreateIsNotNull(ir_.CreateLShr(shifted, 32)), Div,
+      if (bits > 32) shifted = ir_.CreateOr(shifted, ir_.CreateAdd(divisor, half));
+      quotient = callLibraryWhere(ir_, ir_.CreateIsNotNull(ir_.CreateLShr(shifted, fits)), Div,
                                   {a, divisor}, quotient);
     }
   }
-  if (primitive == Rem)
-    return ir_.CreateSelect(byZero, a, ir_.CreateSub(a, ir_.CreateMul(quotient, divisor)));
-  return ir_.CreateSelect(byZero, ones, ir_.CreateSelect(negates, ir_.CreateNeg(a), quotient));
+  Value* whole = ir_.CreateSelect(negates, ir_.CreateNeg(a), quotient);
+  return primitive == Rem ? ir_.CreateSub(a, ir_.CreateMul(whole, b))
+                          : ir_.CreateSelect(byZero, ones, whole);
 }
 
 Value* Arithmetic::convert(Value* x, ElementType from, ElementType to) {

@@ -47,8 +47,7 @@ BodyEmitter::BodyEmitter(llvm::IRBuilder<>& ir, Indexing& indexing, const codege
       overflowsCaches_(
           schedule.uncached.empty() ? 0 : bytesTouched(kernel) - target.bytesToBypassCaches),
       arithmetic_(ir, target),
-      memory_(ir, indexing, arithmetic_, kernel, bindings, checked,
-              schedule.sharesIndices ? &target : nullptr),
+      memory_(ir, indexing, arithmetic_, kernel, bindings, checked, target, schedule.sharesIndices),
       poller_(ir, indexing, kernel, schedule) {}
 
 Strip BodyEmitter::strip(const Dim& first, int64_t lanes, const Dim& inUse) {

@@ -58,7 +58,7 @@ class Scheduler {
   Schedule run() {
     chooseColumns();
     if (zipShortRows() || shareIndices()) return s_;
-    fillVectorsOfNarrowIntegers();
+    fillVectorsOfNarrowTypes();
     const double cost = costs_.ofPoint(s_.columnAxis, s_.lanes, &s_);
     for (const Statement* s : statements_)
       if (s->kind == Kind::Loop && isSum(*s) && kernel_.types[s->results[0]] == ElementType::F32) {
@@ -258,16 +258,14 @@ class Scheduler {
     return false;
   }
 
-  /// A plain sweep over bytes or 16-bit integers has no use for lanes of 32 bits.
-  void fillVectorsOfNarrowIntegers() {
+  /// A plain sweep over narrow types has no use for lanes of 32 bits, unless it computes in floats.
+  void fillVectorsOfNarrowTypes() {
     auto isPlain = [&](const Statement* s) {
       if (!s->isAccess()) return s->kind == Kind::Apply || s->kind == Kind::Literal;
       const std::optional<Dim> stride = strideOf(s->dim, kernel_.axes[*s_.columnAxis]);
       return s->guards.empty() && (stride == Dim(0) || stride == Dim(1));
     };
-    if (s_.lanes == 1 || llvm::any_of(kernel_.types, isFloat) ||
-        !llvm::all_of(statements_, isPlain))
-      return;
+    if (s_.lanes == 1 || !llvm::all_of(statements_, isPlain)) return;
     size_t widest = 1;
     for (const ElementType type : kernel_.types) widest = std::max(widest, byteSize(type));
     const int64_t lanes = target_.isa->vectorBytes / static_cast<int64_t>(widest);

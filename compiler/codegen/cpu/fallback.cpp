@@ -15,17 +15,18 @@ constexpr double kFewOperations = 256;
 
 }  // namespace
 
-std::string fallbackOf(const codegen::Kernel& kernel, const Schedule& schedule) {
+std::string fallbackOf(const codegen::Kernel& kernel, const Schedule& schedule,
+                       const CpuTarget& target) {
   if (!schedule.stages.empty()) {
     for (auto [stage, own] : llvm::zip(stagesOf(kernel), schedule.stages))
-      if (std::string reason = fallbackOf(stage, own); !reason.empty()) return reason;
+      if (std::string reason = fallbackOf(stage, own, target); !reason.empty()) return reason;
     return {};
   }
   bool branches = false;
   std::set<std::string_view> called;
   codegen::forEachStatement(kernel.body, [&](const Statement& s) {
     branches |= s.kind == Kind::If || s.kind == Kind::While;
-    if (s.kind == Kind::Apply && callsLibrary(s.primitive, kernel.types[s.results[0]]))
+    if (s.kind == Kind::Apply && callsLibrary(s.primitive, kernel.types[s.results[0]], target))
       called.insert(nameOf(s.primitive));
   });
   if (estimate(countOperations(kernel) + product(kernel.domain)) < kFewOperations && !branches)

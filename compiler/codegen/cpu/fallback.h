@@ -6,6 +6,7 @@
 namespace ingot::cpu {
 
 /// Empty for a kernel that runs in vectors and tiles, or that has too little work to need them.
-std::string fallbackOf(const codegen::Kernel& kernel, const Schedule& schedule);
+std::string fallbackOf(const codegen::Kernel& kernel, const Schedule& schedule,
+                       const CpuTarget& target);
 
 }  // namespace ingot::cpu

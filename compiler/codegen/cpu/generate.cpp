@@ -99,7 +99,7 @@ Launches generateCode(const ir::Program& program, const CpuTarget& target,
         unit.listed.describeIn(variant, unit.name, compiled.bounds, options.checked);
     kernel.schedule = unit.schedule.str();
     kernel.entry = entry;
-    kernel.fallback = fallbackOf(unit.listed.kernel, unit.schedule);
+    kernel.fallback = fallbackOf(unit.listed.kernel, unit.schedule, target);
     kernel.scalars = unit.listed.kernel.symbols.size();
   }
   return launches;

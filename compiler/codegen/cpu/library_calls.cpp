@@ -47,8 +47,19 @@ void expand(llvm::CallInst* mark) {
 
 }  // namespace
 
+Value* divideAsFloats(llvm::IRBuilder<>& ir, llvm::Type* real, bool isSigned, Value* a, Value* b) {
+  llvm::Type* words = a->getType()->getWithNewBitWidth(32);
+  auto converted = [&](Value* x) {
+    return ir.CreateSIToFP(ir.CreateIntCast(x, words, isSigned), words->getWithNewType(real));
+  };
+  Value* dividend = converted(a);
+  Value* ratio = ir.CreateFDiv(dividend, converted(b));
+  return ir.CreateSExtOrTrunc(ir.CreateFreeze(ir.CreateFPToSI(ratio, words)), a->getType());
+}
+
 Value* callLibrary(llvm::IRBuilder<>& ir, Primitive primitive, ArrayRef<Value*> x) {
   llvm::Type* type = x[0]->getType()->getScalarType();
+  if (type->isIntegerTy(32)) return divideAsFloats(ir, ir.getDoubleTy(), true, x[0], x[1]);
   if (type->isIntegerTy()) return ir.CreateSDiv(x[0], x[1]);
   std::string name =
       primitive == Primitive::Rem ? "fmod" : llvm::StringRef(nameOf(primitive)).lower();

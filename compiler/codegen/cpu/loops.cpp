@@ -203,15 +203,16 @@ void BodyEmitter::emitVectorLoop(const Statement& s, const Point& point, const D
 
   sweep(extent, vectors, lanes, 0, ceilDiv(extent, vectors * lanes), carried,
         [&](ArrayRef<Strip> strips) {
-          for (auto [i, strip] : llvm::enumerate(strips)) {
-            Value** partial = &carried[(strip.lanes.count > 0 ? i : vectors) * each];
-            Values next(partial, partial + each);
-            Tile tile = spread({point}, s.axis, Strip{first + strip.first, strip.lanes});
-            step(s.blocks[0], tile, next);
-            for (size_t j = 0; j < each; ++j)
-              partial[j] = strip.lanes.mask
-                               ? ir_.CreateSelect(strip.lanes.mask, next[j], partial[j])
-                               : next[j];
+          Tile tile = spread({point}, s.axis, strips);
+          for (Point& own : tile) own.axes[s.axis] += first;
+          auto partial = [&](size_t i) -> Value*& {
+            return carried[tile[i / each].lanes.count > 0 ? i : vectors * each + i % each];
+          };
+          Values next(llvm::map_range(llvm::seq(tile.size() * each), partial));
+          step(s.blocks[0], tile, next);
+          for (auto [i, value] : llvm::enumerate(next)) {
+            Value* mask = tile[i / each].lanes.mask;
+            partial(i) = mask ? ir_.CreateSelect(mask, value, partial(i)) : value;
           }
         });
   for (size_t j = 0; j < each; ++j) {

@@ -20,14 +20,15 @@ constexpr int64_t kShortRowVectors = 4;
 
 MemoryAccess::MemoryAccess(llvm::IRBuilder<>& ir, Indexing& indexing, Arithmetic& arithmetic,
                            const codegen::Kernel& kernel, Value* table, bool checked,
-                           const CpuTarget* permuting)
+                           const CpuTarget& target, bool permutes)
     : ir_(ir),
       indexing_(indexing),
       arithmetic_(arithmetic),
       bindings_(kernel.bindings),
       ownErrors_(kernel.errors.size()),
       checked_(checked),
-      permuting_(permuting) {
+      target_(target),
+      permutes_(permutes) {
   for (size_t i = 0; i < bindings_.size(); ++i)
     bases_.push_back(ir.CreateLoad(ir.getPtrTy(), ir.CreateConstGEP1_64(ir.getPtrTy(), table, i)));
 }
@@ -125,6 +126,29 @@ Value* MemoryAccess::plainLoad(unsigned binding, llvm::Type* type, Value* addres
   return load;
 }
 
+Value* MemoryAccess::maskedLoad(unsigned binding, Value* address, Value* mask, uint64_t fill) {
+  const int64_t count = lanesOf(mask);
+  Value* fills = fillsOf(binding, fill, count);
+  uint64_t wanted = 0;
+  if (auto* known = llvm::dyn_cast<llvm::Constant>(mask); known && target_.hasSlowMasks)
+    for (int64_t lane = 0; lane < count; ++lane)
+      if (known->getAggregateElement(lane)->isOneValue()) wanted |= uint64_t{1} << lane;
+  if (!llvm::isShiftedMask_64(wanted))
+    return ir_.CreateMaskedLoad(fills->getType(), address, alignmentOf(binding), mask, fills);
+  // Two plain loads cover any run of lanes.
+  const int low = std::countr_zero(wanted), length = std::popcount(wanted),
+            width = static_cast<int>(std::bit_floor<unsigned>(length)), next = low + length - width;
+  auto from = [&](int first) {
+    return plainLoad(binding, llvm::FixedVectorType::get(elementOf(binding), width),
+                     ir_.CreateConstGEP1_64(elementOf(binding), address, first));
+  };
+  llvm::SmallVector<int> order(count, llvm::PoisonMaskElem);
+  for (int lane = low; lane < low + length; ++lane)
+    order[lane] = lane < std::max(width, next) ? lane - low : width + lane - next;
+  Value* first = from(low);
+  return ir_.CreateSelect(mask, ir_.CreateShuffleVector(first, from(next), order), fills);
+}
+
 Value* MemoryAccess::loadAndShuffle(unsigned binding, const Dim& position, const Lanes& lanes,
                                     const Guarded& guarded) {
   const Dim start = indexing_.outerPart(position, indexing_.depthOf(position));
@@ -170,9 +194,8 @@ Value* MemoryAccess::loadAndShuffle(unsigned binding, const Dim& position, const
                                        return static_cast<int>((first + i - low + bias) / stride);
                                      }));
     };
-    vectors.push_back(ir_.CreateMaskedLoad(type, address, alignmentOf(binding),
-                                           ir_.CreateAnd(ofNearest(0), ofNearest(stride - 1)),
-                                           fillsOf(binding, guarded.fill, width)));
+    vectors.push_back(maskedLoad(binding, address,
+                                 ir_.CreateAnd(ofNearest(0), ofNearest(stride - 1)), guarded.fill));
   }
   return pickLanes(ir_, vectors, picks);
 }
@@ -189,11 +212,10 @@ Value* MemoryAccess::loadFromShortRow(unsigned binding, const Dim& start, int64_
   if (length < count) {
     const auto inside = llvm::map_to_vector(
         llvm::seq(count), [&](int64_t i) -> llvm::Constant* { return ir_.getInt1(i < length); });
-    return permuteByData(
-        ir_,
-        ir_.CreateMaskedLoad(vector, guardedAddress(binding, start, {}, 0), alignmentOf(binding),
-                             llvm::ConstantVector::get(inside), fillsOf(binding, 0, count)),
-        indices);
+    return permuteByData(ir_,
+                         maskedLoad(binding, guardedAddress(binding, start, {}, 0),
+                                    llvm::ConstantVector::get(inside), 0),
+                         indices);
   }
   Value* result = nullptr;
   for (int64_t next = 0; next < length; next += count) {
@@ -215,7 +237,7 @@ Value* MemoryAccess::loadNearby(unsigned binding, const Dim& position, const Lan
   const Atom* variable = index.asAtom();
   auto* vector = llvm::FixedVectorType::get(elementOf(binding), lanes.count);
   if (!variable || !variable->isLeaf() || bindings_[binding].written ||
-      !canPermute(*permuting_, vector) ||
+      !canPermute(target_, vector) ||
       !codegen::provablyInBounds(position, bindings_[binding].count, {}))
     return gather();
   Value* wide = indexing_.emit(index);
@@ -275,9 +297,7 @@ Value* MemoryAccess::load(unsigned binding, const Dim& position, ArrayRef<Dim> a
                         provablyLess(*start + (lanes.count - 1), bindings_[binding].count));
     Value* address = guardedAddress(binding, *start, guards, fill);
     return arithmetic_.fromMemory(
-        inside ? plainLoad(binding, vector, address)
-               : ir_.CreateMaskedLoad(vector, address, alignmentOf(binding), lanes.mask,
-                                      llvm::Constant::getNullValue(vector)),
+        inside ? plainLoad(binding, vector, address) : maskedLoad(binding, address, lanes.mask, 0),
         type);
   }
   if (!start && !bindings_[binding].written) {
@@ -291,16 +311,14 @@ Value* MemoryAccess::load(unsigned binding, const Dim& position, ArrayRef<Dim> a
   Value* mask = indexing_.holds(laneGuards);
   if (lanesOf(mask) == 0) mask = ir_.CreateVectorSplat(lanes.count, mask);
   if (lanes.mask) mask = ir_.CreateAnd(mask, lanes.mask);
-  Value* otherwise = fillsOf(binding, fill, lanes.count);
-  auto loadRun = [&](Value* address) {
-    return ir_.CreateMaskedLoad(vector, address, alignmentOf(binding), mask, otherwise);
-  };
+  auto loadRun = [&](Value* address) { return maskedLoad(binding, address, mask, fill); };
   if (start)
     return arithmetic_.fromMemory(loadRun(guardedAddress(binding, *start, guards, fill)), type);
   auto gather = [&](const Dim& each) -> Value* {
     Value* addresses = gatherAddresses(binding, each);
     if (lanesOf(addresses) == 0) addresses = ir_.CreateVectorSplat(lanes.count, addresses);
-    return ir_.CreateMaskedGather(vector, addresses, alignmentOf(binding), mask, otherwise);
+    return ir_.CreateMaskedGather(vector, addresses, alignmentOf(binding), mask,
+                                  fillsOf(binding, fill, lanes.count));
   };
   Values result = {nullptr};
   const std::optional<LinearPiece> piece = linearPieceOf(position, lanes.number);
@@ -315,7 +333,7 @@ Value* MemoryAccess::load(unsigned binding, const Dim& position, ArrayRef<Dim> a
               indexing_.bind(indexing_.emit(lanes.number), lanes.number.asAtom()->extent());
           result[0] = gather(atLane(position, lanes.number, lane));
         });
-  } else if (permuting_ && allGuards.empty()) {
+  } else if (permutes_ && allGuards.empty()) {
     result[0] = loadNearby(binding, position, lanes, [&] { return gather(position); });
   } else {
     result[0] = gather(position);

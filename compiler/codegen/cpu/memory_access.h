@@ -27,11 +27,11 @@ struct Lanes {
 
 class MemoryAccess {
  public:
-  /// Reads the bindings' addresses from the array at `table`. With a `permuting` target, a gather
-  /// first tests whether its indices lie close together.
+  /// Reads the bindings' addresses from the array at `table`. If it `permutes`, a gather first
+  /// tests whether its indices lie close together.
   MemoryAccess(llvm::IRBuilder<>& ir, Indexing& indexing, Arithmetic& arithmetic,
                const codegen::Kernel& kernel, llvm::Value* table, bool checked,
-               const CpuTarget* permuting);
+               const CpuTarget& target, bool permutes);
 
   llvm::Value* load(unsigned binding, const Dim& position, ArrayRef<Dim> guards, uint64_t fill,
                     const Lanes& lanes);
@@ -77,6 +77,7 @@ class MemoryAccess {
   llvm::Value* guardedAddress(unsigned binding, const Dim& start, ArrayRef<Dim> guards,
                               uint64_t fill);
   llvm::Value* plainLoad(unsigned binding, llvm::Type* type, llvm::Value* address);
+  llvm::Value* maskedLoad(unsigned binding, llvm::Value* address, llvm::Value* mask, uint64_t fill);
   void plainStore(unsigned binding, llvm::Value* vector, llvm::Value* address,
                   llvm::Value* bypassesCaches);
   llvm::Type* elementOf(unsigned binding) {
@@ -90,7 +91,8 @@ class MemoryAccess {
   ArrayRef<codegen::Binding> bindings_;
   size_t ownErrors_;
   bool checked_;
-  const CpuTarget* permuting_;
+  const CpuTarget& target_;
+  bool permutes_;
   codegen::BoundsReport bounds_;
   Values bases_;
   /// Arrays of one fill value, which guarded loads are pointed at.

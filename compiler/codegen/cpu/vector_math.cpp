@@ -167,15 +167,16 @@ Term pow(Term x, Term y) {
   return select(eq(y, 0) | eq(x, 1), 1, select(isInvalid | isNaN(x) | isNaN(y), NAN, result));
 }
 
-/// Of f32. In f64 a quotient below 2^28 does not round to the next whole number, and its product
-/// with the divisor is exact.
-Term remainder(Term x, Term y) {
-  const Term a = otherWidth(abs(x)), b = otherWidth(abs(y)), quotient = a / b;
-  const Term nearest = Rounded(quotient).whole,
-             whole = select(nearest > quotient, nearest - 1, nearest);
-  const Term isUsual = (abs(x) * 0x1p-28 < abs(y)) & (abs(y) < INFINITY);
+/// For a quotient that has a bit after the point, the nearest whole number is right or one too
+/// high. What it leaves is a float, which a fused product gives exactly, and so does one of f32 in
+/// f64.
+Term remainder(Term x, Term y, bool fuses) {
+  const Term a = abs(x), b = abs(y), whole = Rounded(a / b).whole;
+  const Term left = fuses ? x.with(x.ir->CreateFMA((-whole).value, b.value, a.value))
+                          : otherWidth(otherWidth(a) - otherWidth(whole) * otherWidth(b));
+  const Term isUsual = (a * std::ldexp(1.0, 1 - x.mantissaBits()) < b) & (b < INFINITY);
   return x.with(callLibraryWhere(*x.ir, (~isUsual).value, Primitive::Rem, {x.value, y.value},
-                                 withSignOf(x, otherWidth(a - whole * b)).value));
+                                 withSignOf(x, select(left < 0, left + b, left)).value));
 }
 
 Term cbrt(Term x) {
@@ -184,12 +185,17 @@ Term cbrt(Term x) {
   return select((a > 0) & (a < INFINITY), withSignOf(x, root), x);
 }
 
+/// With g = (e^2x - 1) / 2, it is g / (g + 1). The errors of a large g cancel, so one part of ln 2
+/// is enough.
 Term tanh(Term x) {
-  const Exponential e(atMost(abs(x) * 2, 40));
-  const Term scale = twoToThe(e.n.bits);
+  const Term a = atMost(abs(x), 20);
+  const Rounded n(a, 2 * std::numbers::log2e, x.exponentBias());
+  const Term r = mulAdd(n.whole, -ln2 / 2, a), scale = twoToThe(n.bits);
+  auto terms = llvm::to_vector(polynomialFor(Curve::Expm1, x.mantissaBits()).slope);
+  for (auto [i, term] : llvm::enumerate(terms)) term = std::ldexp(term, static_cast<int>(i) + 1);
   const Term grown =
-      mulAdd(e.r * e.r * scale, e.curve(x.mantissaBits()), mulAdd(e.r, scale, scale - 1));
-  return withSignOf(x, grown / (grown + 2));
+      mulAdd(mulAdd(r * r, polynomial(r, terms), r), scale, mulAdd(scale, 0.5, -0.5));
+  return withSignOf(x, grown / (grown + 1));
 }
 
 Term hyperbolic(Primitive primitive, Term x) {
@@ -317,7 +323,7 @@ Term mathFunction(const CpuTarget& target, Primitive primitive, Term x, Term y) 
     case Asinh: case Acosh: case Atanh: return inverseHyperbolic(primitive, x);
     case Erf: return isAvx512 ? erfByTable(x) : erf(x);
     case Erfc: return x.isF32() ? otherWidth(erfc(otherWidth(x), kWidenedBits)) : erfc(x, x.mantissaBits());
-    case Rem: return remainder(x, y);
+    case Rem: return remainder(x, y, target.fusesMulAdd);
     case Cbrt: return cbrt(x);
     default: return pow(x, y);
   }

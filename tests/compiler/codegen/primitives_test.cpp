@@ -236,6 +236,27 @@ TEST_P(Operations, WidenEveryNarrowFloat) {
   }
 }
 
+TEST_P(Operations, ClassifyEveryHalfAsItsF32) {
+  std::vector<uint16_t> codes(size_t{1} << 16);
+  std::iota(codes.begin(), codes.end(), 0);
+  for (const ElementType type : {F16, BF16}) {
+    const std::vector<HostTensor> inputs = {vectorOf(type, codes)};
+    const FunctionBody differences = [](Builder&, ArrayRef<Tensor> x) {
+      return Tensors{map(x[0], [](Scalar half) {
+        const Scalar wide = cast(half, F32), own = cast(sign(half), F32);
+        // A GPU may take a subnormal f32 for zero.
+        const Scalar isTiny = abs(wide) < (isOnGpu() ? 0x1p-126 : 0);
+        return (isNaN(half) ^ isNaN(wide)) | (isInfinite(half) ^ isInfinite(wide)) |
+               (isFinite(half) ^ isFinite(wide)) | ((signBit(own) ^ signBit(wide)) & ~isNaN(wide)) |
+               (isNaN(own) ^ isNaN(wide)) | (ne(own, sign(wide)) & ~isNaN(wide) & ~isTiny);
+      })};
+    };
+    const HostTensor found = compileAndRun(buildProgram({{inputs[0].shape, {}, type}}, differences),
+                                           inputs, isOnGpu() ? GetParam() : "host")[0];
+    EXPECT_THAT(Array::from(found).values, testing::Each(0)) << nameOf(type);
+  }
+}
+
 /// Each finite value of each narrow type, the ties between them, and the neighbours of both.
 template <typename T>
 std::vector<T> aroundEveryNarrowFloat() {

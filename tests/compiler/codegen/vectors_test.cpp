@@ -78,6 +78,15 @@ TEST(Vectors, EndAStridedRowOfAnyLength) {
   }
 }
 
+TEST(Vectors, SumARowThatEndsInVectorsAndOneScalar) {
+  for (const int64_t length : {129, 137, 145, 153, 161, 177}) {
+    const int64_t sum = length * (length - 1) / 2;
+    EXPECT_THAT(
+        run({counting({length}, 0, I32)}, RESULTS(reduce(x[0], Reduction::Sum, 0)))[0].values,
+        testing::ElementsAre(sum));
+  }
+}
+
 TEST(Vectors, ZipShortRows) {
   for (const int64_t width : {2, 3, 4, 5, 6, 7}) {
     SCOPED_TRACE(width);
@@ -168,6 +177,43 @@ TEST(Vectors, DivideWideIntegersOnBothSidesOfAWord) {
   dividends.shape = divisors.shape = quotients.shape = {std::ssize(quotients.values)};
   const Arrays results = run({dividends, divisors, quotients}, RESULTS(x[0] / x[1] - x[2]));
   EXPECT_THAT(results[0].values, testing::Each(0));
+}
+
+TEST(Vectors, DivideWordsOnBothSidesOfWhatAFloatHolds) {
+  Array dividends{{0}, {}, I32}, divisors = dividends, quotients = dividends, rests = dividends;
+  for (const int64_t divisor :
+       {1, 3, -7, 4097, (1 << 23) + 1, -(1 << 24) - 1, INT32_MAX, INT32_MIN})
+    for (const int64_t around :
+         {0, (1 << 23) - 8, -(1 << 23), 1 << 24, (1 << 25) + 8, INT32_MIN + 8, INT32_MAX - 7})
+      for (int64_t dividend = around - 8; dividend < around + 8; ++dividend) {
+        const int64_t quotient = dividend / divisor;
+        dividends.values.push_back(static_cast<double>(dividend));
+        divisors.values.push_back(static_cast<double>(divisor));
+        quotients.values.push_back(static_cast<double>(quotient));
+        rests.values.push_back(static_cast<double>(dividend % divisor));
+      }
+  dividends.shape = divisors.shape = quotients.shape = rests.shape = {std::ssize(rests.values)};
+  EXPECT_EQ(run({dividends, divisors}, RESULTS(x[0] / x[1], map(x[0], x[1], operator%))),
+            (Arrays{quotients, rests}));
+}
+
+TEST(Vectors, LoadAKnownRunOfLanesWithoutAMaskWhereMasksAreSlow) {
+  const Window window{.size = 4, .padding = {3, 2}};
+  const FunctionBody body = RESULTS(pool(x[0], Reduction::Max, {{}, window}));
+  for (const int64_t width : llvm::seq(2, 20)) {
+    const Arrays inputs = {scrambled({5, width})};
+    const Array expected = run(inputs, body)[0];
+    for (const std::string& machine : cpusToTest())
+      EXPECT_EQ(Array::from(compileAndRun(buildProgram(inputs, body),
+                                          std::vector{inputs[0].toHost()}, machine)[0]),
+                expected)
+          << width << " on " << machine;
+  }
+  Arrays rows = {scrambled({5, 14})};
+  rows[0].fixed = true;
+  EXPECT_THAT(assemblyOf(rows, body, forProcessor("znver3")), testing::HasSubstr("vmaskmov"));
+  EXPECT_THAT(assemblyOf(rows, body, forProcessor("znver1")),
+              testing::Not(testing::HasSubstr("vmaskmov")));
 }
 
 TEST(Vectors, AreFilledWithBytes) {

@@ -64,6 +64,7 @@ Values isInf(Node& node) {
   bool negative = node.flag("detect_negative", true);
   bool positive = node.flag("detect_positive", true);
   return map(node.input(0), [&](Scalar x) {
+    if (negative && positive) return isInfinite(x);
     return isInfinite(x) & select(x < 0, node.builder.literal(Bool, negative), positive);
   });
 }
