@@ -222,7 +222,13 @@ Value* Arithmetic::saturate(Value* x, ElementType to) {
   x = ir_.CreateSelect(ir_.CreateFCmpOGT(x, number(low)), x, number(low));
   if (bitWidth(to) < 32) {
     x = ir_.CreateSelect(ir_.CreateFCmpOLT(x, number(beyond - 1)), x, number(beyond - 1));
-    return ir_.CreateTrunc(ir_.CreateFPToSI(x, type->getWithNewBitWidth(32)), type);
+    Value* word = ir_.CreateFPToSI(x, type->getWithNewBitWidth(32));
+    // Clamping again changes nothing, but lets LLVM narrow by saturating packs.
+    for (const auto& [clamp, limit] :
+         {std::pair(Intrinsic::smax, low), {Intrinsic::smin, beyond - 1}})
+      word = ir_.CreateBinaryIntrinsic(
+          clamp, word, ConstantInt::getSigned(word->getType(), static_cast<int64_t>(limit)));
+    return ir_.CreateTrunc(word, type);
   }
   return ir_.CreateSelect(ir_.CreateFCmpOLT(x, number(beyond)),
                           isSigned(to) ? ir_.CreateFPToSI(x, type) : ir_.CreateFPToUI(x, type),

@@ -51,6 +51,9 @@ class BodyEmitter {
   /// of the step, among those that are written out together.
   std::function<void(const codegen::Statement&, const Point&, int64_t)> onWeights;
 
+  /// Hears of each trip of one of the schedule's fetching loops: its first point, and its length.
+  std::function<void(const codegen::Statement&, ArrayRef<Dim>, int64_t)> onTrip;
+
   MemoryAccess& memory() { return memory_; }
 
  private:

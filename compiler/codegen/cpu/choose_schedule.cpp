@@ -82,6 +82,7 @@ class Scheduler {
     s_.peelsEnds = s_.lanes > 1 && s_.rowAxes.empty() && isPaddedAtItsEnds();
     if (s_.lanes > 1 && s_.rowAxes.empty()) s_.fetchedEarly = streamsToFetch(kernel_, s_, target_);
     s_.fetchedRows = bindingsToFetchByRows(kernel_, s_, target_);
+    s_.fetchingLoops = loopsToFetchIn(kernel_, s_, target_);
     leaveUncached();
     if (!isStage_) sizeTasks(std::max(cost, 0.01));
     return s_;

@@ -75,6 +75,7 @@ class KernelEmitter {
       const unsigned column = *schedule_.columnAxis;
       prefetcher_.fetchNextPanel(load, with(point.axes, column, firstColumn_), {tileInGroup_, nth});
     };
+    body_.onTrip = std::bind_front(&Prefetcher::fetchAlong, &prefetcher_);
   }
 
   codegen::BoundsReport emit() {

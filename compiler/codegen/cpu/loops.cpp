@@ -205,6 +205,9 @@ void BodyEmitter::emitVectorLoop(const Statement& s, const Point& point, const D
         [&](ArrayRef<Strip> strips) {
           Tile tile = spread({point}, s.axis, strips);
           for (Point& own : tile) own.axes[s.axis] += first;
+          if (schedule_.fetchingLoops.contains(s.axis))
+            onTrip(s, with(point.axes, s.axis, first + strips[0].first),
+                   std::ssize(strips) * lanes);
           auto partial = [&](size_t i) -> Value*& {
             return carried[tile[i / each].lanes.count > 0 ? i : vectors * each + i % each];
           };

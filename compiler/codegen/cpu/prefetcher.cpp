@@ -41,6 +41,14 @@ int64_t linesInRow(const codegen::Kernel& kernel, const Schedule& s, const State
   return floorDiv(pitch, max(kernel.domain[*s.columnAxis], 1)).constant().value_or(0);
 }
 
+/// Whether a load goes through its tensor in order, from one run of `loop` to the next too.
+bool goesThrough(const codegen::Kernel& kernel, const Statement& loop, const Statement& load) {
+  auto follows = [&](const Dim& axis) { return strideOf(load.dim, axis) == loop.dim; };
+  return strideOf(load.dim, kernel.axes[loop.axis]) == Dim(1) &&
+         (estimate(loop.dim) >= kLongRun ||
+          llvm::any_of(ArrayRef(kernel.axes).take_front(kernel.domain.size()), follows));
+}
+
 }  // namespace
 
 llvm::SmallVector<unsigned> streamsToFetch(const codegen::Kernel& kernel, const Schedule& schedule,
@@ -58,6 +66,25 @@ llvm::SmallVector<unsigned> streamsToFetch(const codegen::Kernel& kernel, const 
   return chosen;
 }
 
+std::map<unsigned, int64_t> loopsToFetchIn(const codegen::Kernel& kernel, const Schedule& schedule,
+                                           const CpuTarget& target) {
+  if (target.keepsUpWithSweeps || schedule.dotLoop) return {};
+  std::map<unsigned, int64_t> chosen;
+  for (const Statement& loop : kernel.body.statements) {
+    if (loop.kind != Statement::Kind::Loop || !schedule.vectorLoops.contains(loop.axis)) continue;
+    for (const Statement& load : loop.blocks[0].statements) {
+      if (load.kind != Statement::Kind::Load) continue;
+      const codegen::Binding& binding = kernel.bindings[load.binding];
+      if (!binding.isScratch && goesThrough(kernel, loop, load) &&
+          estimate(binding.count * byteSize(binding.type)) >
+              static_cast<double>(2 * target.residentBytes) &&
+          !llvm::is_contained(llvm::make_second_range(chosen), load.binding))
+        chosen.try_emplace(loop.axis, load.binding);
+    }
+  }
+  return chosen;
+}
+
 llvm::SmallVector<unsigned> bindingsToFetchByRows(const codegen::Kernel& kernel,
                                                   const Schedule& schedule,
                                                   const CpuTarget& target) {
@@ -67,8 +94,12 @@ llvm::SmallVector<unsigned> bindingsToFetchByRows(const codegen::Kernel& kernel,
     const codegen::Statements accesses = accessesOf(kernel, i);
     if (accesses.empty() || !isBeyondCache(binding, target)) continue;
     const int64_t lines = linesInRow(kernel, schedule, *accesses[0]);
+    // Larger rows would push out those that are in use.
+    const double bytes =
+        estimate(kernel.domain[*schedule.columnAxis] * lines * byteSize(binding.type));
     if (schedule.slidingWindow ? lines >= 1 && lines <= kLongestStride
-                               : lines >= kFewestLines && lines <= std::ssize(accesses) + 1)
+                               : lines >= kFewestLines && lines <= std::ssize(accesses) + 1 &&
+                                     bytes <= static_cast<double>(target.residentBytes) / 4)
       chosen.push_back(i);
   }
   return chosen;
@@ -182,6 +213,17 @@ void Prefetcher::fetchNextRows(unsigned binding, const Point& corner, const Stri
     axes[window->axis] = window->dim.at(axes) - tap;
     fetchShare();
   }
+}
+
+void Prefetcher::fetchAlong(const Statement& loop, ArrayRef<Dim> axes, int64_t elements) {
+  const Statement& load = *llvm::find_if(loop.blocks[0].statements, [&](const Statement& s) {
+    return s.kind == Statement::Kind::Load && s.binding == schedule_.fetchingLoops.at(loop.axis) &&
+           goesThrough(kernel_, loop, s);
+  });
+  const int64_t line = lineOf(load);
+  const Dim start = within(load, recombine(load.dim.at(axes)) + 2 * kLinesAhead * line, elements);
+  for (int64_t done = 0; done < elements; done += line)
+    memory_.prefetch(load.binding, start + done);
 }
 
 void Prefetcher::fetchTile(const Tile& rows, ArrayRef<Strip> strips) {

@@ -16,6 +16,10 @@ llvm::SmallVector<unsigned> bindingsToFetchByRows(const codegen::Kernel& kernel,
 llvm::SmallVector<unsigned> streamsToFetch(const codegen::Kernel& kernel, const Schedule& schedule,
                                            const CpuTarget& target);
 
+/// Likewise the first reduction in vectors to read such a tensor, and its binding.
+std::map<unsigned, int64_t> loopsToFetchIn(const codegen::Kernel& kernel, const Schedule& schedule,
+                                           const CpuTarget& target);
+
 /// The large results of a kernel that does little but move more than the caches hold.
 llvm::SmallVector<unsigned> bindingsToLeaveUncached(const codegen::Kernel& kernel,
                                                     const Schedule& schedule,
@@ -40,6 +44,9 @@ class Prefetcher {
 
   /// What a tile's epilogue loads and stores, which so arrives while the tile is summing.
   void fetchTile(const Tile& rows, ArrayRef<Strip> strips);
+
+  /// For a trip of one of Schedule::fetchingLoops, whose first element is at `axes`.
+  void fetchAlong(const codegen::Statement& loop, ArrayRef<Dim> axes, int64_t elements);
 
  private:
   /// What the squares below this one need, whose lines lie too far apart for a core's prefetcher.

@@ -34,6 +34,7 @@ std::vector<codegen::Field> fieldsOf(Schedule& s) {
           {"prefetch", s.prefetched},
           {"fetch_early", s.fetchedEarly},
           {"fetch_rows", s.fetchedRows},
+          {"fetch_in_loop", s.fetchingLoops},
           {"uncached", s.uncached}};
 }
 

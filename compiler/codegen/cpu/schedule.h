@@ -60,6 +60,8 @@ struct Schedule {
   llvm::SmallVector<unsigned> fetchedEarly;
   /// The bindings whose next rows are fetched in order, while tiles go across the current ones.
   llvm::SmallVector<unsigned> fetchedRows;
+  /// By their axes: loops in vectors, with a binding that each reads in order and fetches ahead.
+  std::map<unsigned, int64_t> fetchingLoops;
   /// The bindings that are written by non-temporal stores, which do not read a line first.
   llvm::SmallVector<unsigned> uncached;
 

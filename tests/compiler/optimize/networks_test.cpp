@@ -330,6 +330,15 @@ TEST(Networks, OnlyALongElementwiseKernelFetchesAhead) {
               testing::Not(testing::HasSubstr("fetch_early")));
 }
 
+TEST(Networks, OnlyTheFirstReductionOfALargeTensorFetchesAhead) {
+  const FunctionBody body = RESULTS(logSoftmax(x[0], 1));
+  run({scrambled({300, 1001})}, body);
+  EXPECT_THAT(scheduleOf({scrambled({300, 1001})}, body),
+              testing::ContainsRegex("fetch_in_loop=[0-9]+,[0-9]+($| )"));
+  EXPECT_THAT(scheduleOf({scrambled({30, 1001})}, body),
+              testing::Not(testing::HasSubstr("fetch_in_loop")));
+}
+
 TEST(Networks, ADepthwiseConvolutionFetchesTheRowsOfALargeImage) {
   for (const int64_t stride : {1, 2}) {
     const FunctionBody body = RESULTS(convolution(b, x[0], 40, stride, 1, 40));
