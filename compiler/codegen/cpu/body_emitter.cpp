@@ -100,12 +100,19 @@ void BodyEmitter::sweep(const Dim& extent, int64_t vectors, int64_t lanes, const
   if (mod(extent, width) == 0) return;
   indexing_.when(end - whole - 1, carried, [&] {
     const Dim count = isa_.hasMasks ? ceilDiv(extent, lanes) : floorDiv(extent, lanes);
-    if (!extent.isConstant())
-      indexing_.loop(whole * vectors, count, count, carried, [&](const Dim& vector) {
-        body(strip(vector * lanes, lanes,
-                   isa_.hasMasks && mod(extent, lanes) != 0 ? extent - vector * lanes : lanes));
-      });
-    else if (const Dim left = min(extent, count * lanes) - whole * width; left != 0)
+    if (!extent.isConstant()) {
+      const bool masksLast = isa_.hasMasks && mod(extent, lanes) != 0;
+      // Masks are worth a copy of the body to avoid, but for that of a contraction's tile.
+      const bool masksAll = masksLast && (vectors == 1 || schedule_.hotLoop);
+      const Dim full = floorDiv(extent, lanes), first = masksAll ? whole * vectors : full;
+      if (!masksAll)
+        indexing_.loop(whole * vectors, full, full, carried,
+                       [&](const Dim& vector) { body(strip(vector * lanes, lanes, lanes)); });
+      if (masksLast)
+        indexing_.loop(first, count, count, carried, [&](const Dim& vector) {
+          body(strip(vector * lanes, lanes, extent - vector * lanes));
+        });
+    } else if (const Dim left = min(extent, count * lanes) - whole * width; left != 0)
       tileAt(whole * width, left.offset());
     if (!isa_.hasMasks)
       indexing_.loop(count * lanes, extent, extent, carried,

@@ -68,6 +68,8 @@ class BodyEmitter {
   void emitTileStep(ArrayRef<const codegen::Statement*> statements, Tile& tile);
 
   // ---- loops.cpp
+  bool mayBeTooShortForVectors(const codegen::Statement& loop, const Dim& extent,
+                               const Tile& tile) const;
   void emitLoop(const codegen::Statement& s, Tile& tile);
   void emitBlocks(const codegen::Statement& s, Tile& tile, const Dim& extent, int64_t length,
                   Values& totals);

@@ -264,7 +264,7 @@ class Scheduler {
     auto isPlain = [&](const Statement* s) {
       if (!s->isAccess()) return s->kind == Kind::Apply || s->kind == Kind::Literal;
       const std::optional<Dim> stride = strideOf(s->dim, kernel_.axes[*s_.columnAxis]);
-      return s->guards.empty() && (stride == Dim(0) || stride == Dim(1));
+      return s->guards.empty() && stride && isZeroOrOne(*stride);
     };
     if (s_.lanes == 1 || !llvm::all_of(statements_, isPlain)) return;
     size_t widest = 1;

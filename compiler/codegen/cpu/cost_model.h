@@ -26,6 +26,10 @@ inline constexpr int64_t kMultiplyLatency = 4;
 
 /// The columns that each instruction covers, on average.
 double coverage(const Dim& extent, int64_t lanes);
+/// As is the stride along a dynamic axis that may turn out to be broadcast.
+inline bool isZeroOrOne(const Dim& stride) {
+  return rangeOf(stride).low >= 0 && rangeOf(stride).high <= 1;
+}
 /// An access whose lanes span more vectors is a gather or a scatter.
 int64_t mostShuffledVectors(int64_t lanes);
 /// Whether a tensor is unlikely to be in a core's own cache when a kernel comes to it.

@@ -14,6 +14,8 @@ using Kind = Statement::Kind;
 
 /// Independent sums that a reduction keeps, to hide the latency of adding.
 constexpr int64_t kPartialSums = 4;
+/// Fewer terms take less time one by one than the lanes of a vector take to fold.
+constexpr int64_t kFewestInVectors = 8;
 /// Independent sums that keep a core's multipliers busy.
 constexpr int64_t kBusySums = 8;
 /// Steps of a hot loop that share its counting and prefetching. A core that runs two threads has
@@ -43,6 +45,16 @@ Values BodyEmitter::startOf(const Statement& loop, const Tile& tile) {
                             : value);
     }
   return carried;
+}
+
+bool BodyEmitter::mayBeTooShortForVectors(const Statement& loop, const Dim& extent,
+                                          const Tile& tile) const {
+  return schedule_.vectorLoops.contains(loop.axis) && !schedule_.dotLoop &&
+         tile[0].lanes.count == 0 && !extent.isConstant() &&
+         rangeOf(extent).low < kFewestInVectors &&
+         llvm::none_of(
+             loop.blocks[0].statements,
+             [](const Statement& s) { return isTranscendental(s.primitive); });
 }
 
 void BodyEmitter::emitLoop(const Statement& s, Tile& tile) {
@@ -77,6 +89,13 @@ void BodyEmitter::emitLoop(const Statement& s, Tile& tile) {
           ir_.CreateOr(lanesOf(inside) > 0 ? ir_.CreateOrReduce(inside) : inside, readsData);
     }
     indexing_.branch(readsData, carried, allTrips, [] {});
+  } else if (mayBeTooShortForVectors(s, extent, tile)) {
+    indexing_.branch(indexing_.holds(extent - kFewestInVectors), carried, allTrips, [&] {
+      indexing_.loop(0, extent, extent, carried, [&](const Dim& index) {
+        for (Point& point : tile) point.axes[s.axis] = index;
+        step(s.blocks[0], tile, carried);
+      });
+    });
   } else {
     allTrips();
   }

@@ -300,6 +300,23 @@ Value* MemoryAccess::load(unsigned binding, const Dim& position, ArrayRef<Dim> a
         inside ? plainLoad(binding, vector, address) : maskedLoad(binding, address, lanes.mask, 0),
         type);
   }
+  if (const std::optional<Dim> stride = strideOf(position, lanes.number);
+      !start && laneGuards.empty() && stride && isZeroOrOne(*stride) &&
+      !isVector(position - *stride * lanes.number)) {
+    const Dim first = position - *stride * lanes.number;
+    Values result = {nullptr};
+    auto loadRun = [&] {
+      Value* address = guardedAddress(binding, first, guards, fill);
+      result[0] = lanes.mask ? maskedLoad(binding, address, lanes.mask, 0)
+                             : plainLoad(binding, vector, address);
+    };
+    indexing_.branch(indexing_.holds(*stride - 1), result, loadRun, [&] {
+      result[0] = ir_.CreateVectorSplat(
+          lanes.count,
+          plainLoad(binding, elementOf(binding), guardedAddress(binding, first, guards, fill)));
+    });
+    return arithmetic_.fromMemory(result[0], type);
+  }
   if (!start && !bindings_[binding].written) {
     Value* inside = laneGuards.empty() ? nullptr : indexing_.holds(laneGuards);
     if (!lanes.used()) inside = inside ? ir_.CreateAnd(inside, lanes.mask) : lanes.mask;

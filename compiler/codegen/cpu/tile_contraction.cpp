@@ -138,12 +138,18 @@ class Tiler {
     return reuse;
   }
 
-  /// Of the innermost loops of all tiles, by a sample.
+  /// Of the innermost loops of all tiles, by a sample at the likely sizes.
   double shareOfPadding() const {
     constexpr int kSamples = 400;
-    const Indices guards = codegen::guardsAround(*loops_.back(), kernel_);
-    if (guards.empty() || !kernel_.symbols.empty() || product(kernel_.domain) == 0) return 0;
-    const Grid grid(kernel_, s_);
+    Indices guards = codegen::guardsAround(*loops_.back(), kernel_);
+    if (guards.empty()) return 0;
+    const auto sizes = llvm::map_to_vector<4>(kernel_.symbols, [](const Dim& symbol) {
+      return Dim(static_cast<int64_t>(estimate(symbol)));
+    });
+    const Kernel likely = kernel_.withSymbols(sizes);
+    if (!provablyLess(0, product(likely.domain))) return 0;
+    for (Dim& guard : guards) guard = codegen::substitute(guard, kernel_.symbols, sizes);
+    const Grid grid(likely, s_);
     std::minstd_rand random;
     std::vector<int64_t> at(kernel_.axes.size());
     auto holds = [&](const Dim& guard) {
@@ -151,7 +157,7 @@ class Tiler {
     };
     int skipped = 0;
     for (int sample = 0; sample < kSamples; ++sample) {
-      for (auto [index, axis] : llvm::zip(at, kernel_.axes))
+      for (auto [index, axis] : llvm::zip(at, likely.axes))
         index = static_cast<int64_t>(random() % (std::max<int64_t>(rangeOf(axis).high, 0) + 1));
       const int64_t first = static_cast<int64_t>(random() % grid.rowTiles.value()) * s_.rows;
       skipped += llvm::none_of(

@@ -17,6 +17,8 @@ constexpr int64_t kShortLine = 64, kShortestNetwork = 8;
 /// Up to this many of the best entries stay in registers, which a vector of lines shares. A heap
 /// does less for each element of a line that is longer than kLongLine.
 constexpr int64_t kMostInRegisters = 10, kManyLines = 8, kLongLine = 2048;
+/// Of insertion in short lines, which then spills.
+constexpr int64_t kLongestList = 32;
 /// A heap is used for at most this share of a line.
 constexpr double kHeapShare = 1.0 / 16;
 /// Elements whose least key decides whether the heap looks at any of them.
@@ -70,7 +72,6 @@ std::optional<Access> operandOfNegation(Tensor x) {
 /// grows with the count and hardly with the length. Lines along memory must be gathered for
 /// insertion.
 bool beatsHeap(int64_t length, int64_t count, bool isAlongMemory, int64_t lanes) {
-  constexpr int64_t kLongestList = 32;
   return count <= kLongestList && length <= lanes * (isAlongMemory ? 28 + count * 7 / 2 : 160);
 }
 
@@ -404,8 +405,8 @@ Tensors decompose(Builder& builder, ir::TopKOp op, const Target& target) {
       estimateStride(Access::whole(op.getInput()).position(), Dim::axis(op.getAxis(), length));
   const bool isAlongMemory = stride <= 1;
   // A GPU may take subnormal floats for zeros. One vector of lines would wait for each comparison.
-  if (count == 1 && op.getLargest() && isFloat(ir::elementOf(op.getInput())) && target.cpu &&
-      (isAlongMemory || stride > kManyLines))
+  if (rangeOf(count).high == 1 && op.getLargest() && isFloat(ir::elementOf(op.getInput())) &&
+      target.cpu && (isAlongMemory || stride > kManyLines))
     return {selector.firstLargestFloat()};
   const bool takesFew = length.isConstant()
                             ? count.isConstant() && estimate(count) <= kHeapShare * estimate(length)
@@ -423,6 +424,12 @@ Tensors decompose(Builder& builder, ir::TopKOp op, const Target& target) {
       length.offset() >= kShortestNetwork && length.offset() <= costs.longestNetwork)
     return {selector.byNetwork()};
   if (isShort) return {selector.byCounting()};
+  if (takesFew && !length.isConstant() && count.offset() > kLongestList) {
+    const Dim spare = length - static_cast<int64_t>(estimate(count) / kHeapShare);
+    return builder.ifElse(
+        cast(builder.fromDim(max(spare, 0)), Bool), [&] { return Tensors{selector.byHeap()}; },
+        [&] { return Tensors{selector.byRadix(costs.sorters)}; });
+  }
   return {takesFew ? selector.byHeap() : selector.byRadix(costs.sorters)};
 }
 

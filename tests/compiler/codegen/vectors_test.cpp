@@ -79,12 +79,20 @@ TEST(Vectors, EndAStridedRowOfAnyLength) {
 }
 
 TEST(Vectors, SumARowThatEndsInVectorsAndOneScalar) {
-  for (const int64_t length : {129, 137, 145, 153, 161, 177}) {
+  for (const int64_t length : {1, 7, 8, 9, 129, 137, 145, 153, 161, 177}) {
     const int64_t sum = length * (length - 1) / 2;
     EXPECT_THAT(
         run({counting({length}, 0, I32)}, RESULTS(reduce(x[0], Reduction::Sum, 0)))[0].values,
         testing::ElementsAre(sum));
   }
+}
+
+TEST(Vectors, LoadARowThatMayTurnOutToBeBroadcast) {
+  for (const ElementType type : {F32, I8})
+    for (const int64_t width : {1, 5, 8, 45, 300})
+      for (const int64_t own : {int64_t{1}, width})
+        run({scrambled({3, width}, type), scrambled({3, own}, type)},
+            RESULTS(x[0] - x[1], x[1] - x[0]));
 }
 
 TEST(Vectors, ZipShortRows) {

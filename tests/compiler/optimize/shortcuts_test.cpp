@@ -20,10 +20,12 @@ using testing::Contains;
 using testing::HasSubstr;
 using testing::Not;
 
-std::vector<std::string> schedulesOf(const Arrays& inputs, const FunctionBody& body) {
+std::vector<std::string> schedulesOf(const Arrays& inputs, const FunctionBody& body,
+                                     bool dynamic = false) {
   run(inputs, body);
   const auto module = runtime::Module::load(
-      runtime::join(compileProgram(buildProgram(inputs, body), forProcessor("znver3"))), "module");
+      runtime::join(compileProgram(buildProgram(inputs, body, dynamic), forProcessor("znver3"))),
+      "module");
   std::vector<std::string> schedules;
   for (const auto& kernel : module->metadata().variants[0]->kernels)
     schedules.push_back(kernel->schedule);
@@ -77,6 +79,7 @@ TEST(PaddedTaps, AreLeftOutOnlyBesideFiniteWeights) {
   const FunctionBody body = RESULTS(convolve(x[0], b.constant(filter.toHost()), {wide, wide}));
   const Arrays inputs = {scrambled({1, 9, 9, 16})};
   EXPECT_THAT(schedulesOf(inputs, body), Contains(HasSubstr("skip_padding")));
+  EXPECT_THAT(schedulesOf(inputs, body, true), Contains(HasSubstr("skip_padding")));
   filter.values[0] = INFINITY;
   EXPECT_THAT(schedulesOf(inputs, body), Not(Contains(HasSubstr("skip_padding"))));
   EXPECT_THAT(run(inputs, body)[0].values[0], testing::IsNan());
