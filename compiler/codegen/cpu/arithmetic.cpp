@@ -223,6 +223,7 @@ Value* Arithmetic::saturate(Value* x, ElementType to) {
   if (bitWidth(to) < 32) {
     x = ir_.CreateSelect(ir_.CreateFCmpOLT(x, number(beyond - 1)), x, number(beyond - 1));
     Value* word = ir_.CreateFPToSI(x, type->getWithNewBitWidth(32));
+    if (target_.has("avx512f")) return ir_.CreateTrunc(word, type);
     // Clamping again changes nothing, but lets LLVM narrow by saturating packs.
     for (const auto& [clamp, limit] :
          {std::pair(Intrinsic::smax, low), {Intrinsic::smin, beyond - 1}})
