@@ -16,6 +16,8 @@ using Kind = Statement::Kind;
 constexpr int64_t kElementwiseVectors = 4;
 /// Of each row that a scan or a scatter goes down, and that is not fetched before it is needed.
 constexpr int64_t kRowPieceVectors = 16;
+/// In bytes, for a longer body. Cores fetch cache lines in pairs, and threads should share none.
+constexpr int64_t kLeastRowPiece = 128;
 /// For a conditional loop, which is a fallback and not worth the registers of a whole tile.
 constexpr int64_t kFallbackVectors = 2;
 /// In statements. A loop with a longer body has no registers for several vectors. A reduction with
@@ -298,9 +300,11 @@ class Scheduler {
       s_.vectors = work <= cost::kSmallBody ? kElementwiseVectors : 1;
       if (work <= cost::kSmallBody) tileTranspose();
       // A scan or a scatter goes down the rows, and should use whole cache lines of each.
-      if (statements_.size() <= kShortLoop &&
+      if (statements_.size() <= 4 * kShortLoop &&
           llvm::any_of(statements_, [](auto* s) { return s->kind == Kind::Loop && s->ordered; }))
-        s_.vectors = kRowPieceVectors;
+        s_.vectors = statements_.size() <= kShortLoop
+                         ? kRowPieceVectors
+                         : std::min(kLeastRowPiece / target_.isa->vectorBytes, kElementwiseVectors);
       // One that unpacks a panel takes the fields of each word apart by constant shifts.
       for (const Statement* s : statements_)
         if (isStage_ && s->kind == Kind::Loop && s->ordered &&
