@@ -19,6 +19,8 @@ constexpr int64_t kCachedLines = 4096;
 constexpr int64_t kFewestLines = 8, kLongestStride = 2;
 /// In bytes. The lines that a run so long shares with others are too few to matter.
 constexpr double kLongRun = 64 * kCacheLine;
+/// In terms. Most of what a reduction so long fetches ahead lies in its own run.
+constexpr double kLongReduction = 4096;
 /// Of CpuTarget::bytesToBypassCaches. A smaller result may stay in the cache for its reader.
 constexpr double kUncachedShare = 0.4;
 
@@ -45,7 +47,7 @@ int64_t linesInRow(const codegen::Kernel& kernel, const Schedule& s, const State
 bool goesThrough(const codegen::Kernel& kernel, const Statement& loop, const Statement& load) {
   auto follows = [&](const Dim& axis) { return strideOf(load.dim, axis) == loop.dim; };
   return strideOf(load.dim, kernel.axes[loop.axis]) == Dim(1) &&
-         (estimate(loop.dim) >= kLongRun ||
+         (estimate(loop.dim) >= kLongReduction ||
           llvm::any_of(ArrayRef(kernel.axes).take_front(kernel.domain.size()), follows));
 }
 
