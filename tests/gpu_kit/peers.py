@@ -1,4 +1,6 @@
-"""Times one workload of workloads.txt in PyTorch on a GPU, which calls the vendor's libraries.
+"""Times workloads in PyTorch on a GPU, which calls the vendor's libraries.
+
+It answers each line of its input, which is one of workloads.txt, with one line.
 
 As for Ingot, the tensors stay on the device and each call is waited for. A whole model is replayed
 from a graph, so that Python's overhead is not counted.
@@ -128,10 +130,10 @@ def median_seconds(run):
 
 
 @torch.no_grad()
-def main(kind, type_name, *size_texts):
+def report(kind, type_name, *size_texts):
     sizes = [int(text) for text in size_texts]
     if type_name == "ui4":
-        return
+        return "has no such weights"
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False
     run = integer_matmul(*sizes) if type_name == "i8" else KINDS[kind](TYPES[type_name], *sizes)
@@ -141,8 +143,15 @@ def main(kind, type_name, *size_texts):
         with torch.cuda.graph(graph):
             run()
         run = graph.replay
-    print(f"  {'PyTorch':8}{median_seconds(run) * 1e3:10.4f} ms")
+    return f"{median_seconds(run) * 1e3:10.4f} ms"
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if DEVICE == "cuda" and not torch.cuda.is_available():
+        sys.exit()
+    for line in sys.stdin:
+        try:
+            answer = report(*line.split())
+        except RuntimeError as error:
+            answer = f"error: {str(error).splitlines()[0]}"
+        print(f"  {'PyTorch':8}{answer}", flush=True)
