@@ -18,7 +18,8 @@
 //           hand. A shader holds many kernels, as `extern "C"` functions.
 //   hip     The same for HIPRTC, with -ffp-contract=off and -fno-strict-aliasing.
 //
-// Workgroup memory is declared in the shader, and holds garbage at the start.
+// Workgroup memory is declared in the shader, and holds garbage at the start. A CUDA kernel with
+// more than kMostStaticBytes takes all of it as dynamic shared memory.
 #pragma once
 
 #include <cstddef>
@@ -32,6 +33,7 @@ namespace ingot::format::gpu {
 inline constexpr uint32_t kParametersArgument = 0;
 inline constexpr uint32_t kStatusArgument = 1;
 inline constexpr uint32_t kFirstBindingArgument = 2;
+inline constexpr uint32_t kMostStaticBytes = 48 << 10;
 
 // ---- Features
 
@@ -46,10 +48,10 @@ inline constexpr uint32_t kSubgroupSize = 32;
 /// For CUDA and HIP: the parameters are passed as a pointer to device memory, and not by value.
 inline constexpr std::string_view kParameterBuffer = "parameter-buffer";
 
-/// The families of GPUs with matrix units: NVIDIA's from Ampere on, Apple's from the A14 and the M1
-/// on, and AMD's gfx94x and gfx95x, gfx11 and gfx12.
-inline constexpr std::string_view kSm80 = "sm_80", kApple7 = "apple7", kCdna3 = "cdna3",
-                                  kRdna3 = "rdna3", kRdna4 = "rdna4";
+/// The families of GPUs with matrix units: NVIDIA's from Ampere on, and Hopper alone; Apple's from
+/// the A14 and the M1 on; and AMD's gfx94x and gfx95x, gfx11 and gfx12.
+inline constexpr std::string_view kSm80 = "sm_80", kSm90a = "sm_90a", kApple7 = "apple7",
+                                  kCdna3 = "cdna3", kRdna3 = "rdna3", kRdna4 = "rdna4";
 
 /// For Vulkan: shuffles within full subgroups of exactly this size.
 inline std::string subgroupsOf(uint32_t size) { return fmt::format("subgroups-of-{}", size); }

@@ -63,6 +63,7 @@ CURVES = {
     "Sinh": Curve(odd(mp.sinh), 0, 1),
     "Erf": Curve(odd(mp.erf), 0, 1, (F32, WIDENED, F64)),
     "Erfc": Curve(scaled_erfc, -1, 0.81, (F32, WIDENED, F64)),
+    "LogErfc": Curve(lambda z: mp.log(mp.erfc(z + 1), 2) / (z + 1), 0, 3, (F32,)),
     "Sin": Curve(odd(mp.sin), 0, 0.67),
     "Cos": Curve(lambda z: mp.cos(mp.sqrt(z)), 0, 0.67),
     "Asin": Curve(odd(mp.asin), 0, 0.25),

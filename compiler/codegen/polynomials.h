@@ -20,6 +20,8 @@ enum class Curve : uint8_t {
   AtanNearZero,
   /// erfc(x) e^(x^2) (1 + 2x), which is nearly flat in z = (x - kErfcCentre) / (x + kErfcCentre).
   Erfc,
+  /// log2(erfc(x)) / x, with z = x - 1 from 0 to 3.
+  LogErfc,
   /// These two a little beyond x = pi / 4. The second is cos(x) itself.
   Sin,
   Cos,

@@ -34,6 +34,17 @@ GpuTarget cooperative(GpuTarget target, std::string_view family, int64_t subgrou
   return familyOf(std::move(target), family, subgroupSize, std::move(units));
 }
 
+GpuTarget withTensorCores(GpuTarget target, std::string_view family, MatrixUnit::Kind kind,
+                          int64_t workgroupBytes, double cores) {
+  Units units = squares(family, 32);
+  units.push_back({F32, 16, 16, 8, std::string(family), false, true});
+  for (MatrixUnit& unit : units) unit.kind = kind;
+  target.workgroupBytes = workgroupBytes;
+  target.copiesAsynchronously = true;
+  target.cores = cores;
+  return familyOf(std::move(target), family, 32, std::move(units));
+}
+
 std::vector<GpuTarget> allTargets() {
   // clang-format off
   const GpuTarget vulkan = {.name = "vulkan", .language = Spirv, .fileExtension = "spv",
@@ -51,9 +62,6 @@ std::vector<GpuTarget> allTargets() {
       .maxBuffers = 200, .workgroupBytes = 64 << 10, .busyThreads = 65536, .subgroupSize = 32,
       .hasFloat64 = true, .hasNarrowTypes = true};
   // clang-format on
-  GpuTarget ampere = familyOf(cuda, abi::kSm80, 32, squares(abi::kSm80, 32));
-  ampere.matrixUnits.push_back({F32, 16, 16, 8, std::string(abi::kSm80), false, true});
-  ampere.copiesAsynchronously = true;
   const std::string apple(abi::kApple7);
 
   return {
@@ -66,7 +74,8 @@ std::vector<GpuTarget> allTargets() {
       webgpu,
       familyOf(metal, abi::kApple7, 32, {{F16, 8, 8, 8, apple, true}, {F32, 8, 8, 8, apple, true}}),
       metal,
-      ampere,
+      withTensorCores(cuda, abi::kSm90a, MatrixUnit::Kind::Wgmma, 227 << 10, 132),
+      withTensorCores(cuda, abi::kSm80, MatrixUnit::Kind::Mma, 99 << 10, 108),
       cuda,
       familyOf(hip, abi::kCdna3, 64, squares(abi::kCdna3, 32)),
       familyOf(hip, abi::kRdna4, 32, squares(abi::kRdna4, 16)),

@@ -23,6 +23,11 @@ struct MatrixUnit {
   bool readsAcross = false;
   /// Whether it drops digits of the factors, as TF32 does.
   bool isLossy = false;
+  /// NVIDIA's manual says which thread holds which element, for `mma` and for `wgmma`, in which
+  /// four subgroups work together. To all other languages a fragment is opaque.
+  enum class Kind : uint8_t { Opaque, Mma, Wgmma } kind = Kind::Opaque;
+
+  bool isTensorCore() const { return kind != Kind::Opaque; }
 };
 
 struct GpuTarget {
@@ -38,12 +43,14 @@ struct GpuTarget {
   int64_t maxThreads = 256;
   /// Threads that keep the device busy: some hundreds for each core.
   double busyThreads = 16384;
+  /// Of a usual device of the family, if it has tensor cores.
+  double cores = 0;
   /// Columns of a panel of depthwise weights, and those of the narrowest tile.
   int64_t panelColumns = 64, fewestColumns = 16;
   /// Threads that can exchange values by shuffles, and that share a matrix unit. Zero for none.
   int64_t subgroupSize = 0;
   std::vector<MatrixUnit> matrixUnits;
-  /// Whether the kernels that use matrix units can copy to workgroup memory asynchronously.
+  /// Whether it can copy to workgroup memory asynchronously.
   bool copiesAsynchronously = false;
 
   bool hasFloat64 = false;

@@ -124,7 +124,10 @@ def test_the_cuda_declarations_agree_with_nvidias_headers():
         "kErrorOutOfMemory": "CUDA_ERROR_OUT_OF_MEMORY",
         "kErrorNoDevice": "CUDA_ERROR_NO_DEVICE",
         "kAttributeMaxThreadsPerBlock": "CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK",
-        "kAttributeMaxSharedMemoryPerBlock": "CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK",
+        "kAttributeMaxSharedMemoryPerBlockOptIn": (
+            "CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"
+        ),
+        "kFunctionMaxDynamicSharedBytes": "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES",
         "kAttributeComputeCapabilityMajor": "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR",
         "kAttributeComputeCapabilityMinor": "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR",
         "kFunctionMaxThreadsPerBlock": "CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK",

@@ -9,5 +9,6 @@ namespace ingot::gpu {
 /// Each writes the work of the workgroup with the number `task`.
 void emitUntiled(BodyEmitter& body, const Schedule& schedule, Value task);
 void emitTile(BodyEmitter& body, const TiledForm& form, const Tile& tile, Value task);
+void emitAttention(BodyEmitter& body, const TiledForm& form, const Tile& tile, Value task);
 
 }  // namespace ingot::gpu

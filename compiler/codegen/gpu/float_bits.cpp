@@ -141,7 +141,55 @@ Value convertFloat(Value x, Type type, bool toOdd) {
                 negateIf(signBit(x), select(isNaN(x), finite.like(NAN), INFINITY)), finite);
 }
 
+namespace {
+
+/// A number as the difference of an f32 and a constant.
+struct Biased {
+  Value value;
+  double bias;
+};
+
+/// Some bits of a word, such as a quantized weight. They are given the exponent under which the
+/// lowest is worth 1. That is one instruction, where a shift, a mask and a conversion are three.
+std::optional<Biased> fieldAsFloat(Value x) {
+  constexpr uint64_t kWidest = 0xFF, kHalf = 16, kMantissa = 23, kAndOr = 0xEA;
+  const auto masked = x.inputsOf(Op::And);
+  const uint64_t mask = masked ? (*masked)[1].constant().value_or(UINT32_MAX) : UINT32_MAX;
+  if (!masked || mask > kWidest) return std::nullopt;
+  Value word = (*masked)[0];
+  uint64_t shift = 0;
+  for (const Op op : {Op::ShiftRight, Op::ShiftRightSigned})
+    if (const auto shifted = (*masked)[0].inputsOf(op); shifted && (*shifted)[1].constant()) {
+      const uint64_t places = (*shifted)[1].constant().value();
+      shift = places % kHalf;
+      word = x.code->compute(op, Type::Word, {(*shifted)[0], x.like(places - shift)});
+      if (mask << places > UINT32_MAX) return std::nullopt;
+    }
+  const double bias = std::ldexp(1.0, static_cast<int>(kMantissa - shift));
+  const Value exponent = bitsOf(x.code->constant(Type::F32, 0).like(bias));
+  return Biased{fromBits(x.code->computeBy(fmt::format("lop3.b32 %0, %1, %2, %3, {}", kAndOr),
+                                           Type::Word, {word, x.like(mask << shift), exponent})),
+                bias};
+}
+
+/// For such bits, less a small constant or other such bits. Null for any other word.
+Value codeAsFloat(Value x) {
+  constexpr uint64_t kLargestZero = 0xFF;
+  const auto [code, zero] = x.inputsOf(Op::Sub).value_or(std::array{x, x.like(0)});
+  const std::optional<Biased> field = fieldAsFloat(code);
+  if (!field) return {};
+  if (const uint64_t known = zero.constant().value_or(UINT32_MAX); known <= kLargestZero)
+    return field->value - (field->bias + static_cast<double>(known));
+  const auto masked = zero.inputsOf(Op::And);
+  if (!masked || (*masked)[1].constant().value_or(UINT32_MAX) > kLargestZero) return {};
+  return field->value - (x.code->compute(Op::Convert, Type::F32, zero) + field->bias);
+}
+
+}  // namespace
+
 Value toFloat(Value x, Type type, bool isSigned) {
+  if (isSigned && type == Type::F32 && x.code->target().language == ShaderLanguage::Cuda)
+    if (const Value exact = codeAsFloat(x)) return exact;
   if (x.isPair() && x.part(1).constant() == 0) return toFloat(x.part(0), type, false);
   if (x.isPair() && isSigned && x.part(1).id == shiftRightSigned(x.part(0), 31).id) x = x.part(0);
   if (!x.isPair() && (type == Type::F32 || x.code->target().hasFloat64))

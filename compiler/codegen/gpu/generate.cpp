@@ -1,5 +1,6 @@
 #include "compiler/codegen/gpu/generate.h"
 
+#include "compiler/codegen/gpu/choose_tile.h"
 #include "compiler/codegen/gpu/emitters.h"
 #include "compiler/codegen/gpu/languages.h"
 #include "compiler/codegen/versions.h"
@@ -11,9 +12,6 @@ namespace {
 
 namespace abi = format::gpu;
 
-/// The threads of a tiled kernel on a core, which leaves each all 255 registers. NVIDIA's compiler
-/// would otherwise spill a few, to fit more threads.
-constexpr int64_t kResidentThreads = 256;
 /// A dynamic number of rows gets versions for these: a GEMV, a tile's worth, a few tiles, and
 /// enough for the largest ones.
 constexpr auto kUsualRows = std::to_array<int64_t>({1, 16, 128, 2048});
@@ -95,8 +93,12 @@ const Generator::Emitted& Generator::emit(size_t listed, const Schedule& schedul
       input(Op::GroupY) * input(Op::Parameter, abi::kGridWidthWord) + input(Op::GroupX);
   if (product(kernel.domain) != 0)
     code.when(task < input(Op::Parameter, abi::kTasksWord), [&] {
-      schedule.tile ? emitTile(body, form.value(), schedule.tile, task)
-                    : emitUntiled(body, schedule, task);
+      if (!schedule.tile)
+        emitUntiled(body, schedule, task);
+      else if (form.value().attention)
+        emitAttention(body, form.value(), schedule.tile, task);
+      else
+        emitTile(body, form.value(), schedule.tile, task);
       if (watchesLoops(kernel, target)) failIfLoopsAreCut(body);
     });
   const Shape scalars = body.indexing.scalars();
@@ -110,18 +112,20 @@ const Generator::Emitted& Generator::emit(size_t listed, const Schedule& schedul
   observer_.dump(fmt::format("{}.{}", name, target.fileExtension),
                  [&] { return preambleOf(target, shader.matrixUnit) + text; });
   shader.body.clear();
+  shader.assemblies.clear();
   emitted = std::make_unique<Emitted>(name, text, std::move(shader), scalars, body.memory.bounds());
   return *emitted;
 }
 
-/// Kernels that use no matrix unit are kept apart, so that variants can share their shader.
+/// Kernels that need nothing of their family are kept apart, so that variants share their shader.
 void Generator::addCode(const Emitted& emitted, const GpuTarget& target, format::KernelT& kernel,
                         format::GpuImageT& image) {
   const Shader& shader = emitted.shader;
   const std::optional<MatrixUnit>& unit = shader.matrixUnit;
   if (!shaderWith_.contains(&emitted)) {
     const auto [entry, isNew] = shaderOf_.try_emplace(
-        unit ? std::optional(unit->factor) : std::nullopt, image.shaders.size());
+        {unit ? std::optional(unit->factor) : std::nullopt, shader.copiesAsynchronously && !unit},
+        image.shaders.size());
     if (isNew || target.hasShaderPerKernel) {
       entry->second = image.shaders.size();
       llvm::append_range(image.shaders.emplace_back(std::make_unique<format::ShaderT>())->code,
@@ -133,13 +137,13 @@ void Generator::addCode(const Emitted& emitted, const GpuTarget& target, format:
   kernel.entry = shaderWith_[&emitted];
 
   kernel.workgroup_size = shader.threads;
-  for (const Memory& memory : shader.memories)
-    kernel.workgroup_bytes += memory.words * sizeof(uint32_t);
+  kernel.workgroup_bytes = shader.workgroupBytes();
   const bool isSpirv = target.language == ShaderLanguage::Spirv;
   if (isSpirv) kernel.subgroup_size = shader.subgroupSize;
   if (shader.usesFloat64) require(image, abi::kFloat64);
   if (shader.subgroupSize > 0)
     require(image, isSpirv ? abi::subgroupsOf(shader.subgroupSize) : std::string(abi::kSubgroups));
+  if (shader.copiesAsynchronously) require(image, abi::kSm80);
   if (unit) require(image, unit->feature);
 }
 
@@ -178,8 +182,8 @@ Generator::Code Generator::addTo(format::VariantT& variant, const GpuTarget& tar
     } catch (const Error& error) {
       fail("{}: {}", listed.source, error.what());
     }
-  for (const auto& [type, shader] : shaderOf_)
-    if (type) code.matrixTypes.push_back(*type);
+  for (const auto& [kind, shader] : shaderOf_)
+    if (kind.first) code.matrixTypes.push_back(*kind.first);
   return code;
 }
 

@@ -49,8 +49,9 @@ class Generator {
   const Observer observer_;
   const std::string prefix_;
   std::map<std::string, std::unique_ptr<Emitted>> emitted_;
-  /// In the variant that is being written: the latest shader for each type of matrix unit.
-  std::map<std::optional<ElementType>, size_t> shaderOf_;
+  /// In the variant that is being written: the latest shader for each type of matrix unit, or for
+  /// none, with asynchronous copies and without.
+  std::map<std::pair<std::optional<ElementType>, bool>, size_t> shaderOf_;
   /// In that variant too. Several versions of a kernel may have the same code.
   std::map<const Emitted*, size_t> shaderWith_;
 };

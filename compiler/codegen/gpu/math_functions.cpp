@@ -149,10 +149,13 @@ Value erfc(Value x) {
   return select(a < 0.5, 1 - erfNearZero(x), select(signBit(x), 2 - tail, tail));
 }
 
+/// From 1 on, erfc is small beside erf, so in f32 it needs no division and no exact exponential.
 Value erf(Value x) {
-  const Value a = atMost(abs(x), 6);
-  return withSignOf(
-      x, select(a < 1, erfNearZero(a), 1 - Exponential(-(a * a)).value(0, scaledErfc(a))));
+  const bool isSingle = x.type() == Type::F32;
+  const Value a = atMost(abs(x), isSingle ? 4 : 6);
+  const Value tail = isSingle ? roughExp2(a * approximate(a - 1, Curve::LogErfc))
+                              : Exponential(-(a * a)).value(0, scaledErfc(a));
+  return withSignOf(x, select(a < 1, erfNearZero(a), 1 - tail));
 }
 
 Value hyperbolic(Primitive primitive, Value x) {
@@ -186,6 +189,11 @@ Value cbrt(Value x) {
 }
 
 }  // namespace
+
+Value roughExp2(Value x) {
+  if (x.code->target().language != ShaderLanguage::Cuda) return Exponential(x * ln2).value();
+  return x.code->computeBy("ex2.approx.ftz.f32 %0, %1", Type::F32, x);
+}
 
 Value hidden(Value x) {
   return fromBits(bitsOf(x) ^ resize(x.code->unknownThree() ^ 3, bitsOf(x).type()));

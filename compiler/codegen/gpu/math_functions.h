@@ -17,5 +17,7 @@ Value atan2(Value y, Value x);
 Value hidden(Value x);
 /// The same, but only for a compiler that regroups sums.
 Value settled(Value x);
+/// 2^x in f32. It may be off by 2 + |x| ULP, and flush subnormals.
+Value roughExp2(Value x);
 
 }  // namespace ingot::gpu

@@ -1,4 +1,4 @@
-// The functions through which kernels in MSL, CUDA C++ and HIP use matrix units. Each type of
+// The functions through which kernels in MSL and HIP use matrix units. Each type of
 // factor has a namespace with the same names in it. Addresses and strides count vec4s.
 #include "compiler/codegen/gpu/languages.h"
 #include "format/gpu_abi.h"
@@ -28,51 +28,6 @@ static inline Sums multiply(Rows a, Columns b, Sums c) {{
 static inline void store(threadgroup uint4* at, uint stride, Sums sums) {{
   simdgroup_store(sums, (threadgroup float*)at, stride * 4, ulong2{{0, 0}}, false);
 }}
-)";
-
-// A fragment is 16 lines of 32 bytes, whatever their type, and `ldmatrix` takes its four quarters.
-// Two instructions of 8 columns make one product.
-constexpr std::string_view kCuda = R"(
-struct Rows {{ unsigned x[4]; }};
-typedef Rows Columns;
-struct Sums {{ {sum} x[8]; }};
-__device__ __forceinline__ Rows loadRows(const uint4* at, unsigned stride) {{
-  const unsigned lane = threadIdx.x % 32, line = __cvta_generic_to_shared(at + lane % 16 * stride + lane / 16);
-  Rows f;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {{%0, %1, %2, %3}}, [%4];" : "=r"(f.x[0]), "=r"(f.x[1]), "=r"(f.x[2]), "=r"(f.x[3]) : "r"(line) : "memory");
-  return f;
-}}
-__device__ __forceinline__ Columns loadColumns(const uint4* at, unsigned stride) {{ return loadRows(at, stride); }}
-__device__ __forceinline__ Columns loadAcross(const uint4* at, unsigned stride) {{
-  const unsigned lane = threadIdx.x % 32, line = __cvta_generic_to_shared(at + (lane % 8 + lane / 16 * 8) * stride + lane / 8 % 2);
-  Columns f;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {{%0, %1, %2, %3}}, [%4];" : "=r"(f.x[0]), "=r"(f.x[1]), "=r"(f.x[2]), "=r"(f.x[3]) : "r"(line) : "memory");
-  return f;
-}}
-__device__ __forceinline__ Sums zeros() {{ return Sums{{}}; }}
-__device__ __forceinline__ Sums multiply(Rows a, Columns b, Sums c) {{
-#pragma unroll
-  for (int h = 0; h < 2; ++h)
-    asm volatile("mma.sync.aligned.{instruction} {{%0, %1, %2, %3}}, {{%4, %5, %6, %7}}, {{%8, %9}}, {{%0, %1, %2, %3}};" : "+{r}"(c.x[4 * h]), "+{r}"(c.x[4 * h + 1]), "+{r}"(c.x[4 * h + 2]), "+{r}"(c.x[4 * h + 3]) : "r"(a.x[0]), "r"(a.x[1]), "r"(a.x[2]), "r"(a.x[3]), "r"(b.x[h]), "r"(b.x[h + 2]));
-  return c;
-}}
-__device__ __forceinline__ void store(uint4* at, unsigned stride, Sums sums) {{
-  const unsigned lane = threadIdx.x % 32;
-#pragma unroll
-  for (int i = 0; i < 4; ++i)
-    ((uint2*)(at + (lane / 4 + i % 2 * 8) * stride))[i / 2 * 4 + lane % 4] = make_uint2({bits}(sums.x[2 * i]), {bits}(sums.x[2 * i + 1]));
-}}
-)";
-
-/// With a size of 0 the copy reads nothing, and writes zeros.
-constexpr std::string_view kCudaCopies = R"(
-__device__ __forceinline__ void copyAsynchronously(uint4* to, const uint4* from, bool wanted) {
-  const unsigned target = __cvta_generic_to_shared(to), size = wanted ? 16 : 0;
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" : : "r"(target), "l"(from), "r"(size) : "memory");
-}
-__device__ __forceinline__ void awaitCopies() {
-  asm volatile("cp.async.wait_all;" : : : "memory");
-}
 )";
 
 // Lane l has line l % 16 of a factor. Each 16 lanes have the next terms, or on RDNA 3 all of them.
@@ -110,19 +65,6 @@ __device__ __forceinline__ void store(uint4* at, unsigned stride, Sums sums) {{
   for (int i = 0; i < {sums}; ++i) (({sum}*)(at + ({row}) * stride))[lane % 16] = sums[i];
 }}
 )";
-
-std::string cudaFunctions(const MatrixUnit& unit) {
-  const bool isInteger = unit.factor == I8;
-  const std::string_view type = isInteger            ? "s8"
-                                : unit.factor == F32 ? "tf32"
-                                                     : nameOf(unit.factor);
-  const std::string instruction =
-      fmt::format("m16n8k{0}.row.col.{1}.{2}.{2}.{1}", unit.depth, isInteger ? "s32" : "f32", type);
-  return fmt::format(kCuda, fmt::arg("sum", isInteger ? "unsigned" : "float"),
-                     fmt::arg("r", isInteger ? "r" : "f"),
-                     fmt::arg("bits", isInteger ? "" : "__float_as_uint"),
-                     fmt::arg("instruction", instruction));
-}
 
 std::string hipCall(const MatrixUnit& unit) {
   if (unit.feature == format::gpu::kCdna3) {
@@ -163,8 +105,7 @@ std::string namespaceOf(const MatrixUnit& unit) {
 
 std::string matrixFunctionsOf(const GpuTarget& target, const MatrixUnit& unit) {
   const std::string functions =
-      target.language == ShaderLanguage::Cuda ? cudaFunctions(unit) + std::string(kCudaCopies)
-      : target.language == ShaderLanguage::Hip
+      target.language == ShaderLanguage::Hip
           ? hipFunctions(unit, target.subgroupSize)
           : fmt::format(kMetal, fmt::arg("type", unit.factor == F16 ? "half" : "float"),
                         fmt::arg("run", 16 / byteSize(unit.factor)));

@@ -19,6 +19,8 @@ bool startsVec4s(const codegen::Kernel& kernel, const Dim& position) {
   return mod(position.at(axes), kVec4) == 0;
 }
 
+}  // namespace
+
 bool isAlignedRun(ArrayRef<Element> elements, int64_t count) {
   const Element& first = elements[0];
   return std::ssize(elements) == count && mod(first.position, count) == 0 &&
@@ -28,8 +30,6 @@ bool isAlignedRun(ArrayRef<Element> elements, int64_t count) {
                   element.guards == first.guards && element.owned.id == first.owned.id;
          });
 }
-
-}  // namespace
 
 MemoryAccess::MemoryAccess(ShaderBuilder& code, Indexing& indexing, const codegen::Kernel& kernel,
                            bool checked)
@@ -53,9 +53,12 @@ MemoryAccess::MemoryAccess(ShaderBuilder& code, Indexing& indexing, const codege
 }
 
 void MemoryAccess::failIf(Value condition, uint64_t number) {
-  code_.when(condition, [&] {
-    const Value base = code_.compute(Op::Parameter, Type::Word, {}, format::gpu::kStatusBaseWord);
-    code_.write(Op::AtomicMax, status_, code_.word(0), base - number);
+  code_.once(Op::If, condition, number, [&] {
+    code_.when(condition, [&] {
+      const Value base = code_.compute(Op::Parameter, Type::Word, {}, format::gpu::kStatusBaseWord);
+      code_.write(Op::AtomicMax, status_, code_.word(0), base - number);
+    });
+    return condition;
   });
 }
 
@@ -76,12 +79,16 @@ Value MemoryAccess::isTouched(unsigned binding, const Element& element) {
 /// An element that is not touched reads word 0, which even an empty binding has. The neighbours of
 /// a word ask for the same vec4, and so share one load.
 Value MemoryAccess::loadWord(unsigned binding, const Dim& index, Value touched) {
-  const Dim part = mod(index, kVec4);
-  const bool inVec4 = part.isConstant() && !kernel_.bindings[binding].written;
-  const Value loaded =
-      code_.load(memories_[binding], inVec4 ? Type::Vec4 : Type::Word,
-                 select(touched, indexing_.wrapped(inVec4 ? floorDiv(index, kVec4) : index), 0));
-  return inVec4 ? loaded.part(part.offset()) : loaded;
+  auto loadAs = [&](Type type, int64_t words) {
+    return code_.load(memories_[binding], type,
+                      select(touched, indexing_.wrapped(floorDiv(index, words)), 0));
+  };
+  if (kernel_.bindings[binding].written) return loadAs(Type::Word, 1);
+  if (const std::optional<int64_t> part = mod(index, kVec4).constant())
+    return loadAs(Type::Vec4, kVec4).part(*part);
+  if (const std::optional<int64_t> part = mod(index, 2).constant(); part && code_.hasVec2s())
+    return loadAs(Type::Vec2, 2).part(*part);
+  return loadAs(Type::Word, 1);
 }
 
 Value MemoryAccess::load(unsigned binding, const Element& element, uint64_t fill) {
@@ -149,13 +156,14 @@ void MemoryAccess::storeVec4(unsigned binding, ArrayRef<Element> elements) {
     const Value bits = wordsOf(element.value)[0] & llvm::maskTrailingOnes<uint32_t>(size * 8);
     word = word | bits << (i * size * 8);
   }
-  const size_t together = size >= kWordBytes ? kVec4 : 1, count = words.size() / together;
+  const size_t together = size >= kWordBytes ? kVec4 : code_.hasVec2s() ? size : 1;
+  const size_t count = words.size() / together;
   const Value first = indexing_.wrapped(floorDiv(elements[0].position, kVec4)) * count;
   for (size_t i = 0; i < count; ++i)
     code_.write(Op::Store, memories_[binding], first + i,
-                together == 1
-                    ? words[i]
-                    : code_.compute(Op::Join, Type::Vec4, ArrayRef(words).slice(i * kVec4, kVec4)));
+                together == 1 ? words[i]
+                              : code_.compute(Op::Join, together == 2 ? Type::Vec2 : Type::Vec4,
+                                              ArrayRef(words).slice(i * together, together)));
 }
 
 void MemoryAccess::store(unsigned binding, ArrayRef<Element> elements) {

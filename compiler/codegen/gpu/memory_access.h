@@ -18,6 +18,9 @@ struct Element {
   Value value, owned;
 };
 
+/// Whether they are `count` neighbours from a multiple of that on, and are touched all or none.
+bool isAlignedRun(ArrayRef<Element> elements, int64_t count);
+
 class MemoryAccess {
  public:
   MemoryAccess(ShaderBuilder& code, Indexing& indexing, const codegen::Kernel& kernel,

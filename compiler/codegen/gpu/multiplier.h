@@ -1,8 +1,7 @@
-// The two ways in which a tile multiplies the factors in its workgroup memory.
+// The ways in which a tile multiplies the factors in its workgroup memory.
 #pragma once
 
-#include "compiler/codegen/gpu/memory_access.h"
-#include "compiler/codegen/gpu/tile.h"
+#include "compiler/codegen/gpu/tile_points.h"
 
 namespace ingot::gpu {
 
@@ -19,12 +18,9 @@ class Scratch {
   void reserve(int64_t vec4s) const {
     code.memory(number_).words = std::max(vec4s, size()) * kVec4;
   }
-  Value load(const Dim& index) const {
-    return code.load(number_, Type::Vec4, indexing.wrapped(index));
-  }
-  void store(const Dim& index, ArrayRef<Value> words) const {
-    code.write(Op::Store, number_, indexing.wrapped(index),
-               code.compute(Op::Join, Type::Vec4, words));
+  Value load(Value index) const { return code.load(number_, Type::Vec4, index); }
+  void store(Value index, ArrayRef<Value> words) const {
+    code.write(Op::Store, number_, index, code.compute(Op::Join, Type::Vec4, words));
   }
 
   ShaderBuilder& code;
@@ -39,23 +35,9 @@ struct Staged {
   Scratch memory;
   Dim first;
   Panel panel;
-};
 
-/// Which sums of a block a thread ends up with.
-struct ThreadLayout {
-  Tile tile;
-  int64_t columns;
-  /// So many of a thread's vec4s lie side by side.
-  int64_t neighbours;
-  /// The thread's number, and its place among the others.
-  Dim thread, down, across;
-
-  /// In each of the thread's rows.
-  int64_t vec4s() const { return columns / kVec4 / tile.threadsAcross(); }
-  Dim row(int64_t i) const { return down + i * tile.threadsDown(); }
-  Dim vec4(int64_t j) const {
-    return (across + j / neighbours * tile.threadsAcross()) * neighbours + j % neighbours;
-  }
+  /// The index in the memory.
+  Value place(const Dim& line, const Dim& vec4) const;
 };
 
 /// All threads of the workgroup call each of these together.
@@ -63,16 +45,19 @@ class Multiplier {
  public:
   virtual ~Multiplier() = default;
 
-  /// The accumulators, from the thread's sums so far. For matrix units those must be zeros.
+  /// The accumulators, from the thread's sums so far. For opaque fragments those must be zeros.
   virtual Values start(ArrayRef<Value> sums) = 0;
   /// Adds the products of one step's terms.
   virtual Values step(ArrayRef<Value> accumulators, const Staged& rows, const Staged& columns) = 0;
+  /// Whether a step may still be reading its factors while the next one starts.
+  virtual bool lagsBehind() const { return false; }
   /// The thread's sums. It may use the scratch memory, and leaves it free.
   virtual Values finish(ArrayRef<Value> accumulators) = 0;
 };
 
-std::unique_ptr<Multiplier> fmaMultiplier(const Scratch& scratch, const ThreadLayout& layout);
-std::unique_ptr<Multiplier> matrixMultiplier(const Scratch& scratch, const ThreadLayout& layout,
-                                             const MatrixUnit& unit);
+/// By FMAs or opaque fragments, for sums in an interleaved layout. tensor_cores.h has the third
+/// way.
+std::unique_ptr<Multiplier> plainMultiplier(const TilePoints& points, const Scratch& scratch,
+                                            const ThreadLayout& layout);
 
 }  // namespace ingot::gpu

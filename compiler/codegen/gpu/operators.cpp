@@ -16,6 +16,14 @@ Value longOf(const std::array<Value, 2>& words) {
 
 Value divideLongs(Value a, Value b) {
   ShaderBuilder& code = *a.code;
+  if (code.hasVec2s()) {
+    auto joined = [&](Value x) {
+      return code.compute(Op::Join, Type::Vec2, {x.part(0), x.part(1)});
+    };
+    const Value quotient =
+        code.compute(Op::Div, Type::Vec2, {joined(a), joined(select(eq(b, 0), 1, b))});
+    return longOf({quotient.part(0), quotient.part(1)});
+  }
   auto bitByBit = [&] {
     return code.loop(code.word(0), code.word(64), 1, {a, a.like(0)}, [&](Value, auto state) {
       const Value quotient = state[0], rest = state[1] << 1 | quotient >> 63;
@@ -27,9 +35,11 @@ Value divideLongs(Value a, Value b) {
   auto inWords = [&] {
     return resize(a.part(0) / select(eq(b.part(0), 0), 1, b.part(0)), Type::Long);
   };
-  return code.branch(
-      eq(a.part(1) | b.part(1), 0), [&] { return Values{inWords()}; },
-      [&] { return Values{bitByBit()[0]}; })[0];
+  return code.once(Op::Div, {a.part(0), a.part(1), b.part(0), b.part(1)}, 0, [&] {
+    return code.branch(
+        eq(a.part(1) | b.part(1), 0), [&] { return Values{inWords()}; },
+        [&] { return Values{bitByBit()[0]}; })[0];
+  });
 }
 
 Value arithmetic(Op op, const Any& first, const Any& second) {

@@ -32,12 +32,16 @@ constexpr Spelling kPreamble = {
     "  unsigned short bits;\n"
     "  asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(x));\n"
     "  return bits;\n"
+    "}\n"
+    "__device__ __forceinline__ void copyAsynchronously(uint4* to, const uint4* from, bool wanted) {\n"
+    "  const unsigned target = __cvta_generic_to_shared(to), size = wanted ? 16 : 0;\n"
+    "  asm volatile(\"cp.async.cg.shared.global [%0], [%1], 16, %2;\" : : \"r\"(target), \"l\"(from), \"r\"(size) : \"memory\");\n"
     "}\n",
     "__device__ __forceinline__ float widenHalf(unsigned bits) { return __builtin_bit_cast(_Float16, (unsigned short)bits); }\n"
     "__device__ __forceinline__ unsigned narrowToHalf(float x) { return __builtin_bit_cast(unsigned short, (_Float16)x); }\n"};
 constexpr auto kTypes = std::to_array<Spelling>({
     {"bool"}, {"u32", "uint", "unsigned"}, {"f32", "float"}, {"double"}, {"vec4<u32>", "uint4"},
-    {"Rows"}, {"Columns"}, {"Sums"}});
+    {"Rows"}, {"Columns"}, {"Sums"}, {"unsigned long long"}});
 /// Of a type, a name and a value.
 constexpr Spelling kValue = {"let {1} = {2};", "const {0} {1} = {2};"};
 constexpr Spelling kVariable = {"var {1}: {0};", "{0} {1};"};
@@ -97,7 +101,7 @@ Spelling spellingOf(Op op) {
     case Op::StoreHalf: return {"{0} = (ushort){1};", {}, "{0} = (unsigned short){1};"};
     case Op::StoreFragment: return {"store(&{0}, {1}, {2});"};
     case Op::Copy: return {"copyAsynchronously(&{0}, &{1}, {2});"};
-    case Op::AwaitCopies: return {"awaitCopies();"};
+    case Op::Address: return {"(unsigned)__cvta_generic_to_shared(w{n})"};
     case Op::ZeroFragment: return {"zeros()"};
     case Op::MultiplyFragments: return {"multiply({0}, {1}, {2})"};
     case Op::Barrier: return {"workgroupBarrier();", "threadgroup_barrier(mem_flags::mem_threadgroup);", "__syncthreads();"};
@@ -121,12 +125,9 @@ class Printer {
         line(declarationOf(number));
     printSignature();
     ++indent_;
-    if (shader_.matrixUnit)
+    if (shader_.matrixUnit && !shader_.matrixUnit->isTensorCore())
       line(fmt::format("using namespace {};", namespaceOf(*shader_.matrixUnit)));
-    for (auto [number, memory] : llvm::enumerate(shader_.memories))
-      if (memory.used && language_ != ShaderLanguage::Wgsl &&
-          memory.kind == Memory::Kind::Workgroup)
-        line(declarationOf(number));
+    if (language_ != ShaderLanguage::Wgsl) printWorkgroupMemory();
     for (auto [number, type] : llvm::enumerate(shader_.variables))
       line(spell(kVariable, nameOf(type), fmt::format("x{}", number)));
     --indent_;
@@ -171,6 +172,22 @@ class Printer {
     return spell({"@group(0) @binding({2}) var<storage, {3}> {0}: array<{1}>;", "{4}device {1}* {0} [[buffer({2})]]", "{4}{1}* __restrict__ {0}"},
                  name, element, memory.argument, memory.writable ? "read_write" : "read", memory.writable ? "" : "const ");
     // clang-format on
+  }
+
+  /// The swizzle of tensor cores' panels goes by the address, and repeats after 1,024 bytes.
+  void printWorkgroupMemory() {
+    const bool isCuda = language_ == ShaderLanguage::Cuda;
+    const bool isDynamic = isCuda && shader_.workgroupBytes() > format::gpu::kMostStaticBytes;
+    if (isDynamic) line("extern __shared__ __align__(1024) uint4 dynamicShared[];");
+    uint32_t vec4s = 0;
+    for (auto [number, memory] : llvm::enumerate(shader_.memories)) {
+      if (!memory.used || memory.kind != Memory::Kind::Workgroup) continue;
+      if (isDynamic)
+        line(fmt::format("uint4* const {} = dynamicShared + {};", memoryName(number), vec4s));
+      else
+        line((isCuda && shader_.matrixUnit ? "__align__(1024) " : "") + declarationOf(number));
+      vec4s += memory.words / 4;
+    }
   }
 
   void printSignature() {
@@ -221,8 +238,11 @@ class Printer {
     if (op == Op::Xor && type == Type::Bool) return {"{0} != {1}"};
     if (op == Op::Bitcast) return type == Type::F32 ? kFloatOfBits : kBitsOfFloat;
     if (op == Op::Join && type == Type::Vec4) return kVec4;
+    if (op == Op::Join && type == Type::Vec2) return {"({type}){1} << 32 | {0}"};
     if (op == Op::Part && shader_.typeOf(instruction.inputs[0]) == Type::Vec4)
       return {kParts[instruction.number]};
+    if (op == Op::Part && shader_.typeOf(instruction.inputs[0]) == Type::Vec2)
+      return {"(unsigned)({0} >> {n} * 32)"};
     if (op == Op::Part)
       return {instruction.number == 0 ? "(unsigned)__double2loint({0})"
                                       : "(unsigned)__double2hiint({0})"};
@@ -236,13 +256,37 @@ class Printer {
   }
 
   Spelling elementFor(const Instruction& instruction, Type type) const {
+    if (type == Type::Vec2) return {"((const unsigned long long*){0})[{1}]"};
+    if (instruction.op == Op::Store && shader_.typeOf(instruction.inputs[1]) == Type::Vec2)
+      return {"((unsigned long long*){0})[{1}]"};
     if (instruction.op == Op::StoreByte) return kByteOfWords;
     if (instruction.op == Op::StoreHalf) return kHalfOfWords;
     return shader_.memories[instruction.number].vec4s && type == Type::Word ? kWordOfVec4s
                                                                             : Spelling{"{0}[{1}]"};
   }
 
+  void printAssembly(const Instruction& instruction) {
+    const Assembly& assembly = shader_.assemblies[instruction.number];
+    auto bound = [](std::string_view use, Type type, const std::string& name) {
+      const char kind = type == Type::F32 ? 'f' : type == Type::Word ? 'r' : 'l';
+      return fmt::format("\"{}{}\"({})", use, kind, name);
+    };
+    std::vector<std::string> outputs, inputs;
+    if (const std::optional<Id> result = instruction.result) {
+      line(spell(kVariable, nameOf(shader_.typeOf(*result)), operand(*result)));
+      outputs.push_back(bound("=", shader_.typeOf(*result), operand(*result)));
+    }
+    for (const uint32_t number : assembly.variables)
+      outputs.push_back(bound("+", shader_.variables[number], fmt::format("x{}", number)));
+    for (const Id input : instruction.inputs)
+      inputs.push_back(bound("", shader_.typeOf(input), operand(input)));
+    line(fmt::format("asm{}(\"{};\" : {} : {}{});", instruction.result ? "" : " volatile",
+                     assembly.text, fmt::join(outputs, ", "), fmt::join(inputs, ", "),
+                     instruction.result ? "" : " : \"memory\""));
+  }
+
   void printInstruction(const Instruction& instruction) {
+    if (instruction.op == Op::Assembly) return printAssembly(instruction);
     const Type type = instruction.result ? shader_.typeOf(*instruction.result) : Type::Vec4;
     std::array<std::string, 4> x;
     for (auto [text, input] : llvm::zip(x, instruction.inputs)) text = operand(input);
@@ -286,7 +330,7 @@ std::string print(const Shader& shader, ShaderLanguage language) {
 std::string preambleOf(const GpuTarget& target, const std::optional<MatrixUnit>& unit) {
   if (target.language == ShaderLanguage::Spirv) return {};
   return std::string(kPreamble.in(target.language)) +
-         (unit ? matrixFunctionsOf(target, *unit) : "");
+         (unit && !unit->isTensorCore() ? matrixFunctionsOf(target, *unit) : "");
 }
 
 }  // namespace ingot::gpu

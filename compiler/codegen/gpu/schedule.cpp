@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "compiler/codegen/gpu/choose_tile.h"
 #include "compiler/codegen/gpu/memory_access.h"
 #include "compiler/codegen/schedule_text.h"
 #include "compiler/ir/rewriting.h"
@@ -125,6 +126,7 @@ std::vector<codegen::Field> fieldsOf(Schedule& s) {
   return {{"threads", {&s.threads}},
           {"tile", {&s.tile.rows, &s.tile.columns, &s.tile.depth}},
           {"per_thread", {&s.tile.threadRows, &s.tile.threadColumns}},
+          {"stages", {&s.tile.stages}},
           {"matrix_units", s.tile.matrixUnits},
           {"lanes", {&s.lanes}},
           {"reducers", {&s.reducers}},

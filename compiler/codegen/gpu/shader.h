@@ -25,6 +25,8 @@ enum class Type : uint8_t {
   RowFragment,
   ColumnFragment,
   SumFragment,
+  /// Two words as one number, for CUDA and HIP. It is only moved, divided, or given to assembly.
+  Vec2,
   // These are pairs of the others, and appear in no instruction.
   Long,
   Complex
@@ -47,9 +49,9 @@ enum class Op : uint8_t {
   Convert, ConvertSigned, Bitcast,
   // Between an f32 and the bits of an f16, in a word.
   WidenHalf, NarrowToHalf,
-  // Join makes an f64 or a vec4 of words, low first, and Part takes word `number` out of one.
+  // Join makes an f64, a vec4 or a vec2 of words, low first, and Part takes word `number` out of one.
   Join, Part,
-  // On memory `number`. The first input counts words, or vec4s when a vec4 is moved.
+  // On memory `number`. The first input counts what is moved.
   Load, Store, AtomicAnd, AtomicOr, AtomicMax,
   // The same, but the first input counts bytes or halves of words.
   StoreByte, StoreHalf,
@@ -57,9 +59,10 @@ enum class Op : uint8_t {
   // terms, unless the third is true.
   LoadFragment, StoreFragment,
   // Starts to fill a vec4 with another, or if the third input is false with zeros. The fourth is
-  // the number of the buffer that it comes from. AwaitCopies waits for those of its thread.
+  // the number of the buffer that it comes from.
   Copy,
-  AwaitCopies,
+  // For CUDA: where workgroup memory `number` starts, and assembly `number`.
+  Address, Assembly,
   // The last gives sums, from rows, columns and sums.
   ZeroFragment, MultiplyFragments,
   // The word of the thread whose number differs in the bits `number`, within a subgroup.
@@ -103,6 +106,13 @@ struct Memory {
   bool used = false;
 };
 
+/// An instruction of PTX. Its operands count from %0: the result, the variables, and the inputs.
+struct Assembly {
+  std::string text;
+  /// It reads and changes them.
+  std::vector<uint32_t> variables;
+};
+
 struct Shader {
   struct Value {
     Type type;
@@ -118,13 +128,19 @@ struct Shader {
   std::vector<Memory> memories;
   std::vector<Value> values;
   std::vector<Type> variables;
+  std::vector<Assembly> assemblies;
   Instructions body;
-  bool usesFloat64 = false;
+  bool usesFloat64 = false, copiesAsynchronously = false;
   /// Zero unless it uses subgroups.
   uint32_t subgroupSize = 0;
   std::optional<MatrixUnit> matrixUnit;
 
   Type typeOf(Id id) const { return values[id].type; }
+  uint32_t workgroupBytes() const {
+    uint32_t words = 0;
+    for (const Memory& memory : memories) words += memory.words;
+    return words * sizeof(uint32_t);
+  }
 };
 
 }  // namespace ingot::gpu

@@ -38,6 +38,12 @@ Value Value::part(unsigned number) const {
                   : code->compute(Op::Part, Type::Word, *this, number);
 }
 
+std::optional<std::array<Value, 2>> Value::inputsOf(Op op) const {
+  const auto& origin = code->origins_[id];
+  if (origin.op != op) return std::nullopt;
+  return std::array{Value{code, origin.inputs[0]}, Value{code, origin.inputs[1]}};
+}
+
 Value Value::like(Number number) const {
   const ElementType element = type() == Type::F32   ? ElementType::F32
                               : type() == Type::F64 ? ElementType::F64
@@ -95,14 +101,14 @@ void ShaderBuilder::perform(Op op, ArrayRef<Value> inputs, uint32_t number) {
   scopes_.back().block.push_back({op, {}, idsOf(inputs), number});
 }
 
-Value ShaderBuilder::share(Op op, Type type, ArrayRef<Value> inputs, uint32_t number,
-                           size_t depth) {
+Value ShaderBuilder::share(Op op, Type type, ArrayRef<Value> inputs, uint32_t number, size_t depth,
+                           function_ref<Value()> write) {
   Key key = {static_cast<uint32_t>(op), static_cast<uint32_t>(type), number};
   llvm::copy(idsOf(inputs), key.begin() + 3);
   for (const Scope& scope : scopes_)
     if (const auto found = scope.known.find(key); found != scope.known.end())
       return {this, found->second};
-  const Value result = append(op, type, inputs, number, depth);
+  const Value result = write ? write() : append(op, type, inputs, number, depth);
   scopes_[depth].known[key] = result.id;
   return result;
 }
@@ -116,7 +122,7 @@ Value ShaderBuilder::simplify(Op op, Type type, ArrayRef<Value> inputs, uint32_t
     if (a.constant() || inputs[1].id == b.id) return a.constant() == 0 ? b : inputs[1];
     return type == Type::Bool && inputs[1].constant() == 1 && b.constant() == 0 ? a : Value();
   }
-  if (type != Type::Vec4 && llvm::all_of(inputs, [](Value x) { return x.constant(); }))
+  if (type < Type::Vec4 && llvm::all_of(inputs, [](Value x) { return x.constant(); }))
     return constant(
         type, fold(op, a.type(), type,
                    llvm::map_to_vector(inputs, [](Value x) { return *x.constant(); }), number));
@@ -181,13 +187,43 @@ void ShaderBuilder::barrier() { perform(Op::Barrier, {}); }
 
 void ShaderBuilder::copyAsynchronously(uint32_t number, Value index, uint32_t source, Value from,
                                        Value wanted) {
-  memory(source).vec4s = memory(source).used = true;
+  memory(source).vec4s = memory(source).used = shader_.copiesAsynchronously = true;
   perform(Op::Copy, {index, from, wanted, word(source)}, number);
 }
 
-Value ShaderBuilder::zeroFragment(const MatrixUnit& unit) {
+Value ShaderBuilder::once(Op op, ArrayRef<Value> inputs, uint32_t number,
+                          function_ref<Value()> write) {
+  return share(op, Type::Long, inputs, number, scopes_.size() - 1, write);
+}
+
+std::vector<ShaderBuilder::Register> ShaderBuilder::hold(ArrayRef<Value> values) {
+  const std::vector<Variable> variables = variablesFor(values);
+  set(variables, values);
+  std::vector<Register> held;
+  for (const Variable& variable : variables) held.push_back(variable.first);
+  return held;
+}
+
+Value ShaderBuilder::read(Register held) {
+  return append(Op::Get, shader_.variables[held], {}, held, scopes_.size() - 1);
+}
+
+void ShaderBuilder::assemble(std::string text, ArrayRef<Register> changed, ArrayRef<Value> inputs) {
+  shader_.assemblies.push_back({std::move(text), changed});
+  perform(Op::Assembly, inputs, shader_.assemblies.size() - 1);
+}
+
+Value ShaderBuilder::computeBy(std::string text, Type type, ArrayRef<Value> inputs) {
+  shader_.assemblies.push_back({std::move(text)});
+  return append(Op::Assembly, type, inputs, shader_.assemblies.size() - 1, scopes_.size() - 1);
+}
+
+void ShaderBuilder::use(const MatrixUnit& unit) {
   shader_.matrixUnit = unit;
   shader_.subgroupSize = target_.subgroupSize;
+}
+
+Value ShaderBuilder::zeroFragment() {
   return append(Op::ZeroFragment, Type::SumFragment, {}, 0, scopes_.size() - 1);
 }
 

@@ -26,6 +26,8 @@ struct Value {
   Value part(unsigned number) const;
   /// The bits of a constant that is no pair.
   std::optional<uint64_t> constant() const;
+  /// Its two inputs, if it is the result of that op.
+  std::optional<std::array<Value, 2>> inputsOf(Op op) const;
   /// A constant of this one's type.
   Value like(Number number) const;
 };
@@ -36,6 +38,7 @@ class ShaderBuilder {
   ShaderBuilder(const GpuTarget& target, std::string name, uint32_t threads);
 
   const GpuTarget& target() const { return target_; }
+  bool hasVec2s() const { return target_.language >= ShaderLanguage::Cuda; }
   Value constant(Type type, uint64_t bits);
   Value word(uint64_t bits) { return constant(Type::Word, bits); }
   Value truth(bool holds) { return constant(Type::Bool, holds); }
@@ -51,17 +54,28 @@ class ShaderBuilder {
   Memory& memory(uint32_t number) { return shader_.memories[number]; }
   /// Equal tables are one memory.
   uint32_t table(std::vector<uint32_t> contents);
-  /// A word or a vec4.
+  /// A word, a vec2 or a vec4.
   Value load(uint32_t memory, Type type, Value index);
   /// A Store or an atomic op.
   void write(Op op, uint32_t memory, Value index, Value value);
   Value shuffle(Value word, uint32_t bits);
   void barrier();
   void copyAsynchronously(uint32_t memory, Value index, uint32_t source, Value from, Value wanted);
-  void awaitCopies() { perform(Op::AwaitCopies, {}); }
+  /// Shares code with branches or loops, as `compute` shares an op. `write` runs only if it has not
+  /// run for the same `op`, inputs and number on the way to here.
+  Value once(Op op, ArrayRef<Value> inputs, uint32_t number, function_ref<Value()> write);
+
+  /// A variable, which assembly changes in place.
+  using Register = uint32_t;
+  std::vector<Register> hold(ArrayRef<Value> values);
+  Value read(Register held);
+  void assemble(std::string text, ArrayRef<Register> changed = {}, ArrayRef<Value> inputs = {});
+  /// An instruction whose result depends on its inputs alone.
+  Value computeBy(std::string text, Type type, ArrayRef<Value> inputs);
 
   /// A shader uses only one unit.
-  Value zeroFragment(const MatrixUnit& unit);
+  void use(const MatrixUnit& unit);
+  Value zeroFragment();
   Value loadFragment(Type type, uint32_t memory, Value index, uint32_t stride, bool isAcross);
   Value multiplyFragments(Value rows, Value columns, Value sums);
   void storeFragment(uint32_t memory, Value index, uint32_t stride, Value sums);
@@ -102,7 +116,8 @@ class ShaderBuilder {
   Value define(Type type, Origin origin);
   Value append(Op op, Type type, ArrayRef<Value> inputs, uint32_t number, size_t depth);
   void perform(Op op, ArrayRef<Value> inputs, uint32_t number = 0);
-  Value share(Op op, Type type, ArrayRef<Value> inputs, uint32_t number, size_t depth);
+  Value share(Op op, Type type, ArrayRef<Value> inputs, uint32_t number, size_t depth,
+              function_ref<Value()> write = {});
   Value simplify(Op op, Type type, ArrayRef<Value> inputs, uint32_t number);
   Instructions inScope(bool isBranch, function_ref<void()> body);
   std::vector<Variable> variablesFor(ArrayRef<Value> values);

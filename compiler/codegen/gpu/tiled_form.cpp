@@ -1,5 +1,7 @@
 #include "compiler/codegen/gpu/tiled_form.h"
 
+#include "compiler/codegen/gpu/memory_access.h"
+
 namespace ingot::gpu {
 namespace {
 
@@ -14,14 +16,16 @@ void describe(TiledSum& c, const llvm::SmallBitVector& batches, const Kernel& ke
     (batches[axis] ? c.batchAxes : c.rowAxes).push_back(axis);
 }
 
-std::optional<TiledSum> sumAmong(const Kernel& kernel, const Statements& scope, unsigned column) {
+std::optional<TiledSum> sumAmong(const Kernel& kernel, const Statements& scope, unsigned column,
+                                 const Dim& columns) {
   const auto contraction = codegen::Contraction::among(scope, kernel.axes.size());
   if (!contraction || contraction->loops[0] != codegen::soleLoopOf(scope) ||
       bitWidth(kernel.types[contraction->step->results[0]]) > 32)
     return std::nullopt;
   const std::optional<ReductionNest> sum = ReductionNest::of(*contraction->loops[0]);
   if (!sum) return std::nullopt;
-  TiledSum result{*sum, contraction->factors};
+  TiledSum result{
+      .sum = *sum, .factors = contraction->factors, .columnAxis = column, .columns = columns};
   auto& [first, second] = result.factors;
   if (first.uses[column]) std::swap(first, second);
   if (first.uses[column]) return std::nullopt;
@@ -38,9 +42,11 @@ std::optional<TiledForm> attentionOf(const Kernel& kernel, const Statement& loop
   if (score.uses[kernel.domain.size() - 1]) return std::nullopt;
 
   Scoring scoring{score.value, {all.begin(), llvm::find(all, score.statements.back()) + 1}};
-  scoring.product = sumAmong(kernel, scoring.statements, loop.axis);
+  scoring.product = sumAmong(kernel, scoring.statements, loop.axis, max(loop.dim, 0));
   scoring.guards = step.guards;
-  TiledSum values{{.loops = {&loop}, .extents = {max(loop.dim, 0)}}};
+  TiledSum values{.sum = {.loops = {&loop}, .extents = {max(loop.dim, 0)}},
+                  .columnAxis = static_cast<unsigned>(kernel.domain.size() - 1),
+                  .columns = kernel.domain.back()};
   values.factors[1] = codegen::Factor::of(step.inputs[1], all, kernel.axes.size());
   llvm::SmallBitVector batches = values.factors[1].uses;
   if (scoring.product) batches |= scoring.product->factors[1].uses;
@@ -56,8 +62,31 @@ std::optional<TiledForm> TiledForm::of(const Kernel& kernel) {
   if (!loop || kernel.domain.empty() || loop->blocks[0].statements.empty()) return std::nullopt;
   if (loop->blocks[0].statements.back().kind == Statement::Kind::OnlineSoftmax)
     return attentionOf(kernel, *loop);
-  const std::optional<TiledSum> sum = sumAmong(kernel, statements, kernel.domain.size() - 1);
+  const std::optional<TiledSum> sum =
+      sumAmong(kernel, statements, kernel.domain.size() - 1, kernel.domain.back());
   return sum ? std::optional(TiledForm{*sum}) : std::nullopt;
+}
+
+bool comesInVec4s(const Kernel& kernel, const TiledSum& c, size_t side, ElementType type,
+                  bool alongTerms) {
+  const Statements& statements = c.factors[side].statements;
+  const Statement& load = *statements[0];
+  const auto run = static_cast<int64_t>(kVec4Bytes / byteSize(type));
+  const Dim extent = alongTerms ? c.sum.length() : c.columns;
+  if (statements.size() > 1 || load.kind != Statement::Kind::Load || load.bits != 0 ||
+      kernel.bindings[load.binding].type != type || mod(extent, run) != 0)
+    return false;
+  llvm::SmallVector<Element> elements;
+  for (int64_t i = 0; i < run; ++i) {
+    const Dim index = Dim::axis(kernel.axes.size(), floorDiv(extent, run)) * run + i;
+    Indices axes = kernel.axes;
+    if (!alongTerms) axes[c.columnAxis] = index;
+    if (alongTerms)
+      for (auto [loop, place] : llvm::zip(c.sum.loops, delinearize(index, c.sum.extents)))
+        axes[loop->axis] = place;
+    elements.push_back({recombine(load.dim.at(axes)), compose(load.guards, axes)});
+  }
+  return isAlignedRun(elements, run);
 }
 
 const Statement* largestLoad(const Kernel& kernel, const Statements& statements) {

@@ -12,6 +12,8 @@ struct TiledSum {
   std::array<codegen::Factor, 2> factors;
   /// The axes that only the first factor moves with, and the others but the last.
   llvm::SmallVector<unsigned> rowAxes, batchAxes;
+  unsigned columnAxis = 0;
+  Dim columns;
   /// That of the factors.
   ElementType type = {};
   /// Whether the second factor is stored with its terms side by side, and not its columns.
@@ -38,6 +40,11 @@ struct TiledForm {
   TiledSum outer;
   std::optional<Scoring> attention;
 };
+
+/// Whether a factor is a plain load of `type`, which takes whole vec4s along the terms, or else
+/// along the columns.
+bool comesInVec4s(const codegen::Kernel& kernel, const TiledSum& c, size_t side, ElementType type,
+                  bool alongTerms);
 
 /// The load among `statements` whose tensor has the most bytes. Null if there is none.
 const codegen::Statement* largestLoad(const codegen::Kernel& kernel, const Statements& statements);

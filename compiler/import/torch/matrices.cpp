@@ -114,8 +114,11 @@ Tensor crossProduct(Call& call) {
 
 // ---- Attention
 
-/// The first three arguments are the query, the key and the value.
-Tensor attend(Call& call, size_t maskAt, size_t dropoutAt, size_t scaleAt) {
+/// The first three arguments are the query, the key and the value. The causal flag follows the
+/// dropout. With `endsTogether` it lets the last query see the last key, and otherwise the first
+/// the first.
+Tensor attend(Call& call, std::optional<size_t> maskAt, size_t dropoutAt, size_t scaleAt,
+              bool endsTogether = false) {
   call.refuseDropout(dropoutAt, true);
   Tensors inputs;
   const int64_t rank = std::max<int64_t>(call.tensor(0).rank(), 3);
@@ -127,20 +130,24 @@ Tensor attend(Call& call, size_t maskAt, size_t dropoutAt, size_t scaleAt) {
 
   AttentionOptions options;
   if (call.given(scaleAt)) options.scale = call.widened(scaleAt);
-  if (call.flag(dropoutAt + 1)) options.causalOffset = 0;
-  if (call.given(maskAt)) {
+  if (call.flag(dropoutAt + 1))
+    options.causalOffset = endsTogether ? inputs[1].dim(-2) - inputs[0].dim(-2) : 0;
+  if (maskAt && call.given(*maskAt)) {
     Shape scores(inputs[0].shape());
     scores.back() = inputs[1].dim(-2);
-    options.mask = call.renamed(call.tensor(maskAt), scores);
+    options.mask = call.renamed(call.tensor(*maskAt), scores);
   }
   const Tensor result = attention(inputs[0], inputs[1], inputs[2], options);
   return call.tensor(0).rank() == 2 ? squeeze(result, 0) : result;
 }
 
-/// Its second result is for the backward pass.
-Values attendOnCpu(Call& call) {
+/// PyTorch's fused kernels have so many results, of which the others are for the backward pass.
+Values firstOf(size_t count, Call& call, Tensor result) {
   call.refuseUseOfResultsFrom(1);
-  return {attend(call, 5, 3, 6), Value()};
+  Values results;
+  results.resize(count);
+  results[0] = result;
+  return results;
 }
 
 // ---- Distances
@@ -210,7 +217,14 @@ Ops matrixOps() {
       {"cross linalg_cross", crossProduct},
 
       {"scaled_dot_product_attention", [](Call& c) { return attend(c, 3, 4, 6); }},
-      {"_scaled_dot_product_flash_attention_for_cpu", attendOnCpu},
+      {"_scaled_dot_product_flash_attention_for_cpu",
+       [](Call& c) { return firstOf(2, c, attend(c, 5, 3, 6)); }},
+      {"_scaled_dot_product_flash_attention",
+       [](Call& c) { return firstOf(9, c, attend(c, std::nullopt, 3, 6, true)); }},
+      {"_scaled_dot_product_efficient_attention",
+       [](Call& c) { return firstOf(4, c, attend(c, 3, 5, 7)); }},
+      {"_scaled_dot_product_cudnn_attention",
+       [](Call& c) { return firstOf(9, c, attend(c, 3, 5, 8)); }},
 
       {"dist",
        [](Call& c) {

@@ -18,10 +18,11 @@ using Result = int;
 inline constexpr Result kErrorOutOfMemory = 2;
 inline constexpr Result kErrorNoDevice = 100;
 inline constexpr int kAttributeMaxThreadsPerBlock = 1;
-inline constexpr int kAttributeMaxSharedMemoryPerBlock = 8;
 inline constexpr int kAttributeComputeCapabilityMajor = 75;
 inline constexpr int kAttributeComputeCapabilityMinor = 76;
+inline constexpr int kAttributeMaxSharedMemoryPerBlockOptIn = 97;
 inline constexpr int kFunctionMaxThreadsPerBlock = 0;
+inline constexpr int kFunctionMaxDynamicSharedBytes = 8;
 inline constexpr unsigned kStreamNonBlocking = 1;
 inline constexpr unsigned kEventDisableTiming = 2;
 inline constexpr int kCaptureModeThreadLocal = 1;
@@ -67,6 +68,7 @@ inline constexpr int kCaptureModeThreadLocal = 1;
   X(cuDeviceGetAttribute, , int*, int, int)                                                       \
   X(cuDevicePrimaryCtxRetain, , Handle*, int)                                                     \
   X(cuDevicePrimaryCtxRelease_v2, , int)                                                          \
+  X(cuFuncSetAttribute, , Handle, int, int)                                                       \
   X(cuCtxPushCurrent_v2, , Handle)                                                                \
   X(cuCtxPopCurrent_v2, , Handle*)
 

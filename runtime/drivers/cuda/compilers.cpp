@@ -62,7 +62,9 @@ std::string Compiler::adoptNvrtc(const Library& library, int capability, int dri
     if (each <= capability && each > best) best = each;
   if (best == 0) return fmt::format("this NVRTC is too new for sm_{}", capability);
   givesPtx_ = best != capability;
-  options_ = {fmt::format("--gpu-architecture={}_{}", givesPtx_ ? "compute" : "sm", best),
+  hasWgmma_ = !givesPtx_ && capability == 90 && major >= 12;
+  options_ = {fmt::format("--gpu-architecture={}_{}{}", givesPtx_ ? "compute" : "sm", best,
+                          hasWgmma_ ? "a" : ""),
               "--fmad=false", "--std=c++17"};
   return {};
 }

@@ -20,6 +20,8 @@ class Compiler {
 
   /// An image to load: machine code, or PTX for a GPU that is newer than NVRTC.
   std::string compile(std::string_view source) const;
+  /// Whether it compiles for sm_90a.
+  bool hasWgmma() const { return hasWgmma_; }
 
  private:
   /// Returns why this NVRTC does not suit, or nothing.
@@ -30,7 +32,7 @@ class Compiler {
   INGOT_NVRTC_FUNCTIONS(INGOT_CUDA_POINTER)
 
   const char* name_ = nullptr;
-  bool givesPtx_ = false;
+  bool givesPtx_ = false, hasWgmma_ = false;
   std::vector<std::string> options_;
 };
 

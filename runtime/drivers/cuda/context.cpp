@@ -75,8 +75,9 @@ void Context::openNvidia(unsigned index) {
   compiler = Compiler::nvrtc(capability, version);
   properties.description += fmt::format(", CUDA sm_{}", capability);
   properties.maxWorkgroupSize = attribute(kAttributeMaxThreadsPerBlock);
-  properties.maxWorkgroupBytes = attribute(kAttributeMaxSharedMemoryPerBlock);
+  properties.maxWorkgroupBytes = attribute(kAttributeMaxSharedMemoryPerBlockOptIn);
   if (capability >= 80) properties.features.emplace_back(abi::kSm80);
+  if (compiler.hasWgmma()) properties.features.emplace_back(abi::kSm90a);
   check(cuDevicePrimaryCtxRetain(&primary_, device_), "open the device");
   cleanup_.add([this] { cuDevicePrimaryCtxRelease_v2(device_); });
 }
@@ -100,6 +101,14 @@ void Context::openAmd(unsigned index) {
   properties.maxWorkgroupBytes = kAmdWorkgroupBytes;
   if (const std::string_view units = matrixUnitsOf(architecture); !units.empty())
     properties.features.emplace_back(units);
+}
+
+unsigned Context::allowSharedMemory(Handle function, unsigned workgroupBytes) const {
+  if (vendor_ == Vendor::Amd || workgroupBytes <= abi::kMostStaticBytes) return 0;
+  check(cuFuncSetAttribute(function, kFunctionMaxDynamicSharedBytes,
+                           static_cast<int>(workgroupBytes)),
+        "give a kernel its shared memory");
+  return workgroupBytes;
 }
 
 Context::Current::Current(const Context& context) : context_(context) {

@@ -33,6 +33,9 @@ class Context {
   /// `doing` completes "CUDA failed to".
   void check(Result result, const char* doing) const;
 
+  /// Returns the bytes of dynamic shared memory that the function's launches must ask for.
+  unsigned allowSharedMemory(Handle function, unsigned workgroupBytes) const;
+
   /// Leaves an object to `owner`.
   template <typename Type>
   Type keep(Type object, Result (*destroy)(Type), Cleanup& owner) const {

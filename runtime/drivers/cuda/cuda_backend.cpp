@@ -133,7 +133,7 @@ class CudaBackend final : public StagedBackend {
 
 struct Function {
   Handle handle;
-  unsigned threads;
+  unsigned threads, sharedBytes;
   uint32_t bindings;
 };
 
@@ -189,7 +189,8 @@ class CudaRecording final : public Recording {
     if (!parameters_)
       values[format::gpu::kParametersArgument] = &batch_.parameters[step.parameterOffset];
     return api_.cuLaunchKernel(function.handle, step.grid.width, step.grid.height, 1,
-                               function.threads, 1, 1, 0, backend_.kernels, values.data(), nullptr);
+                               function.threads, 1, 1, function.sharedBytes, backend_.kernels,
+                               values.data(), nullptr);
   }
 
   /// Capturing runs nothing. So if it fails, for lack of memory say, the kernels are launched one
@@ -245,7 +246,9 @@ class CudaKernels final : public Kernels {
       if (threads < kernel->workgroup_size)
         failUnfit(fmt::format("registers for {} threads", kernel->workgroup_size),
                   backend.properties());
-      functions_.push_back({function, kernel->workgroup_size, kernel->bindings});
+      functions_.push_back({function, kernel->workgroup_size,
+                            api.allowSharedMemory(function, kernel->workgroup_bytes),
+                            kernel->bindings});
     }
   }
 

@@ -48,11 +48,17 @@ struct GpuCode final : Code {
   std::unique_ptr<Kernels> kernels;
 };
 
+bool hasFeature(const Properties& device, const std::string& feature) {
+  const char* given = environmentVariable("INGOT_GPU_FEATURES");
+  const std::string hidden = fmt::format(",{},", given ? given : "");
+  return std::ranges::count(device.features, feature) > 0 &&
+         hidden.find(fmt::format(",-{},", feature)) == std::string::npos;
+}
+
 void checkFit(const format::VariantT& variant, const Properties& device) {
   const auto refuse = [&](const std::string& need) { failUnfit(need, device); };
   for (const std::string& feature : variant.gpu->features)
-    if (std::ranges::count(device.features, feature) == 0)
-      refuse(fmt::format("the feature '{}'", feature));
+    if (!hasFeature(device, feature)) refuse(fmt::format("the feature '{}'", feature));
   for (const auto& kernel : variant.kernels) {
     if (const size_t count = declarationsOf(*kernel).size(); count > device.maxStorageBuffers)
       refuse(fmt::format("{} buffers for one kernel", count));

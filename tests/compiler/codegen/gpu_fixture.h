@@ -20,13 +20,18 @@ inline Array fixed(Array array) {
 
 class OnGpu : public testing::TestWithParam<std::string> {
  protected:
-  /// The parameter is a target, which for HIP may be followed by the stand-in's architecture.
+  /// The parameter is a target, which may be followed by the stand-in's architecture for HIP, or
+  /// its compute capability for CUDA.
   OnGpu() {
     const auto [name, architecture] = llvm::StringRef(GetParam()).split('_');
     options.targets = {name.str()};
-    if (!architecture.empty()) setenv("INGOT_STAND_IN_ARCHITECTURE", architecture.str().c_str(), 1);
+    if (architecture.empty()) return;
+    variable_ = name == "hip" ? "INGOT_STAND_IN_ARCHITECTURE" : "INGOT_STAND_IN_CAPABILITY";
+    setenv(variable_, architecture.str().c_str(), 1);
   }
-  ~OnGpu() override { unsetenv("INGOT_STAND_IN_ARCHITECTURE"); }
+  ~OnGpu() override {
+    if (variable_) unsetenv(variable_);
+  }
 
   Bytes compile(ir::Program program) const {
     return runtime::join(compileProgram(std::move(program), options));
@@ -63,6 +68,9 @@ class OnGpu : public testing::TestWithParam<std::string> {
   }
 
   CompileOptions options;
+
+ private:
+  const char* variable_ = nullptr;
 };
 
 inline constexpr auto kNameOfTarget = [](const auto& test) { return test.param; };

@@ -86,7 +86,79 @@ TEST_P(MatrixUnits, Attend) {
   }
 }
 
-class CudaMatrixUnits : public OnGpu {};
+class CudaMatrixUnits : public OnGpu {
+ protected:
+  /// Each weight, and the result, is rounded to so many bits, and no value is beyond 8.
+  void expectAttention(const std::vector<Arrays>& calls, const FunctionBody& body, int bits) {
+    runtime::Instance instance = load(buildProgram(calls[0], body, calls.size() > 1));
+    EXPECT_THAT(instance.variant().kernels,
+                Contains(testing::Pointee(testing::Field(&format::KernelT::schedule, kUsesThem))));
+    for (const Arrays& inputs : calls)
+      EXPECT_THAT(
+          Array::from(instance.call(0, toHost(inputs))[0]).values,
+          testing::Pointwise(
+              testing::NanSensitiveDoubleNear(std::ldexp(16, -bits)),
+              Array::from(interpret(buildProgram(inputs, body), toHost(inputs))[0]).values));
+  }
+
+  static Arrays heads(int64_t queries, int64_t keys, int64_t depth, int64_t features,
+                      ElementType type) {
+    return {scrambled({2, queries, depth}, type), scrambled({2, keys, depth}, type),
+            scrambled({2, keys, features}, type)};
+  }
+  static Tensor causal(ArrayRef<Tensor> x) {
+    return attention(x[0], x[1], x[2],
+                     {.scale = x[0].builder().full({}, x[0].type(), 0x1p-8),
+                      .causalOffset = x[1].dim(1) - x[0].dim(1)});
+  }
+};
+
+TEST_P(CudaMatrixUnits, GoThroughMoreStepsThanStages) {
+  auto bytes = [](Tensor codes) {
+    Builder& b = codes.builder();
+    return dequantize(codes, b.full({}, F32, 0.5), {}, F32);
+  };
+  EXPECT_THAT(
+      schedulesOf(
+          {{scrambled({70, 456}, F16), scrambled({456, 72}, F16), scrambled({72, 456}, F16),
+            scrambled({456, 37}, F16), scrambled({70, 816}, I8)}},
+          RESULTS(matmul(x[0], x[1], F32), matmul(x[0], transpose(x[2], {1, 0}), F32),
+                  matmul(x[0], x[3], F32), matmul(bytes(x[4]), bytes(weights(b, {816, 48}, I8))))),
+      Contains(kUsesThem));
+}
+
+TEST_P(CudaMatrixUnits, AttendWithAnyHeadSize) {
+  for (const auto& [depth, features] : {std::pair(128, 128), {72, 80}, {21, 19}, {264, 256}})
+    expectAttention({heads(140, 300, depth, features, F16)}, RESULTS(causal(x)), 11);
+}
+
+TEST_P(CudaMatrixUnits, AttendWithDynamicSizes) {
+  const std::vector calls = {heads(40, 200, 64, 64, BF16), heads(130, 130, 64, 64, BF16),
+                             heads(20, 9, 64, 64, BF16)};
+  expectAttention(calls, RESULTS(causal(x)), 8);
+  expectAttention(calls,
+                  RESULTS(causal({assumeShape(x[0], {2, x[0].dim(1), 64}),
+                                  assumeShape(x[1], {2, x[1].dim(1), 64}),
+                                  assumeShape(x[2], {2, x[1].dim(1), 64})})),
+                  8);
+}
+
+TEST_P(CudaMatrixUnits, AttendInTf32WhenAsked) {
+  options.precision = Precision::Fast;
+  expectAttention({heads(70, 150, 40, 48, F32)}, RESULTS(causal(x)), 10);
+}
+
+TEST_P(CudaMatrixUnits, AttendToScoresThatAreNotFinite) {
+  Arrays inputs = heads(20, 150, 32, 32, F16);
+  inputs.push_back(scrambled({20, 150}, F16));
+  std::vector<double>& bias = inputs[3].values;
+  std::fill_n(bias.begin(), 150 + 140, -INFINITY);
+  bias[3 * 150 + 7] = NAN;
+  bias[4 * 150 + 145] = INFINITY;
+  expectAttention(
+      {inputs},
+      RESULTS(attention(x[0], x[1], x[2], {.scale = b.full({}, F16, 0.01), .mask = x[3]})), 11);
+}
 
 TEST_P(CudaMatrixUnits, DropDigitsOfF32OnlyWhenAsked) {
   const Arrays inputs = {scrambled({20, 40}), scrambled({40, 24})};
@@ -113,9 +185,10 @@ TEST_P(FaultyMatrixUnits, AreLeftAloneWithAWarning) {
 
 INSTANTIATE_TEST_SUITE_P(Gpu, MatrixUnits, testing::Values("vulkan", "metal", "cuda", "hip"),
                          kNameOfTarget);
-INSTANTIATE_TEST_SUITE_P(StandIns, MatrixUnits, testing::Values("hip_gfx1100", "hip_gfx1201"),
-                         kNameOfTarget);
+INSTANTIATE_TEST_SUITE_P(StandIns, MatrixUnits,
+                         testing::Values("cuda_90", "hip_gfx1100", "hip_gfx1201"), kNameOfTarget);
 INSTANTIATE_TEST_SUITE_P(Gpu, CudaMatrixUnits, testing::Values("cuda"), kNameOfTarget);
+INSTANTIATE_TEST_SUITE_P(StandIns, CudaMatrixUnits, testing::Values("cuda_90"), kNameOfTarget);
 INSTANTIATE_TEST_SUITE_P(StandIns, FaultyMatrixUnits, testing::Values("metal", "cuda", "hip"),
                          kNameOfTarget);
 

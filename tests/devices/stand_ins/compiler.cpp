@@ -84,23 +84,27 @@ std::string callFor(const std::string& statement) {
     for (int depth = 0; (depth += (statement[at] == '(') - (statement[at] == ')')) > 0;) ++at;
     operands.push_back(statement.substr(start, at + 1 - start));
   }
-  std::string call = "stand_in::ptx::" + statement.substr(1, nameEnd - 1) + '(';
+  std::string call = statement.substr(1, nameEnd - 1);
+  std::erase(call, ':');
   std::ranges::replace(call, '.', '_');
-  for (size_t at = nameEnd; at < textEnd; ++at)
+  call = "stand_in::ptx::" + call + '(';
+  for (size_t at = nameEnd, digits = 0; at < textEnd; ++at)
     if (statement[at] == '%')
-      call += operands.at(std::stoul(statement.substr(++at, 2))),
-          at += std::isdigit(statement[at + 1]) != 0;
+      call += operands.at(std::stoul(statement.substr(at + 1, 4), &digits)), at += digits;
     else if (statement[at] == ',' || std::isdigit(statement[at]) != 0)
       call += statement[at];
   return call + ");";
 }
 
-std::string withoutAsm(const std::string& source) {
+std::string forHost(const std::string& source) {
   std::istringstream lines(source);
   std::string text;
   for (std::string line; std::getline(lines, line); text += '\n') {
     const std::string rest = line.substr(std::min(line.find_first_not_of(' '), line.size()));
-    text += rest.starts_with("asm") ? callFor(rest.substr(rest.find('"'))) : line;
+    if (rest.starts_with("extern __shared__"))
+      text += "uint4* const dynamicShared = reinterpret_cast<uint4*>(standInThread.sharedBegin);";
+    else
+      text += rest.starts_with("asm") ? callFor(rest.substr(rest.find('"'))) : line;
   }
   return text;
 }
@@ -166,7 +170,8 @@ NVRTC_FUNCTION nvrtcCompileProgram(void* handle, int count, const char* const* o
   return 0;
 #endif
   require(given("--fmad=false"), "products and sums are not fused unasked");
-  bool known = false;
+  const bool hasWgmma = given("--gpu-architecture=sm_90a");
+  bool known = program.native = hasWgmma;
   for (int each : kArchitectures) {
     program.native |= given("--gpu-architecture=sm_" + std::to_string(each));
     known |= program.native || given("--gpu-architecture=compute_" + std::to_string(each));
@@ -176,7 +181,8 @@ NVRTC_FUNCTION nvrtcCompileProgram(void* handle, int count, const char* const* o
     static const RealNvrtc kReal(path);
     if (kReal.check(program, count, options) != 0) return kCompilationFailed;
   }
-  program.image = "#include <cuda_kernel.h>\n#include <ptx.h>\n" + withoutAsm(program.source) +
+  program.image = std::string("#include <cuda_kernel.h>\n#include <") +
+                  (hasWgmma ? "wgmma" : "ptx") + ".h>\n" + forHost(program.source) +
                   entriesOf(program.source);
   return 0;
 }

@@ -66,6 +66,7 @@ struct Function {
   KernelEntry* entry;
   int (*parameter)(int index);
   int maxThreads;
+  unsigned maxDynamicBytes = 48 << 10;
 };
 
 struct Module : Counted {
@@ -213,7 +214,7 @@ Result copy(const Allocations& targets, Address to, const Allocations& sources, 
 
 /// A launch copies its parameters at once.
 std::optional<Work> launchOf(const Function& function, void** parameters,
-                             std::array<unsigned, 3> grid, unsigned threads) {
+                             std::array<unsigned, 3> grid, unsigned threads, unsigned sharedBytes) {
   Work work = {.needs = {function.code}, .isKernel = true};
   std::vector<std::vector<std::byte>> values;
   size_t total = 0;
@@ -229,7 +230,14 @@ std::optional<Work> launchOf(const Function& function, void** parameters,
   work.run = [=, entry = function.entry, thread = &function.code->thread()]() mutable {
     std::vector<void*> pointers;
     for (std::vector<std::byte>& value : values) pointers.push_back(value.data());
+    const ::stand_in::Thread before = *thread;
+    std::optional<Memory> dynamic;
+    if (sharedBytes > 0) {
+      thread->sharedBegin = reinterpret_cast<char*>(dynamic.emplace(sharedBytes).bytes().data());
+      thread->sharedEnd = thread->sharedBegin + sharedBytes;
+    }
     runGrid(entry, pointers.data(), *thread, grid, threads);
+    *thread = before;
   };
   return work;
 }
@@ -240,6 +248,8 @@ std::string setting(const char* variable, const char* otherwise) {
 }
 
 int capability() { return std::stoi(setting("INGOT_STAND_IN_CAPABILITY", "80")); }
+/// That of sm_86, which has the least, and that of sm_90.
+int mostSharedBytes() { return capability() == 90 ? 227 << 10 : 99 << 10; }
 
 }  // namespace
 
@@ -275,7 +285,7 @@ CUDA_FUNCTION cuDeviceGetName(char* name, int room, int device) {
 
 CUDA_FUNCTION cuDeviceGetAttribute(int* value, int attribute, int device) {
   const std::map<int, int> values = {
-      {1, 1024}, {8, 48 << 10}, {75, capability() / 10}, {76, capability() % 10}};
+      {1, 1024}, {75, capability() / 10}, {76, capability() % 10}, {97, mostSharedBytes()}};
   return onDevice(device, [&] {
     return values.contains(attribute) ? give(value, values.at(attribute)) : InvalidValue;
   });
@@ -372,17 +382,27 @@ CUDA_FUNCTION cuFuncGetAttribute(int* value, int attribute, void* function) {
   });
 }
 
+CUDA_FUNCTION cuFuncSetAttribute(void* function, int attribute, int value) {
+  return inContext([&] {
+    return attribute == 8 && value <= mostSharedBytes()
+               ? give(&static_cast<Function*>(function)->maxDynamicBytes, value)
+               : InvalidValue;
+  });
+}
+
 CUDA_FUNCTION cuLaunchKernel(void* handle, unsigned width, unsigned height, unsigned depth,
                              unsigned threads, unsigned threadsY, unsigned threadsZ,
                              unsigned sharedBytes, void* stream, void** parameters, void** extra) {
   return inContext([&]() -> Result {
     const Function& function = *static_cast<Function*>(handle);
-    require(threadsY == 1 && threadsZ == 1 && sharedBytes == 0 && !extra && stream,
-            "a launch has threads along x, static shared memory, and a stream");
+    require(threadsY == 1 && threadsZ == 1 && !extra && stream,
+            "a launch has threads along x, and a stream");
     if (width == 0 || height == 0 || depth == 0 || width > INT32_MAX || height > 65535 ||
-        depth > 65535 || threads == 0 || threads > function.maxThreads)
+        depth > 65535 || threads == 0 || threads > function.maxThreads ||
+        sharedBytes > function.maxDynamicBytes)
       return InvalidValue;
-    std::optional<Work> work = launchOf(function, parameters, {width, height, depth}, threads);
+    std::optional<Work> work =
+        launchOf(function, parameters, {width, height, depth}, threads, sharedBytes);
     return work ? streamOf(stream).add(std::move(*work)) : InvalidValue;
   });
 }

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no GPU")
 TARGET = "hip" if torch.version.hip else "cuda"
@@ -39,7 +40,9 @@ def test_results_stay_on_the_gpu():
     assert torch.equal(y, x * 2 + 1)
 
 
-@pytest.mark.parametrize("view", [lambda x: x[1:21001].view(300, 70), lambda x: x[:21000].view(70, 300).T])
+@pytest.mark.parametrize(
+    "view", [lambda x: x[1:21001].view(300, 70), lambda x: x[:21000].view(70, 300).T]
+)
 def test_views_that_are_not_aligned_or_contiguous(view):
     x = view(torch.randn(22000, device="cuda"))
     assert torch.equal(torch.from_dlpack(doubling(300, 70)(x)), x * 2 + 1)
@@ -69,9 +72,41 @@ def test_a_result_outlasts_the_queued_work_that_reads_it():
     assert [each.unique().tolist() for each in copies] == [[1], [3], [5], [7]]
 
 
+@pytest.mark.parametrize(
+    ("kernel", "is_causal", "has_mask"),
+    [
+        (SDPBackend.FLASH_ATTENTION, True, False),
+        (SDPBackend.EFFICIENT_ATTENTION, True, False),
+        (SDPBackend.EFFICIENT_ATTENTION, False, True),
+        (SDPBackend.CUDNN_ATTENTION, True, False),
+        (SDPBackend.CUDNN_ATTENTION, False, True),
+    ],
+)
+def test_each_of_pytorchs_attention_kernels_is_compiled(kernel, is_causal, has_mask):
+    keys = 200 if kernel == SDPBackend.FLASH_ATTENTION else 264
+    inputs = [torch.randn(2, 4, length, 64, device="cuda").half() for length in (200, keys, keys)]
+    mask = torch.rand(200, keys, device="cuda") < 0.5 if has_mask else None
+
+    def attend(*x):
+        return nn.functional.scaled_dot_product_attention(*x, mask, is_causal=is_causal, scale=0.1)
+
+    with sdpa_kernel(kernel):
+        actual = torch.compile(attend, backend="ingot", options={"fallback": False})(*inputs)
+    assert error_of(actual, attend(*(x.double() for x in inputs))) < 2e-3
+
+
+def test_the_flash_kernel_lets_the_last_query_see_the_last_key():
+    inputs = [torch.randn(2, 4, length, 64, device="cuda").half() for length in (40, 100, 100)]
+
+    def attend(*x):
+        return torch.ops.aten._scaled_dot_product_flash_attention(*x, is_causal=True)[0]
+
+    actual = torch.compile(attend, backend="ingot", options={"fallback": False})(*inputs)
+    assert error_of(actual, attend(*inputs).double()) < 2e-3
+
+
 def encoder():
-    layer = nn.TransformerEncoderLayer(128, 2, 256, dropout=0, batch_first=True)
-    return layer, torch.randn(3, 200, 128)
+    return nn.TransformerEncoderLayer(128, 2, 256, dropout=0), torch.randn(200, 3, 128)
 
 
 def convolutions():
@@ -96,7 +131,7 @@ def test_gradients_with_dynamic_shapes(make):
     network, x = make()
     exact = copy.deepcopy(network.cuda()).double()
     compiled = torch.compile(network, backend="ingot", dynamic=True)
-    for batch in (x.cuda(), x[:2].cuda()):
+    for batch in (x.cuda(), x[:-1].cuda()):
         compiled(batch).exp().sum().backward()
         exact(batch.double()).exp().sum().backward()
     gradients = [torch.cat([p.grad.flatten() for p in n.parameters()]) for n in (network, exact)]

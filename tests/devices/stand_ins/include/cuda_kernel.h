@@ -7,6 +7,7 @@
 #define __device__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
+#define __align__(bytes) alignas(bytes)
 #define __shared__ STAND_IN_SHARED
 
 struct uint3 {

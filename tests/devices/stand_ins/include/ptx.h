@@ -1,5 +1,6 @@
 // The PTX instructions of Ingot's kernels, as NVIDIA's manual gives them. compiler.cpp turns each
-// `asm` statement into a call, with the dots of its name as underscores and its operands in order.
+// `asm` statement into a call, with the dots of its name as underscores, no colons, and its
+// operands in order.
 #pragma once
 
 #include "matrices.h"
@@ -16,6 +17,44 @@ static inline void cvt_f32_f16(float& x, unsigned short bits) { x = halfToFloat(
 static inline void cvt_rn_f16_f32(unsigned short& bits, float x) {
   bits = x != x ? 0x7FFF : __builtin_bit_cast(unsigned short, static_cast<_Float16>(x));
 }
+static inline void cvt_rn_f16x2_f32(unsigned& pair, float high, float low) {
+  unsigned short halves[2];
+  cvt_rn_f16_f32(halves[0], low), cvt_rn_f16_f32(halves[1], high);
+  pair = halves[0] | halves[1] << 16;
+}
+static inline void cvt_rn_bf16x2_f32(unsigned& pair, float high, float low) {
+  auto narrow = [](float x) {
+    const auto bits = __builtin_bit_cast(unsigned, x);
+    return x != x ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+  };
+  pair = narrow(low) | narrow(high) << 16;
+}
+static inline void lop3_b32(unsigned& x, unsigned a, unsigned b, unsigned c, unsigned table) {
+  x = 0;
+  for (unsigned i = 0; i < 8; ++i)
+    if (table >> i & 1) x |= (i & 4 ? a : ~a) & (i & 2 ? b : ~b) & (i & 1 ? c : ~c);
+}
+static inline void max_NaN_f32(float& x, float a, float b) { x = a != a || a > b ? a : b; }
+static inline void ex2_approx_ftz_f32(float& x, float power) {
+  x = power < -126 ? 0 : __builtin_exp2f(power);
+}
+
+/// A thread's asynchronous work, which it commits in groups.
+template <typename Work, unsigned Most>
+struct Queue {
+  void add(const Work& work) { works[end % Most] = work, groups[end++ % Most] = committed; }
+  /// Takes the work of all groups but the last `pending`.
+  template <typename Finish>
+  void wait(unsigned pending, Finish finish) {
+    if (end - begin > Most) __builtin_trap();
+    for (; begin != end && groups[begin % Most] + pending < committed; ++begin)
+      finish(works[begin % Most]);
+  }
+
+  Work works[Most];
+  unsigned groups[Most];
+  unsigned begin, end, committed;
+};
 
 // ---- Asynchronous copies. The target holds garbage until its thread waits.
 
@@ -24,28 +63,29 @@ struct Copy {
   const void* from;
   unsigned size;
 };
-static struct {
-  Copy copies[32];
-  unsigned count;
-} pending[1024];
+static Queue<Copy, 256> copies[256];
+/// Whether a thread has waited for copies since its last proxy fence.
+static bool lacksFence[256];
 
 static inline void cp_async_cg_shared_global(unsigned to, const void* from, unsigned bytes,
                                              unsigned size) {
   if (bytes != 16 || size > bytes || reinterpret_cast<unsigned long>(from) % 16 != 0)
     __builtin_trap();
-  auto& own = pending[standInThread.index];
-  own.copies[own.count++] = {shared(to, 16), from, size};
+  copies[standInThread.index].add({shared(to, 16), from, size});
   __builtin_memset_inline(shared(to, 16), 0xFF, 16);
 }
 
-static inline void cp_async_wait_all() {
-  auto& own = pending[standInThread.index];
-  for (unsigned n = 0; n < own.count; ++n)
+static inline void cp_async_commit_group() { ++copies[standInThread.index].committed; }
+
+static inline void cp_async_wait_group(unsigned pending) {
+  copies[standInThread.index].wait(pending, [](const Copy& copy) {
+    lacksFence[standInThread.index] = true;
     for (unsigned i = 0; i < 16; ++i)
-      own.copies[n].to[i] =
-          i < own.copies[n].size ? static_cast<const char*>(own.copies[n].from)[i] : 0;
-  own.count = 0;
+      copy.to[i] = i < copy.size ? static_cast<const char*>(copy.from)[i] : 0;
+  });
 }
+
+static inline void fence_proxy_async_sharedcta() { lacksFence[standInThread.index] = false; }
 
 // ---- Lanes 8m to 8m + 7 name the rows of matrix m. Lane l gets elements 2 (l % 4) and the next of
 // row l / 4, or of that column if it is transposed.
