@@ -26,11 +26,15 @@ uint64_t mix(uint64_t hash, uint64_t value) {
   return hash ^ (hash >> 29);
 }
 
-uint64_t stableHash(const Dim& dim) {
+/// These bits of an atom's hash order terms. They leave out the ids of symbols and variables, which
+/// depend on what other threads have made meanwhile.
+constexpr uint64_t kOrderingBits = 0xFFFFFFFF00000000;
+
+uint64_t stableHash(const Dim& dim, uint64_t bits = ~uint64_t{0}) {
   uint64_t hash = mix(1, dim.offset());
   for (const Term& term : dim.terms()) {
     hash = mix(hash, term.coefficient);
-    for (const auto& factor : term.factors) hash = mix(hash, factor->hash);
+    for (const auto& factor : term.factors) hash = mix(hash, factor->hash & bits);
   }
   return hash;
 }
@@ -82,7 +86,8 @@ std::string atomText(const Atom& atom) {
 
 int compare(const Atom& a, const Atom& b) {
   if (&a == &b) return 0;
-  if (int result = order(std::tie(a.kind, a.id, a.hash), std::tie(b.kind, b.id, b.hash)))
+  if (int result = order(std::tuple(a.kind, a.id, a.hash & kOrderingBits),
+                         std::tuple(b.kind, b.id, b.hash & kOrderingBits)))
     return result;
   if (int result = compare(a.left, b.left)) return result;
   return compare(a.right, b.right);
@@ -127,8 +132,12 @@ Dim Polynomial::atom(Atom atom) {
     atom.range = rangeOfOperator(atom.kind, atom.left, atom.right);
     if (atom.range.low == atom.range.high) return atom.range.low;
   }
-  atom.hash = mix(mix(mix(static_cast<uint64_t>(atom.kind), atom.id), stableHash(atom.left)),
-                  stableHash(atom.right));
+  auto hashOf = [&](uint64_t id, uint64_t bits) {
+    return mix(mix(mix(static_cast<uint64_t>(atom.kind), id), stableHash(atom.left, bits)),
+               stableHash(atom.right, bits));
+  };
+  atom.hash = (hashOf(atom.kind == Kind::Axis ? atom.id : 0, kOrderingBits) & kOrderingBits) |
+              (hashOf(atom.id, ~uint64_t{0}) & ~kOrderingBits);
   return toDim(std::make_shared<const Atom>(std::move(atom)));
 }
 

@@ -12,6 +12,8 @@ namespace {
 
 namespace abi = format::gpu;
 
+/// After so much text a new shader starts, so that a driver can compile several at once.
+constexpr size_t kBytesOfShader = 128 << 10;
 /// A dynamic number of rows gets versions for these: a GEMV, a tile's worth, a few tiles, and
 /// enough for the largest ones.
 constexpr auto kUsualRows = std::to_array<int64_t>({1, 16, 128, 2048});
@@ -126,7 +128,8 @@ void Generator::addCode(const Emitted& emitted, const GpuTarget& target, format:
     const auto [entry, isNew] = shaderOf_.try_emplace(
         {unit ? std::optional(unit->factor) : std::nullopt, shader.copiesAsynchronously && !unit},
         image.shaders.size());
-    if (isNew || target.hasShaderPerKernel) {
+    if (isNew || target.hasShaderPerKernel ||
+        image.shaders[entry->second]->code.size() > kBytesOfShader) {
       entry->second = image.shaders.size();
       llvm::append_range(image.shaders.emplace_back(std::make_unique<format::ShaderT>())->code,
                          preambleOf(target, unit));

@@ -1,13 +1,16 @@
 // CUDA and HIP. Kernels run in order on one stream, and transfers on another, so that those of one
 // thread overlap the kernels of another. A batch that is submitted a second time becomes a graph.
 #include <algorithm>
+#include <atomic>
 #include <bit>
+#include <future>
 #include <map>
 
 #include "format/error.h"
 #include "runtime/drivers/backends.h"
 #include "runtime/drivers/cuda/context.h"
 #include "runtime/drivers/gpu/staged_backend.h"
+#include "runtime/system.h"
 
 namespace ingot::runtime::gpu {
 namespace cuda {
@@ -219,16 +222,29 @@ class CudaRecording final : public Recording {
   Cleanup cleanup_;
 };
 
+/// On all cores, since a tiled kernel takes about half a second.
+std::vector<std::string> compileAll(const Compiler& compiler, const format::GpuImageT& code) {
+  std::vector<std::string> images(code.shaders.size());
+  std::atomic<size_t> next = 0;
+  auto work = [&] {
+    for (size_t i = next++; i < images.size(); i = next++)
+      images[i] = compiler.compile(shaderText(*code.shaders[i]));
+  };
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 < std::min<size_t>(images.size(), usableCores()))
+    helpers.push_back(std::async(std::launch::async | std::launch::deferred, work));
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+  return images;
+}
+
 class CudaKernels final : public Kernels {
  public:
   CudaKernels(CudaBackend& backend, const format::VariantT& variant)
       : backend_(backend), hasParameterBuffer_(needs(variant, format::gpu::kParameterBuffer)) {
     const Context& api = backend.api;
     std::vector<std::string> images;
-    whileUnlocked([&] {
-      for (const auto& shader : variant.gpu->shaders)
-        images.push_back(api.compiler.compile(shaderText(*shader)));
-    });
+    whileUnlocked([&] { images = compileAll(api.compiler, *variant.gpu); });
     const Current current(api);
     std::vector<Handle> modules;
     for (const std::string& image : images) {

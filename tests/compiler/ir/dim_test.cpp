@@ -214,6 +214,15 @@ TEST(Dim, APositionSurvivesBeingSplitIntoIndices) {
   }
 }
 
+TEST(Dim, TheOrderOfTermsDoesNotDependOnHowManySymbolsCameBefore) {
+  auto text = [] {
+    const Dim a = Dim::symbol("a"), b = Dim::symbol("b");
+    return (floorDiv(a, 3) + floorDiv(b, 5) + floorDiv(a + b, 7) + floorDiv(b, 3)).str();
+  };
+  const std::string first = text();
+  for (int i = 0; i < 20; ++i) EXPECT_EQ(text(), first);
+}
+
 TEST(Dim, OverflowFails) {
   const Dim large = Dim::symbol("n") * (int64_t{1} << 62);
   EXPECT_THROW(large * 4, Error);
