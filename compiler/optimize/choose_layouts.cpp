@@ -12,6 +12,12 @@
 namespace ingot {
 namespace {
 
+/// In a tensor of that shape whose axis `last` has been moved to the end.
+Dim positionWithLast(ArrayRef<Dim> shape, size_t last) {
+  const Indices axes = axesOf(shape);
+  return linearize(with(axes, last, 0), with(shape, last, 1)) * shape[last] + axes[last];
+}
+
 class LayoutChooser {
  public:
   explicit LayoutChooser(Lowering& lowering) : lowering_(lowering), builder_(lowering.builder) {}
@@ -81,6 +87,7 @@ class LayoutChooser {
     if (op.walk([](ir::AccumulateOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted())
       return;
     reduceInMemoryOrder(builder_, op);
+    const std::optional<size_t> channels = sampleAlongChannels(lowering_, op);
     const ArrayRef<Dim> shape = ir::shapeOf(op.getResult(0));
     const auto accesses =
         llvm::map_to_vector(ir::loadsOf(op), [](ir::LoadOp load) { return Access::of(load); });
@@ -88,7 +95,8 @@ class LayoutChooser {
     if (!leader || product(shape) == 0) return;
     // In elements. A shuffle within so few, as of channels, is cheap here, and is then done with.
     constexpr double kShortShuffle = 4096;
-    const MemoryOrder order(shape, leader->position(), kShortShuffle);
+    const Dim position = channels ? positionWithLast(shape, *channels) : leader->position();
+    const MemoryOrder order(shape, position, kShortShuffle);
     const Shape ordered = order.shape();
 
     // An epilogue takes its contraction's very shape, so that the two can share their loops.
@@ -109,6 +117,7 @@ class LayoutChooser {
             ir::inlineBody(builder_.scalarOps(), op.getBody(), order.originalOf(at)),
             [&](mlir::Value value) { return Scalar(builder_, value); });
       });
+      if (channels) results[0].value().getDefiningOp<ir::MapOp>().setRole(ir::MapRole::Packing);
       if (isEpilogue) readStraight(results[0].value().getDefiningOp(), leader->source);
       for (auto [old, result] : llvm::zip(op.getResults(), results))
         old.replaceAllUsesWith(order.restore(result).value());
