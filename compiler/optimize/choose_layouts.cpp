@@ -2,6 +2,7 @@
 // in. A contraction picks its own. Every other op takes over that of its largest input.
 #include "compiler/builder/views.h"
 #include "compiler/ir/rewriting.h"
+#include "compiler/optimize/along_channels.h"
 #include "compiler/optimize/contraction.h"
 #include "compiler/optimize/encoding.h"
 #include "compiler/optimize/lookups.h"
@@ -87,7 +88,7 @@ class LayoutChooser {
     if (op.walk([](ir::AccumulateOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted())
       return;
     reduceInMemoryOrder(builder_, op);
-    const std::optional<size_t> channels = sampleAlongChannels(lowering_, op);
+    const std::optional<size_t> channels = readAlongChannels(lowering_, op);
     const ArrayRef<Dim> shape = ir::shapeOf(op.getResult(0));
     const auto accesses =
         llvm::map_to_vector(ir::loadsOf(op), [](ir::LoadOp load) { return Access::of(load); });

@@ -3,7 +3,6 @@
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/constness.h"
 #include "compiler/optimize/encoding.h"
-#include "compiler/optimize/packing.h"
 #include "compiler/optimize/value_range.h"
 
 namespace ingot {
@@ -117,37 +116,6 @@ std::vector<ir::LoadOp> lookupsIn(const ir::Program& program) {
   });
   const llvm::SetVector<ir::LoadOp> distinct(lookups.begin(), lookups.end());
   return {distinct.begin(), distinct.end()};
-}
-
-std::optional<size_t> sampleAlongChannels(Lowering& lowering, ir::MapOp map) {
-  constexpr double kFewChannels = 8, kReadsToCopy = 2;
-  Indices places;
-  for (ir::LetOp let : map.getBody().getOps<ir::LetOp>()) places.push_back(let.getVariable());
-  auto isData = [&](const Dim& index) {
-    return llvm::any_of(places, [&](const Dim& place) { return index.dependsOn(place); });
-  };
-  llvm::SmallVector<ir::LoadOp> taps, others;
-  for (ir::LoadOp load : ir::loadsOf(map))
-    (llvm::count_if(load.getIndices(), isData) > 1 ? taps : others).push_back(load);
-  if (taps.size() < 2) return std::nullopt;
-
-  const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
-  const Indices axes = axesOf(shape);
-  const double reads = ir::estimateCount(shape) * static_cast<double>(taps.size());
-  for (size_t i = axes.size(); i-- > 0;) {
-    auto suits = [&](ir::LoadOp load) {
-      const Access tap = Access::of(load);
-      return tap.soleIndexOf(axes[i]) &&
-             (tap.isContiguous(axes[i]) ||
-              reads >= kReadsToCopy * ir::estimateCount(ir::shapeOf(tap.source)));
-    };
-    if (estimate(shape[i]) < kFewChannels || !llvm::all_of(taps, suits) ||
-        llvm::any_of(others, [&](ir::LoadOp load) { return Access::of(load).dependsOn(axes[i]); }))
-      continue;
-    for (ir::LoadOp tap : taps) withColumnLast(lowering, Access::of(tap), axes[i]).assignTo(tap);
-    return i;
-  }
-  return std::nullopt;
 }
 
 void lookUpCodes(ir::Program& program) {

@@ -1,0 +1,12 @@
+// Maps that read an image in a way that suits no vector along its rows, and can do the same for a
+// vector of its channels.
+#pragma once
+
+#include "compiler/optimize/lowering.h"
+
+namespace ingot {
+
+/// Makes such a map read its channels side by side, from a copy if need be. Returns their axis.
+std::optional<size_t> readAlongChannels(Lowering& lowering, ir::MapOp map);
+
+}  // namespace ingot
