@@ -96,6 +96,8 @@ struct CpuTarget {
   int64_t rowsAtOnce = 8;
   /// What a core's own cache can be trusted to keep while other data streams through it.
   int64_t residentBytes = 384 << 10;
+  /// A scan down rows of the first size, in a tensor of the second, goes through whole rows.
+  double wideRowBytes = 2048, largeScanBytes = 512 << 10;
   /// A kernel that moves this many bytes writes past the caches. Zero for never.
   int64_t bytesToBypassCaches = 0;
 

@@ -17,6 +17,7 @@ inline void ignoreCosts(Target& target) {
   target.costs.winogradShare = INFINITY;
   target.costs.panelBytes = 4 << 10;
   target.costs.bytesToStream = target.costs.tilesToInterleave = 0;
+  target.cpu->wideRowBytes = target.cpu->largeScanBytes = 0;
   if (target.cpu->is("x86_64")) target.cpu->bytesToBypassCaches = 1;
   target.costs.stages = {.leastBytes = 0,
                          .leastEstimatedBytes = 0,

@@ -21,7 +21,8 @@ from urllib.parse import unquote
 import chromium
 
 HERE = Path(__file__).resolve().parent
-ARCHITECTURES = ["sm_80", "sm_90"]
+# Only the last has wgmma.
+ARCHITECTURES = ["sm_80", "sm_90a"]
 # For a shader with these instructions. The others take turns.
 AMD_ARCHITECTURES = {"_w32_gfx12(": "gfx1201", "_w32(": "gfx1100", "_mfma_": "gfx942"}
 # HIPRTC takes a second to start, so it gets this many bytes of shaders at once.
@@ -146,13 +147,19 @@ def check_cuda(files):
         reports = log.split("Compiling entry function ")[1:]
         if len(reports) != file.read_bytes().count(b"__global__"):
             return [f"{file} for {architecture}: ptxas did not report on each kernel"]
+        if waits := re.search("wgmma.* are serialized.*", log):
+            return [f"{file} for {architecture}: {waits[0]}"]
         return [
             f"{file} for {architecture}: {report.split()[0]} has {spill[0]}"
             for report in reports
-            if "bytes smem" in report and (spill := re.search(r"[1-9]\d* bytes spill \w+", report))
+            if "used 1 barriers" in report
+            and (spill := re.search(r"[1-9]\d* bytes spill \w+", report))
         ]
 
-    return each_in_parallel(check, [(file, each) for file in files for each in ARCHITECTURES])
+    jobs = [
+        (file, each) for file in files for each in ARCHITECTURES[b"wgmma" in file.read_bytes() :]
+    ]
+    return each_in_parallel(check, jobs)
 
 
 def check_hip(files):

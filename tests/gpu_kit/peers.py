@@ -154,4 +154,4 @@ if __name__ == "__main__":
             answer = report(*line.split())
         except RuntimeError as error:
             answer = f"error: {str(error).splitlines()[0]}"
-        print(f"  {'PyTorch':8}{answer}", flush=True)
+        print(f"  {'PyTorch':12}{answer}", flush=True)

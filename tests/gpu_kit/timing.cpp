@@ -53,13 +53,16 @@ double medianSeconds(runtime::Instance& instance, std::span<const HostTensor> in
   return seconds[seconds.size() / 2];
 }
 
+/// `device` may be followed by a feature that it is to do without, as in `cuda-sm_90a`.
 bool timeOn(const std::string& device, const Workload& workload, const HostTensor& expected) {
-  runtime::Instance instance = load(workload, device);
+  const size_t end = std::min(device.find('-'), device.size());
+  setenv("INGOT_GPU_FEATURES", device.substr(end).c_str(), 1);
+  runtime::Instance instance = load(workload, device.substr(0, end));
   const double error = relativeError(instance.call(0, workload.inputs)[0], expected);
   // This catches a kernel that is fast by being wrong. The fuzzer judges each element by its terms.
   const bool isRight = error < (isNarrowFloat(expected.type) ? 0.02 : 1e-4);
   const double seconds = medianSeconds(instance, workload.inputs);
-  fmt::print("  {:8}{:10.4f} ms", device, seconds * 1e3);
+  fmt::print("  {:12}{:10.4f} ms", device, seconds * 1e3);
   if (workload.operations > 0) fmt::print("{:9.2f} TFLOP/s", workload.operations / seconds / 1e12);
   if (workload.bytes > 0) fmt::print("{:8.0f} GB/s", workload.bytes / seconds / 1e9);
   const bool usesUnits = llvm::any_of(instance.variant().kernels, [](const auto& kernel) {
@@ -85,7 +88,7 @@ bool timeWorkload(std::span<const std::string> arguments) {
     try {
       areRight &= timeOn(device.str(), workload, expected);
     } catch (const Error& error) {
-      fmt::print("  {:8}error: {}\n", device.str(), error.what());
+      fmt::print("  {:12}error: {}\n", device.str(), error.what());
       areRight = false;
     }
     std::fflush(stdout);

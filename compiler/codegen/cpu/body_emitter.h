@@ -44,6 +44,10 @@ class BodyEmitter {
   /// fewer. Only tiles `begin` to `end` are done, of which what is left over counts as the last.
   void sweep(const Dim& extent, int64_t vectors, int64_t lanes, const Dim& begin, const Dim& end,
              Values& carried, function_ref<void(ArrayRef<Strip>)> body, bool peelsEnds = false);
+  /// Calls its argument for each tile of a task.
+  using Sweep = function_ref<void(function_ref<void(Tile&)>)>;
+  /// See Schedule::rowByRow.
+  void emitRowByRow(ArrayRef<const codegen::Statement*> statements, Sweep sweep);
   /// Each point of `tile` once for each strip along `axis`.
   static Tile spread(const Tile& tile, unsigned axis, ArrayRef<Strip> strips);
 

@@ -155,6 +155,14 @@ class KernelEmitter {
     body_.emit(rowWork_, rows);
     if (!schedule_.columnAxis) return body_.emit(pointWork_, rows);
     const Dim length = schedule_.tilesPerRun > 0 ? schedule_.tilesPerRun : grid_.columnTiles;
+    if (schedule_.rowByRow)
+      return body_.emitRowByRow(pointWork_, [&](function_ref<void(Tile&)> visit) {
+        body_.sweep(grid_.columns, schedule_.vectors, schedule_.lanes, run_ * length,
+                    (run_ + 1) * length, none_, [&](ArrayRef<Strip> strips) {
+                      Tile tile = BodyEmitter::spread(rows, *schedule_.columnAxis, strips);
+                      visit(tile);
+                    });
+      });
     body_.sweep(
         grid_.columns, schedule_.vectors, schedule_.lanes, run_ * length, (run_ + 1) * length,
         none_,

@@ -107,6 +107,28 @@ void BodyEmitter::emitLoop(const Statement& s, Tile& tile) {
   scatter(tile, s.results, carried);
 }
 
+void BodyEmitter::emitRowByRow(ArrayRef<const Statement*> statements, Sweep sweep) {
+  const Statement& s = *statements.back();
+  const codegen::Block& block = s.blocks[0];
+  Statement earlier = block.statements.back();
+  earlier.kind = Statement::Kind::Load;
+  earlier.inputs.clear();
+  earlier.results = {block.arguments[0]};
+  earlier.dim = earlier.dim.at(with(kernel_.axes, s.axis, kernel_.axes[s.axis] - 1));
+  codegen::Statements trip = statementsOf(block);
+  trip.insert(trip.begin(), &earlier);
+
+  sweep([&](Tile& tile) { emit(statements.drop_back(), tile); });
+  poller_.enterLoop(s, s.dim);
+  Values none;
+  indexing_.loop(0, s.dim, s.dim, none, [&](const Dim& index) {
+    sweep([&](Tile& tile) {
+      for (Point& point : tile) point.axes[s.axis] = index;
+      emit(trip, tile);
+    });
+  });
+}
+
 /// A long f32 sum would drift, so each block of it starts from zero.
 void BodyEmitter::emitBlocks(const Statement& s, Tile& tile, const Dim& extent, int64_t length,
                              Values& totals) {

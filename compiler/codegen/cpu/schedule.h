@@ -51,6 +51,9 @@ struct Schedule {
   /// Whether the first and last tile of a row have code of their own, so that the others test no
   /// padding.
   bool peelsEnds = false;
+  /// For a scan down a tensor's rows: whether each trip goes through all the task's tiles, so that
+  /// memory is read in order. It loads what the trip before has stored, and carries nothing.
+  bool rowByRow = false;
   /// A load that a square tile does in vectors along its rows, and then transposes in registers.
   std::optional<codegen::ValueId> transposed;
   /// The load of packed weights, whose next panel is fetched while this one is in use.

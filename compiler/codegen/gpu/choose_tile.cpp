@@ -188,7 +188,9 @@ class TensorCoreTiles {
           vec4s += roomForStep(tile, keys, depth, *scores, &unit_, true) +
                    roomForStep(tile, keys, depth, *scores, &unit_, !keepsQueries(*scores));
         }
-        if (vec4s * kVec4Bytes > target_.workgroupBytes || (columns + keys) / 2 > kMostSums)
+        const bool isHalfEmpty = keys > 16 && 2 * rangeOf(form_.outer.sum.length()).high <= keys;
+        if (isHalfEmpty || vec4s * kVec4Bytes > target_.workgroupBytes ||
+            (columns + keys) / 2 > kMostSums)
           continue;
         tiles.push_back(tile);
         break;

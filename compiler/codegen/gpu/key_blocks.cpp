@@ -116,10 +116,10 @@ class TensorCoreBlocks final : public KeyBlocks {
         const Source queries = factorsOf(keysOf(begin))[0];
         stager_.bring(queries, 0, placeOf(OfQueries, queries, 0));
       });
-    return code_.loop(begin - 1, end, 1, state, [&](Value block, ArrayRef<Value> now) {
+    return code_.loop(begin, end + 1, 1, state, [&](Value trip, ArrayRef<Value> now) {
       stager_.synchronize();
-      code_.when(lessSigned(block + 1, end), [&] {
-        const Columns next = keysOf(block + 1);
+      code_.when(lessSigned(trip, end), [&] {
+        const Columns next = keysOf(trip);
         if (keepsQueries_) {
           const Source keys = factorsOf(next)[1];
           stager_.bring(keys, 0, placeOf(OfKeys, keys, next.block));
@@ -128,8 +128,8 @@ class TensorCoreBlocks final : public KeyBlocks {
       });
       stager_.commit();
       return code_.branch(
-          lessSigned(block, begin), [&] { return Values(now); },
-          [&] { return step(keysOf(block), now); });
+          eq(trip, begin), [&] { return Values(now); },
+          [&] { return step(keysOf(trip - 1), now); });
     });
   }
 

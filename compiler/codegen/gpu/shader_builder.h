@@ -84,7 +84,8 @@ class ShaderBuilder {
   void when(Value condition, function_ref<void()> then);
   Values branch(Value condition, function_ref<Values()> then, function_ref<Values()> otherwise);
   Values repeat(ArrayRef<Value> inits, function_ref<Value(ArrayRef<Value>)> condition, Step step);
-  /// For the words first, first + stride, ... that are below `end`, read as signed.
+  /// For the words first, first + stride, ... that are below `end`, read as signed. The first
+  /// is not negative.
   Values loop(Value first, Value end, uint32_t stride, ArrayRef<Value> inits,
               function_ref<Values(Value, ArrayRef<Value>)> step);
 

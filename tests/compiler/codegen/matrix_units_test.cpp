@@ -132,6 +132,11 @@ TEST_P(CudaMatrixUnits, AttendWithAnyHeadSize) {
     expectAttention({heads(140, 300, depth, features, F16)}, RESULTS(causal(x)), 11);
 }
 
+TEST_P(CudaMatrixUnits, AttendToOneBlockOfKeys) {
+  expectAttention({heads(9, 9, 2, 2, F16)},
+                  RESULTS(attention(x[0], x[1], x[2], {.scale = b.full({}, F16, 0.01)})), 11);
+}
+
 TEST_P(CudaMatrixUnits, AttendWithDynamicSizes) {
   const std::vector calls = {heads(40, 200, 64, 64, BF16), heads(130, 130, 64, 64, BF16),
                              heads(20, 9, 64, 64, BF16)};

@@ -6,6 +6,7 @@
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/indexing.h"
 #include "compiler/builder/reductions.h"
+#include "compiler/builder/sequences.h"
 #include "compiler/builder/views.h"
 #include "compiler/codegen/cpu/schedule.h"
 #include "compiler/lowering.h"
@@ -53,6 +54,14 @@ TEST(Vectors, EndARowWithTheTargetsMaskedInstructions) {
   EXPECT_THAT(assemblyFor(forProcessor("skylake-avx512")), ContainsRegex("vmovups.%zmm[^\n]*%k"));
   EXPECT_THAT(assemblyFor(forProcessor("sifive-x280", "riscv64")),
               ContainsRegex("vse32[^\n]*v0.t"));
+}
+
+TEST(Vectors, GoThroughWholeRowsOfALargeScan) {
+  for (const bool reverse : {false, true}) {
+    const FunctionBody body = RESULTS(cumulative(x[0], Reduction::Sum, 0, false, reverse));
+    EXPECT_TRUE(scheduleOf({scrambled({33, 4201})}, body).rowByRow);
+    EXPECT_FALSE(scheduleOf({scrambled({4201, 33})}, body).rowByRow);
+  }
 }
 
 TEST(Vectors, LoadRunsBetweenTheBreaksOfABorder) {
