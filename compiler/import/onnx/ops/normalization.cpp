@@ -159,7 +159,11 @@ Values localResponseNormalization(Node& node) {
   windows[x.axis(1)] = {.size = size, .padding = {(size - 1) / 2, size / 2}};
   double alpha = node.real("alpha", 1e-4F) / static_cast<double>(size);
   double beta = node.real("beta", 0.75);
-  Tensor energy = pool(x * x, Reduction::Sum, windows) * alpha + node.real("bias", 1);
+  // Squaring each element in every window costs less than storing the squares.
+  const Tensor near = ingot::windows(x, windows, node.builder.full({}, x.type(), 0));
+  const Tensor squares = map(near, [](Scalar each) { return each * each; });
+  Tensor energy = reduce(squares, Reduction::Sum, axisRange(x.rank(), near.rank())) * alpha +
+                  node.real("bias", 1);
   return cast(x / map(energy, [&](Scalar value) { return pow(value, beta); }),
               node.input(0).type());
 }
