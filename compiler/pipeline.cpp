@@ -105,7 +105,8 @@ void addGpuVariants(const ir::Program& program, const MemoryPlan& memory, const 
       continue;
     package(program, memory, launches, draft.constants, *variant);
     if (!matrixTypes.empty()) {
-      ir::Program check = matrixCheck(program.context, matrixTypes);
+      ir::Program check = matrixCheck(program.context, matrixTypes,
+                                      record.matrixUnits[0].kind == MatrixUnit::Kind::Wgmma);
       const MemoryPlan own = plan(check, target, false, {});
       const Launches checking = gpu::Generator(check, portable, {}, {}, kSelfCheckPrefix)
                                     .addTo(*variant, record)

@@ -71,13 +71,7 @@ class FusedAttention {
         const Scalar value = cast(values.at(join({at, key})).load(builder_),
                                   stored == ir::weightTypeOf(op_) ? stored : type_);
         const Indices guards = join({compose(op_.getGuards(), pair), {key - begin, end - 1 - key}});
-        const mlir::Type type = zero.value().getType();
-        auto op = ir::OnlineSoftmaxOp::create(
-            builder_.scalarOps(), builder_.location(), type, type, type, score.value(),
-            value.value(), sofar[0].value(), sofar[1].value(), sofar[2].value(),
-            llvm::filter_to_vector(guards, std::not_fn(provablyNonNegative)));
-        return llvm::map_to_vector<2>(op.getResults(),
-                                      [&](mlir::Value x) { return Scalar(builder_, x); });
+        return onlineSoftmax(score, value, sofar, guards);
       };
       const Scalars last = builder_.loop(keys_, {zero.like(-INFINITY), zero, zero}, step);
       const Scalar largest = last[0], mean = last[2];

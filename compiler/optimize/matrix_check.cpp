@@ -51,19 +51,53 @@ Tensor wrongSums(Builder& builder, ElementType type, bool alongTerms) {
   });
 }
 
+/// 1 for each result that is wrong. Each query matches one key so well that it gets that key's
+/// value.
+Tensor wrongValues(Builder& builder, ElementType type) {
+  constexpr int64_t kQueries = 64, kKeys = 96, kFeatures = 128, kMatch = 16;
+  auto chosen = [](const Dim& query) { return mod(7 * query + 3, kKeys); };
+  auto oneHot = [&](int64_t rows, function_ref<Dim(const Dim&)> place) {
+    return stored(builder.generate({rows, kKeys}, [&](ArrayRef<Dim> at) {
+      return cast(cast(eq(builder.index(place(at[0]) - at[1]), 0), F32) * kMatch, type);
+    }));
+  };
+  const Tensor queries = oneHot(kQueries, chosen), keys = oneHot(kKeys, std::identity());
+  const Tensor values = stored(builder.generate({kKeys, kFeatures}, [&](ArrayRef<Dim> at) {
+    return cast(numberAt(builder, at[0], at[1], 3), type);
+  }));
+  const Tensor results = stored(builder.generate({kQueries, kFeatures}, [&](ArrayRef<Dim> at) {
+    const Scalar zero = builder.literal(F32, 0);
+    auto step = [&](const Dim& key, ArrayRef<Scalar> sofar) {
+      const Scalar score = builder.loop(kKeys, zero, [&](const Dim& i, ArrayRef<Scalar> total) {
+        return Scalars{
+            accumulate(Primitive::MulAdd, queries({at[0], i}), keys({key, i}), total[0], 0)};
+      })[0];
+      return onlineSoftmax(score, values({key, at[1]}), sofar, {});
+    };
+    return builder.loop(kKeys, {zero.like(-INFINITY), zero, zero}, step)[2];
+  }));
+  return builder.generate(results.shape(), [&](ArrayRef<Dim> at) {
+    return cast(ne(results(at), cast(numberAt(builder, chosen(at[0]), at[1], 3), F32)), I32);
+  });
+}
+
 }  // namespace
 
-ir::Program matrixCheck(std::shared_ptr<mlir::MLIRContext> context, ArrayRef<ElementType> types) {
+ir::Program matrixCheck(std::shared_ptr<mlir::MLIRContext> context, ArrayRef<ElementType> types,
+                        bool attends) {
   ir::Program program(std::move(context));
   Builder builder(program);
   builder.initialize([&] {
-    for (const ElementType type : types)
-      for (const bool alongTerms : {true, false}) {
-        const Dim wrong = builder.measure(
-            reduce(wrongSums(builder, type, alongTerms), Reduction::Sum, {0, 1}))[0];
+    for (const ElementType type : types) {
+      auto requireNone = [&](Tensor wrong, std::string_view op) {
+        const Dim count = builder.measure(reduce(wrong, Reduction::Sum, {0, 1}))[0];
         builder.require(
-            -wrong, fmt::format("{{}} sums of a small {} matmul are wrong", nameOf(type)), wrong);
-      }
+            -count, fmt::format("{{}} sums of a small {} {} are wrong", nameOf(type), op), count);
+      };
+      for (const bool alongTerms : {true, false})
+        requireNone(wrongSums(builder, type, alongTerms), "matmul");
+      if (attends && isFloat(type)) requireNone(wrongValues(builder, type), "attention");
+    }
   });
   return program;
 }

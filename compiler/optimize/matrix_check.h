@@ -6,7 +6,9 @@
 namespace ingot {
 
 /// Its initializer multiplies small whole numbers of each type, with the second operand stored both
-/// ways, and fails unless the sums are exact. It is ready for fusion.
-ir::Program matrixCheck(std::shared_ptr<mlir::MLIRContext> context, ArrayRef<ElementType> types);
+/// ways, and fails unless the sums are exact. With `attends` it also has attention pick rows of
+/// each float type, for units that this gives operands of other layouts. It is ready for fusion.
+ir::Program matrixCheck(std::shared_ptr<mlir::MLIRContext> context, ArrayRef<ElementType> types,
+                        bool attends);
 
 }  // namespace ingot

@@ -137,6 +137,16 @@ Scalar accumulate(Primitive product, Scalar lhs, Scalar rhs, Scalar total, int64
                                    smallFactors, false)};
 }
 
+Scalars onlineSoftmax(Scalar score, Scalar value, ArrayRef<Scalar> sofar, ArrayRef<Dim> guards) {
+  Builder& builder = score.builder();
+  const mlir::Type type = score.value().getType();
+  auto op = ir::OnlineSoftmaxOp::create(
+      builder.scalarOps(), builder.location(), type, type, type, score.value(), value.value(),
+      sofar[0].value(), sofar[1].value(), sofar[2].value(),
+      llvm::filter_to_vector(guards, std::not_fn(provablyNonNegative)));
+  return llvm::map_to_vector<2>(op.getResults(), [&](mlir::Value x) { return Scalar(builder, x); });
+}
+
 TiledSum::TiledSum(Lowering& within, Contraction contraction)
     : lowering(within),
       builder(within.builder),

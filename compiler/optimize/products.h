@@ -10,6 +10,8 @@ Scalar word(int64_t count, function_ref<Scalar(int64_t)> field);
 /// In a body. See `accumulate` in ops.td.
 Scalar accumulate(Primitive product, Scalar lhs, Scalar rhs, Scalar total, int64_t panelWidth,
                   bool smallFactors = false);
+/// In a body. See `online_softmax` in ops.td.
+Scalars onlineSoftmax(Scalar score, Scalar value, ArrayRef<Scalar> sofar, ArrayRef<Dim> guards);
 
 /// Reads the operands as they are. The second lies in panels, unless `panelWidth` is 0.
 Tensor sumPlainly(Builder& builder, const Contraction& c, int64_t panelWidth = 0);

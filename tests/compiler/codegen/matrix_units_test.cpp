@@ -127,6 +127,21 @@ TEST_P(CudaMatrixUnits, GoThroughMoreStepsThanStages) {
       Contains(kUsesThem));
 }
 
+TEST_P(CudaMatrixUnits, HaveCodesFromAnyBitsOfAWord) {
+  Array words = scrambled({37}, I32);
+  for (double& word : words.values) word *= 0x0F1E2D3B;
+  schedulesOf({{words, scrambled({37}, I32)}}, [](Builder&, ArrayRef<Tensor> x) {
+    Tensors results;
+    for (const int shift : {0, 4, 15, 16, 24, 28, 30})
+      for (const bool hasOwnZero : {false, true})
+        results.push_back(map(x[0], x[1], [&](Scalar word, Scalar zero) {
+          const Scalar code = (word >> shift) & (shift == 15 ? 255 : 15);
+          return cast(hasOwnZero ? code - (zero & 15) : code - 8, F32);
+        }));
+    return results;
+  });
+}
+
 TEST_P(CudaMatrixUnits, AttendWithAnyHeadSize) {
   for (const auto& [depth, features] : {std::pair(128, 128), {72, 80}, {21, 19}, {264, 256}})
     expectAttention({heads(140, 300, depth, features, F16)}, RESULTS(causal(x)), 11);
