@@ -150,7 +150,7 @@ std::optional<Dim> planarAxis(Lowering& lowering, const Contraction& c) {
   const bool mayShuffle = c.reuseOf(image) > 1 || ir::estimateCount(c.reduction()) <= kManyTaps;
   // Such a window's loads also straddle cache lines, which takes longer than transposing channels.
   // So does a row of dynamic length, which may be short.
-  const bool isUnsure = c.reuseOf(image) == 1 && !isStatic(c.shape().drop_front());
+  const bool isUnsure = c.rank > 0 && c.reuseOf(image) == 1 && !isStatic(c.shape().drop_front());
   if ((!mayShuffle || isUnsure) && llvm::any_of(llvm::seq(c.rank), [&](size_t i) {
         return weights.dependsOn(c.axis(i)) && fillsVector(c.domain[i]);
       }))

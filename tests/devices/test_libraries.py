@@ -124,13 +124,13 @@ def test_the_cuda_declarations_agree_with_nvidias_headers():
         "kErrorOutOfMemory": "CUDA_ERROR_OUT_OF_MEMORY",
         "kErrorNoDevice": "CUDA_ERROR_NO_DEVICE",
         "kAttributeMaxThreadsPerBlock": "CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK",
+        "kAttributeComputeCapabilityMajor": "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR",
+        "kAttributeComputeCapabilityMinor": "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR",
         "kAttributeMaxSharedMemoryPerBlockOptIn": (
             "CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"
         ),
-        "kFunctionMaxDynamicSharedBytes": "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES",
-        "kAttributeComputeCapabilityMajor": "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR",
-        "kAttributeComputeCapabilityMinor": "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR",
         "kFunctionMaxThreadsPerBlock": "CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK",
+        "kFunctionMaxDynamicSharedBytes": "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES",
         "kStreamNonBlocking": "CU_STREAM_NON_BLOCKING",
         "kEventDisableTiming": "CU_EVENT_DISABLE_TIMING",
         "kCaptureModeThreadLocal": "CU_STREAM_CAPTURE_MODE_THREAD_LOCAL",

@@ -135,7 +135,7 @@ void Stager::synchronize(int64_t pending) {
 
 void Stager::publish() {
   if (points_.unit && points_.unit->kind == MatrixUnit::Kind::Wgmma)
-    if (!std::getenv("NOFENCE")) code_.assemble("fence.proxy.async.shared::cta");
+    code_.assemble("fence.proxy.async.shared::cta");
   code_.barrier();
 }
 
