@@ -373,21 +373,21 @@ class Scheduler {
           llvm::filter_to_vector(s_.batchAxes, [&](unsigned axis) { return runsInStep(axis); });
       return tileContraction(kernel_, *contraction, target_, inStep, isStage_, s_);
     }
-    const Statement& inner = innermostOf(*loop);
+    const Statement& inner = innermostOf(&*loop);
     const size_t size = inner.blocks[0].statements.size();
     if (size > kShortLoop) s_.vectors = 1;
     if (size <= kTinyLoop && inner.results.size() == 1) s_.vectors = kElementwiseVectors;
     for (const Statement& each : llvm::make_range(loop, kernel_.body.statements.end())) {
       if (each.kind != Kind::Loop || !each.dependsOn(*s_.columnAxis) || each.ordered) continue;
-      const Statement& own = innermostOf(each);
+      const Statement& own = innermostOf(&each);
       if (own.blocks[0].statements.size() <= kTinyLoop && !reductionsOf(own).empty())
         unrollIfShort(own, s_);
     }
   }
 
-  static const Statement& innermostOf(const Statement& loop) {
-    const Statement* inner = codegen::soleLoopOf(statementsOf(loop.blocks[0]));
-    return inner ? innermostOf(*inner) : loop;
+  static const Statement& innermostOf(const Statement* loop) {
+    const Statement* inner = codegen::soleLoopOf(statementsOf(loop->blocks[0]));
+    return inner ? innermostOf(inner) : *loop;
   }
 
   /// A load that lies along another axis than the columns is done in squares.

@@ -155,8 +155,19 @@ class TensorCoreTiles {
            comesInVec4s(kernel_, c, 1, unit_.factor, c.liesAlongTerms || !unit_.readsAcross);
   }
 
+  /// Two workgroups on a core hide each other's waits. With no more, longer pipelines have to.
+  int64_t stagesFor(const Tile& tile) const {
+    constexpr int64_t kUsualStages = 4, kMostStages = 8;
+    const int64_t step =
+        roomForStep(tile, tile.columns, tile.depth, form_.outer, &unit_, true) * kVec4Bytes;
+    const int64_t sharers = isWgmma() ? kResidentThreads / tile.threads() : 1;
+    const int64_t usual = std::min(kUsualStages, target_.workgroupBytes / sharers / step);
+    if (countOf(tile) > 2 * target_.cores) return usual;
+    return std::clamp(target_.workgroupBytes / 2 / step, usual, kMostStages);
+  }
+
   std::vector<Tile> ofMatmul() const {
-    constexpr int64_t kMostStages = 4, kMostSumsBesideFactors = 64;
+    constexpr int64_t kMostSumsBesideFactors = 64;
     const bool copied = isCopied(form_.outer);
     const bool isDeep =
         isWgmma() && copied && estimate(form_.outer.sum.length()) > 4 * runOf(&unit_);
@@ -164,10 +175,7 @@ class TensorCoreTiles {
     for (Tile tile : isWgmma() ? ArrayRef<Tile>(kOfWgmma) : ArrayRef<Tile>(kOfMma)) {
       if (!copied && tile.threadRows * tile.threadColumns > kMostSumsBesideFactors) continue;
       tile.depth = (isDeep ? 8 : 4) * runOf(&unit_);
-      const int64_t step = roomForStep(tile, tile.columns, tile.depth, form_.outer, &unit_, true);
-      const int64_t room =
-          target_.workgroupBytes / (isWgmma() ? kResidentThreads / tile.threads() : 1);
-      tile.stages = std::min(kMostStages, room / (step * kVec4Bytes));
+      tile.stages = stagesFor(tile);
       tiles.push_back(tile);
     }
     return tiles;
@@ -198,13 +206,20 @@ class TensorCoreTiles {
     return tiles;
   }
 
+  double countOf(const Tile& tile) const {
+    return ir::estimateCount(tileCounts(kernel_, form_.outer, tile));
+  }
+
+  /// Of the core with the most tiles. A step waits for its products or for its loads.
   double cycles(const Tile& tile) const {
-    const double tiles = ir::estimateCount(tileCounts(kernel_, form_.outer, tile));
+    // What a core does in a cycle: products, by the bytes of one factor; bytes from the
+    // second-level cache; and results.
+    const double productBytes = isWgmma() ? 4096 : 2048, loadedBytes = 40, results = 8;
     const double steps = std::ceil(estimate(form_.outer.sum.length()) / tile.depth);
-    const double bytes = tile.depth * byteSize(unit_.factor);
+    const double bytes = tile.depth * byteSize(unit_.factor), sums = tile.rows * tile.columns;
     const double step =
-        std::max(tile.rows * tile.columns * bytes / 4096, (tile.rows + tile.columns) * bytes / 40);
-    return std::ceil(tiles / target_.cores) * (steps * step + tile.rows * tile.columns / 8);
+        std::max(sums * bytes / productBytes, (tile.rows + tile.columns) * bytes / loadedBytes);
+    return std::ceil(countOf(tile) / target_.cores) * (steps * step + sums / results);
   }
 
   const Kernel& kernel_;

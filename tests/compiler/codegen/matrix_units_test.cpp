@@ -120,10 +120,10 @@ TEST_P(CudaMatrixUnits, GoThroughMoreStepsThanStages) {
   };
   EXPECT_THAT(
       schedulesOf(
-          {{scrambled({70, 456}, F16), scrambled({456, 72}, F16), scrambled({72, 456}, F16),
-            scrambled({456, 37}, F16), scrambled({70, 816}, I8)}},
+          {{scrambled({70, 648}, F16), scrambled({648, 72}, F16), scrambled({72, 648}, F16),
+            scrambled({648, 37}, F16), scrambled({70, 1296}, I8)}},
           RESULTS(matmul(x[0], x[1], F32), matmul(x[0], transpose(x[2], {1, 0}), F32),
-                  matmul(x[0], x[3], F32), matmul(bytes(x[4]), bytes(weights(b, {816, 48}, I8))))),
+                  matmul(x[0], x[3], F32), matmul(bytes(x[4]), bytes(weights(b, {1296, 48}, I8))))),
       Contains(kUsesThem));
 }
 
