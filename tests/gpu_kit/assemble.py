@@ -45,7 +45,8 @@ def add_programs(folder):
 def add_spare_libraries(folder, nvrtc):
     for file in [*nvrtc.glob("nvidia/*/lib/libnvrtc*"), *nvrtc.glob("*-info/License.txt")]:
         copy(file, folder / "lib/spare" / file.name)
-    copy(Path("/usr/lib/x86_64-linux-gnu/libvulkan.so.1"), folder / "lib/spare/libvulkan.so.1")
+    for name in ("libvulkan.so.1", "libEGL.so.1", "libGLdispatch.so.0"):
+        copy(Path("/usr/lib/x86_64-linux-gnu") / name, folder / "lib/spare" / name)
 
 
 def add_public_cases(folder, suites):

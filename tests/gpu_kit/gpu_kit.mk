@@ -8,7 +8,7 @@ build/kit-nvrtc: | python
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --target $@ nvidia-cuda-nvrtc-cu12==12.1.105
 
 gpu-kit: configure python build/kit-nvrtc
-	@.ci/install llvm-22 libvulkan1 xz-utils
+	@.ci/install llvm-22 libegl1 libvulkan1 xz-utils
 	cmake --build build -j $(JOBS) --target compiler_tests runtime_tests ingot-kit
 	PYTHONPATH=tests $(PYTHON) tests/gpu_kit/assemble.py build/gpu-kit "$(SUITES)" build/kit-nvrtc
 
