@@ -20,8 +20,11 @@ std::array<Source, 2> Stager::sourcesOf(const TiledSum& c, const Columns& column
   const MatrixUnit* unit = points_.unit;
   Panel panel(unit, columns.width, depth, c.liesAlongTerms);
   panel.isInterleaved = !unit && c.liesAlongTerms;
-  return {Source{c, 0, columns, depth, Panel(unit, points_.tile.rows, depth, true)},
-          Source{c, 1, columns, depth, panel}};
+  auto sourceOf = [&](size_t side, const Panel& own) {
+    const bool isPlain = comesInVec4s(body_.kernel, c, side, storedType(c, unit), own.alongTerms);
+    return Source{c, side, columns, depth, own, isPlain};
+  };
+  return {sourceOf(0, Panel(unit, points_.tile.rows, depth, true)), sourceOf(1, panel)};
 }
 
 int64_t Stager::passesOver(const Panel& panel) const {
@@ -39,7 +42,7 @@ Stager::Spot Stager::spotOf(const Panel& panel, const Dim& pass) {
 }
 
 Stager::Piece Stager::pieceAt(const Source& source, const Dim& step, const Spot& spot) {
-  const auto& [c, side, columns, depth, panel, isDealt] = source;
+  const auto& [c, side, columns, depth, panel, isPlain, isDealt] = source;
   const Dim length = c.sum.length();
   Dim line = spot.line.index;
   if (isDealt) line = floorDiv(line, 8) * 8 + floorDiv(mod(line, 8), 2) + mod(line, 2) * 4;
@@ -64,15 +67,11 @@ Stager::Piece Stager::pieceAt(const Source& source, const Dim& step, const Spot&
 }
 
 bool Stager::isCopied(const Source& source) const {
-  return code_.target().copiesAsynchronously && points_.tile.stages > 1 &&
-         comesInVec4s(body_.kernel, source.c, source.side, storedType(source.c, points_.unit),
-                      source.panel.alongTerms);
+  return code_.target().copiesAsynchronously && points_.tile.stages > 1 && source.isPlain;
 }
 
 std::optional<MemoryAccess::Vec4> Stager::wholeVec4(const Source& source, const Piece& piece) {
-  if (!comesInVec4s(body_.kernel, source.c, source.side, storedType(source.c, points_.unit),
-                    source.panel.alongTerms))
-    return std::nullopt;
+  if (!source.isPlain) return std::nullopt;
   const codegen::Statement& load = *source.c.factors[source.side].statements[0];
   auto vec4 = body_.memory.wholeVec4(load.binding, BodyEmitter::elementsOf(load, piece.points));
   if (vec4) vec4->touched = vec4->touched & piece.terms[0].inside;

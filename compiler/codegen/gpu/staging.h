@@ -13,6 +13,8 @@ struct Source {
   Columns columns;
   int64_t depth;
   Panel panel;
+  /// See comesInVec4s.
+  bool isPlain;
   /// Whether each eight lines hold the columns 0, 4, 1, 5, 2, 6, 3 and 7.
   bool isDealt = false;
 };

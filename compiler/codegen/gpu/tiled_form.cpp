@@ -70,10 +70,11 @@ std::optional<TiledForm> TiledForm::of(const Kernel& kernel) {
 bool comesInVec4s(const Kernel& kernel, const TiledSum& c, size_t side, ElementType type,
                   bool alongTerms) {
   const Statements& statements = c.factors[side].statements;
+  if (statements.size() != 1) return false;
   const Statement& load = *statements[0];
   const auto run = static_cast<int64_t>(kVec4Bytes / byteSize(type));
   const Dim extent = alongTerms ? c.sum.length() : c.columns;
-  if (statements.size() > 1 || load.kind != Statement::Kind::Load || load.bits != 0 ||
+  if (load.kind != Statement::Kind::Load || load.bits != 0 ||
       kernel.bindings[load.binding].type != type || mod(extent, run) != 0)
     return false;
   llvm::SmallVector<Element> elements;
