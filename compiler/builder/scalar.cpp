@@ -322,7 +322,11 @@ Scalar rsqrt(Scalar x) {
 }
 
 Scalar sigmoid(Scalar x) {
-  return widened(x, [](Scalar y) { return 1 / (1 + exp(-y)); });
+  return widened(x, [](Scalar y) {
+    // The exponential of what is never positive is the cheaper, and cannot overflow.
+    const Scalar decay = exp(-abs(y));
+    return select(y < 0, decay, 1) / (1 + decay);
+  });
 }
 
 Scalar softplus(Scalar x) {

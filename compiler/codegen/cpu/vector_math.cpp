@@ -242,15 +242,15 @@ Term erf(Term x) {
   if (!x.isF32())
     return select(size < 1, erfNearZero(x, x.mantissaBits()),
                   withSignOf(x, 1 - erfcTail(size, x.mantissaBits())));
-  // The fourth root of erfc(1 + t) for t <= 3, beyond which erf rounds to 1.
-  const Term root = polynomial(
-      atMost(size, 4) - 1, {0.629769504, -0.415485412, 0.00432422711, 0.0508098714, -0.00372842955,
-                            -0.00549262529, 0.00132846681, 2.17074066e-05, -2.49931873e-05});
-  const Term square = root * root, far = mulAdd(-square, square, 1);
-  // |x| < 1.
-  const Term curve = polynomial(size * size, {0.128379121, -0.37612325, 0.112801753, -0.0267112274,
-                                              0.00491748378, -0.000563121634});
-  return withSignOf(x, select(size > 1, far, mulAdd(curve, size, size)));
+  // With r for the fourth root of erfc, these are 4 (1 - r), 2 (1 - r^2) and 1 - r^4. None of the
+  // steps cancels. From 4 on, erf rounds to 1.
+  const Term a = atMost(size, 4);
+  const Term first = mulAdd(polynomial(a, {0.128379151, 0.477466285, -0.0618699566, -0.0743968561,
+                                           0.00463168183, 0.00808632094, -0.00103829196,
+                                           -0.000457303191, 0.00013072064, -9.86216037e-06}),
+                            a, a);
+  const Term second = mulAdd(first * -0.125, first, first);
+  return withSignOf(x, mulAdd(second * -0.25, second, second));
 }
 
 // ---- With AVX-512, on 16 f32
