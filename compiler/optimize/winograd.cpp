@@ -1,7 +1,7 @@
 // Winograd's minimal filtering for 3x3 convolutions of stride 1 with fixed weights. An m x m tile
 // of the result takes (m + 2)^2 products in place of 9 m^2. In three dimensions the taps along the
 // first axis count as further channels. With a dilation, a tile's elements lie that far apart, and
-// neighbouring tiles interleave.
+// neighbouring tiles interleave. Each group of a grouped convolution has tiles of its own.
 //
 // Floats take 2x2 tiles behind a guard (winograd_guard.h). Larger tiles carry an input's rounding
 // errors into results that do not depend on it, so they are left to `--precision=fast`.
@@ -93,21 +93,20 @@ class Rewriter {
     filter_ = as(type_, transformFilter());
     if (guarded_)
       filter_ = concat(
-          {filter_, reshape(winograd_guard::weighCentres(taps_), {1, channels(), features()})}, 0);
+          {filter_, reshape(winograd_guard::weighCentres(taps_), with(filter_.shape(), 0, 1))}, 0);
     input_ = c_.operands[0];
     if (type_ == I32) {
       input_ = narrowed(lowering_, input_, fits(rangeOfElements(input_), U8) ? U8 : I16);
       middles_ = middleOfResult();
     }
     input_ = withColumnLast(lowering_, input_, c_.axis(roles_.channels.back()));
-    const Tensor room =
-        builder_.empty(join({sizes(roles_.batch), sizes(roles_.spatial), features()}), type_);
+    const auto order = llvm::to_vector(
+        llvm::concat<size_t>(roles_.batch, roles_.spatial, roles_.groups, roles_.features));
+    const Tensor room = builder_.empty(sizes(order), type_);
     const Tensor result = takesBlocks(scheme_) ? inBlocks(room) : inKernels(room);
     result.value().getDefiningOp<ir::NestOp>().setStoresOnce(true);
     Axes back(c_.rank);
-    for (auto [i, axis] :
-         llvm::enumerate(llvm::concat<size_t>(roles_.batch, roles_.spatial, roles_.features)))
-      back[axis] = static_cast<int64_t>(i);
+    for (auto [i, axis] : llvm::enumerate(order)) back[axis] = static_cast<int64_t>(i);
     return transpose(result, back);
   }
 
@@ -117,6 +116,7 @@ class Rewriter {
   }
   Dim channels() const { return product(sizes(roles_.channels)); }
   Dim features() const { return c_.domain[roles_.features[0]]; }
+  Dim groups() const { return product(sizes(roles_.groups)); }
   int64_t points() const { return scheme_.inputs() * scheme_.inputs(); }
   ElementType transformedType() const { return type_ == F32 ? F32 : I16; }
 
@@ -145,7 +145,7 @@ class Rewriter {
 
   /// For each feature, the result if all of the input were in the middle of its range.
   Tensor middleOfResult() {
-    return builder_.generate({features()}, [&](ArrayRef<Dim> at) {
+    return builder_.generate(taps_.shape().back(), [&](ArrayRef<Dim> at) {
       auto add = [&](ArrayRef<Dim> i, ArrayRef<Scalar> total) {
         return Scalars{total[0] + taps_({i[0], i[1], i[2], at[0]})};
       };
@@ -159,6 +159,16 @@ class Rewriter {
     const Dim& tile = at[roles_.batch.size() + axis];
     const int64_t dilation = roles_.dilations[axis];
     return (floorDiv(tile, dilation) * scheme_.outputs() + i) * dilation + mod(tile, dilation);
+  }
+
+  /// The group, if there are any, and what follows it in `at`, which starts with the tile.
+  ArrayRef<Dim> afterPlace(ArrayRef<Dim> at) const {
+    return at.drop_front(roles_.batch.size() + roles_.spatial.size());
+  }
+
+  /// Among the features of all groups. `at` is the tile, then a feature of its group.
+  Dim featureOf(ArrayRef<Dim> at) const {
+    return linearize(afterPlace(at), join({sizes(roles_.groups), features()}));
   }
 
   /// Applies `transform` down each column of a square, and then along each row.
@@ -198,33 +208,35 @@ class Rewriter {
   Shape shapeOfSquares(const Dim& tiles) const { return {tiles, points() + 1, channels()}; }
 
   Contraction productsOf(mlir::Value squares, const Dim& tiles) const {
-    Contraction products{{tiles, filter_.dim(0), features(), channels()}, 3};
+    Contraction products{{tiles, groups(), filter_.dim(0), features(), channels()}, 4};
     const Indices at = axesOf(products.domain);
-    products.operands = {Access{squares, {at[0], at[1], at[3]}},
-                         Access{filter_.value(), {at[1], at[3], at[2]}}};
+    products.operands = {Access{squares, {at[0] * groups() + at[1], at[2], at[4]}},
+                         Access{filter_.value(), {at[2], at[4], at[1] * features() + at[3]}}};
     return products;
   }
 
   /// Each step is a kernel over all tiles.
   Tensor inKernels(Tensor room) {
-    const Dim count = product(tiles_);
+    const Shape tiles = join({tiles_, sizes(roles_.groups)});
+    const Dim count = product(tiles);
     Tensors targets = {builder_.empty(shapeOfSquares(count), transformedType())};
     if (guarded_) targets.push_back(builder_.empty({count, channels()}, F32));
     const Tensors transformed = builder_.nest(
-        targets, join({tiles_, sizes(roles_.channels)}),
+        targets, join({tiles, sizes(roles_.channels)}),
         [&](ArrayRef<Tensor> out, ArrayRef<Dim> at) {
-          const ArrayRef<Dim> tile = at.take_front(tiles_.size());
-          transformTile(out, linearize(tile, tiles_), tile, at.drop_front(tile.size()));
+          const ArrayRef<Dim> tile = at.take_front(tiles.size());
+          transformTile(out, linearize(tile, tiles), tile, at.drop_front(tile.size()));
         });
-    const Tensor sums =
-        lowerContraction(lowering_, productsOf(as(type_, transformed[0]).value(), count));
+    const Tensor sums = reshape(
+        lowerContraction(lowering_, productsOf(as(type_, transformed[0]).value(), product(tiles_))),
+        {count, filter_.dim(0), features()});
     auto judge = [&](ArrayRef<Dim> at) {
       return winograd_guard::isTrusted(transformed[1], sums, at[0]);
     };
     const Tensor trusted = guarded_ ? builder_.generate(count, judge) : Tensor();
-    return builder_.nest(room, join({tiles_, features()}),
+    return builder_.nest(room, join({tiles, features()}),
                          [&](ArrayRef<Tensor> out, ArrayRef<Dim> at) {
-                           finishTile(out[0], sums, trusted, linearize(at.drop_back(), tiles_), at);
+                           finishTile(out[0], sums, trusted, linearize(at.drop_back(), tiles), at);
                          })[0];
   }
 
@@ -246,35 +258,40 @@ class Rewriter {
     const int64_t width = panelWidth(lowering_.target, products);
     products.columns() = inPanels(builder_, products, products.columns(), width);
     return builder_.nest(
-        room, ceilDiv(count, height), [&](ArrayRef<Tensor> out, ArrayRef<Dim> block) {
-          const Dim first = block[0] * height, rows = min(count - first, height);
+        room, join({sizes(roles_.groups), ceilDiv(count, height)}),
+        [&](ArrayRef<Tensor> out, ArrayRef<Dim> block) {
+          const Dim first = block.back() * height, rows = min(count - first, height);
+          const ArrayRef<Dim> group = block.drop_back();
           Tensors transformed = {scratch(builder_, shapeOfSquares(height), F32)};
           if (guarded_) transformed.push_back(scratch(builder_, {height, channels()}, F32));
-          const Tensor sums = scratch(builder_, products.shape(), F32);
+          const Tensor sums = scratch(builder_, {height, filter_.dim(0), features()}, F32);
           const Tensor trusted = guarded_ ? scratch(builder_, {height}, I64) : Tensor();
-          products.rows().source = transformed[0].value();
+          products.rows() = {transformed[0].value(),
+                             {products.axis(0), products.axis(2), products.axis(4)}};
 
           stage(builder_, join({rows, sizes(roles_.channels)}), [&](ArrayRef<Dim> at) {
-            transformTile(transformed, at[0], tileNumbered(first + at[0]), at.drop_front());
+            transformTile(transformed, at[0], join({tileNumbered(first + at[0]), group}),
+                          at.drop_front());
           });
           stage(builder_, {filter_.dim(0), rows, features()}, [&](ArrayRef<Dim> at) {
-            const Indices own = {at[1], at[0], at[2]};
-            sums.store(own, sumPlainlyAt(builder_, products, width, own));
+            const Indices own = {at[1], linearize(group, sizes(roles_.groups)), at[0], at[2]};
+            sums.store({at[1], at[0], at[2]}, sumPlainlyAt(builder_, products, width, own));
           });
           if (guarded_)
             stage(builder_, rows, [&](ArrayRef<Dim> at) {
               trusted.store(at, winograd_guard::isTrusted(transformed[1], sums, at[0]));
             });
           stage(builder_, rows, features(), [&](const Dim& row, const Dim& feature) {
-            finishTile(out[0], sums, trusted, row, join({tileNumbered(first + row), feature}));
+            finishTile(out[0], sums, trusted, row,
+                       join({tileNumbered(first + row), group, feature}));
           });
         })[0];
   }
 
-  void setChannel(Indices& axes, const Dim& channel) const {
-    for (auto [axis, index] :
-         llvm::zip(roles_.channels, delinearize(channel, sizes(roles_.channels))))
-      axes[axis] = index;
+  /// Sets the indices of `axes` to the point that has that `number` among theirs.
+  void setDigits(Indices& indices, ArrayRef<size_t> axes, const Dim& number) const {
+    for (auto [axis, index] : llvm::zip(axes, delinearize(number, sizes(axes))))
+      indices[axis] = index;
   }
 
   /// The element at row `i` and column `j` of a tile's input. `at` is the tile, then a channel.
@@ -282,7 +299,8 @@ class Rewriter {
     if (input.guards.empty()) input.fill = 0;
     Indices old(c_.domain.size());
     for (auto [axis, index] : llvm::zip(roles_.batch, at)) old[axis] = index;
-    setChannel(old, at.back());
+    for (auto [axis, index] : llvm::zip(roles_.groups, afterPlace(at))) old[axis] = index;
+    setDigits(old, roles_.channels, at.back());
     // The last tiles may reach beyond the last window.
     for (auto [n, axis] : llvm::enumerate(roles_.spatial)) {
       old[axis] = placeOf(at, n, n == 0 ? i : j);
@@ -320,7 +338,7 @@ class Rewriter {
     auto addTerms = [&](ArrayRef<Dim> term, ArrayRef<Scalar> old) {
       Indices place(at);
       place.back() = term[2];
-      const Scalar weight = taps_({term[0], term[1], term[2], at.back()});
+      const Scalar weight = taps_({term[0], term[1], term[2], featureOf(at)});
       Scalars sums;
       for (int64_t n = 0; n < side * side; ++n)
         sums.push_back(mulAdd(inputOfTile(input_, place, term[0] + n / side, term[1] + n % side),
@@ -332,13 +350,15 @@ class Rewriter {
   }
 
   Tensor filterTaps() {
-    return builder_.generate({kTaps, kTaps, channels(), features()}, [&](ArrayRef<Dim> at) {
-      Indices old(c_.domain.size());
-      for (auto [axis, index] : llvm::zip(roles_.taps, at)) old[axis] = index;
-      setChannel(old, at[2]);
-      old[roles_.features[0]] = at[3];
-      return c_.operands[1].at(old).load(builder_);
-    });
+    return builder_.generate(
+        {kTaps, kTaps, channels(), groups() * features()}, [&](ArrayRef<Dim> at) {
+          Indices old(c_.domain.size());
+          for (auto [axis, index] : llvm::zip(roles_.taps, at)) old[axis] = index;
+          setDigits(old, roles_.channels, at[2]);
+          setDigits(old, llvm::to_vector(llvm::concat<size_t>(roles_.groups, roles_.features)),
+                    at[3]);
+          return c_.operands[1].at(old).load(builder_);
+        });
   }
 
   Tensor transformFilter() {
@@ -348,7 +368,7 @@ class Rewriter {
     const Tensor matrix =
         as(type_,
            builder_.constant({F64, {scheme_.inputs(), kTaps}, Bytes::holding(std::move(rows))}));
-    return builder_.generate({points(), channels(), features()}, [&](ArrayRef<Dim> at) {
+    return builder_.generate({points(), channels(), taps_.dim(3)}, [&](ArrayRef<Dim> at) {
       Scalar sum = builder_.literal(type_, 0);
       for (int64_t i = 0; i < kTaps; ++i)
         for (int64_t j = 0; j < kTaps; ++j) {
@@ -379,7 +399,7 @@ class Rewriter {
     const Scheme::Coefficients divisors = scheme_.divisors();
     auto divided = [&](Scalar multiplied) {
       if (!middles_) return multiplied;
-      const Scalar middle = middles_({at.back()});
+      const Scalar middle = middles_({featureOf(at)});
       return ((multiplied - (middle << shift)) >> shift) + middle;
     };
     const int64_t side = scheme_.outputs();
@@ -392,8 +412,9 @@ class Rewriter {
     auto storeLine = [&](int64_t i, ArrayRef<Scalar> line) {
       ifBelow(placeOf(at, 0, i), image[0], [&] {
         for (int64_t j = 0; j < side; ++j) {
-          Indices indices(at.take_front(roles_.batch.size()));
-          indices.append({placeOf(at, 0, i), placeOf(at, 1, j), at.back()});
+          const Indices indices = join({at.take_front(roles_.batch.size()),
+                                        {placeOf(at, 0, i), placeOf(at, 1, j)},
+                                        afterPlace(at)});
           ifBelow(placeOf(at, 1, j), image[1], [&] { out.store(indices, divided(line[j])); });
         }
       });
@@ -415,9 +436,9 @@ class Rewriter {
   ElementType type_;
   bool guarded_;
   Scheme scheme_;
-  /// [kTaps, kTaps, channels, features].
+  /// [kTaps, kTaps, channels of a group, features of all groups].
   Tensor taps_;
-  /// [points, channels, features].
+  /// [points, channels of a group, features of all groups].
   Tensor filter_;
   Access input_;
   /// For integers: see middleOfResult.

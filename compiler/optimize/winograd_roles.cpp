@@ -34,8 +34,7 @@ std::optional<WinogradRoles> WinogradRoles::of(const Contraction& c) {
   WinogradRoles roles;
   for (size_t i = 0; i < c.rank; ++i) {
     if (filter.dependsOn(c.axis(i))) {
-      if (input.dependsOn(c.axis(i))) return std::nullopt;
-      roles.features.push_back(i);
+      (input.dependsOn(c.axis(i)) ? roles.groups : roles.features).push_back(i);
       continue;
     }
     // In a flat image, the taps of the rows are also steps along the columns, but longer ones.
@@ -70,7 +69,7 @@ std::optional<WinogradRoles> WinogradRoles::of(const Contraction& c) {
   std::ranges::sort(roles.channels, {},
                     [&](size_t i) { return std::pair(estimate(c.domain[i]), i); });
   const bool fits =
-      roles.spatial.size() == 2 && roles.features.size() == 1 &&
+      roles.spatial.size() == 2 && roles.features.size() == 1 && roles.groups.size() <= 1 &&
       (roles.channels.size() == 1 || roles.channels.size() == 2) &&
       (input.guards.empty() || input.fill == 0 || ir::elementOf(input.source) == ElementType::I32);
   return fits ? std::optional(roles) : std::nullopt;

@@ -7,7 +7,7 @@ namespace ingot {
 
 /// The roles of a contraction's axes. `spatial`, `taps` and `dilations` have two each.
 struct WinogradRoles {
-  llvm::SmallVector<size_t> batch, spatial, taps, features, channels;
+  llvm::SmallVector<size_t> batch, spatial, groups, taps, features, channels;
   Axes dilations;
   /// Of the terms, those that the direct sum does not skip as padding.
   double shareRead = 1;

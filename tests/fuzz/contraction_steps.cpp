@@ -140,7 +140,8 @@ Values wideConvolveStep(Generator& g) {
   const bool isVolume = g.dice.percent(30);
   const int64_t channels = isVolume ? g.dice.oneOf({16, 24, 27}) : g.dice.oneOf({48, 64, 67});
   const Shape depth(isVolume ? 1 : 0, g.dim(3)), depthTaps(depth.size(), 3);
-  Shape shape = join({g.dim(2), depth, {g.dim(9), g.dim(9), channels}});
+  const int64_t groups = g.dice.oneOf({1, 1, 2, 3});
+  Shape shape = join({g.dim(2), depth, {g.dim(9), g.dim(9), channels * groups}});
   const bool channelsFirst = g.dice.percent(30);
   if (channelsFirst) std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
   Value x = g.fresh(shape, F32, g.contentsFor(F32), 0);
@@ -151,7 +152,8 @@ Values wideConvolveStep(Generator& g) {
     x.tensor = pad(x.tensor, edges, Border::Edge);
   }
   const Contents contents = g.dice.percent(60) ? Contents::Fractions : g.contentsFor(F32);
-  const Value w = g.fresh(join({depthTaps, {3, 3, channels, g.size(48)}}), F32, contents, 100);
+  const Value w = g.fresh(join({depthTaps, {3, 3, channels, g.size(48 / groups) * groups}}), F32,
+                          contents, 100);
   std::vector<Window> windows(2 + depth.size());
   for (Window& window : windows) {
     const int64_t dilation = g.dice.oneOf({1, 1, 2, 3});
@@ -159,7 +161,7 @@ Values wideConvolveStep(Generator& g) {
               .padding = {g.dice.between(dilation - 1, 2 * dilation),
                           g.dice.between(dilation - 1, dilation)}};
   }
-  const Tensor y = convolve(x.tensor, w.tensor, windows);
+  const Tensor y = convolve(x.tensor, w.tensor, windows, groups);
   return {withEpilogue(g, contracted(g, y, x, w, product(w.shape().drop_back())))};
 }
 

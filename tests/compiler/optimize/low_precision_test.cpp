@@ -153,6 +153,22 @@ TEST(LowPrecision, WinogradIsExactUpToTheLargestSumsThatItTakes) {
     }
 }
 
+TEST(LowPrecision, WinogradIsExactForGroups) {
+  const Arrays inputs = {extremes({1, 9, 7, 48}, U8, 0, 255)};
+  const Window window{.padding = {1, 1}};
+  const FunctionBody body = RESULTS(convolve(
+      subtractZeroPoint(x[0], number(b, U8, 200)),
+      cast(constant(b, extremes({3, 3, 16, 24}, I8, -128, 127)), I32), {window, window}, 3));
+  expectExact(inputs, body, {.adjustTarget = ignoreCosts});
+  Target target = avx2();
+  ignoreCosts(target);
+  bool hasTiles = false;
+  optimized(inputs, body, target).functions[0].walk([&](ir::NestOp nest) {
+    hasTiles |= nest.getStoresOnce();
+  });
+  EXPECT_TRUE(hasTiles);
+}
+
 TEST(LowPrecision, AZeroPointMayBeKnownOnlyInTheCall) {
   const Arrays inputs = {extremes({13, 24}, U8, 0, 255), {{}, {201}, U8}};
   const FunctionBody body = RESULTS(matmul(

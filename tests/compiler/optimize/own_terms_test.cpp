@@ -113,6 +113,24 @@ TEST(OwnTerms, AConvolutionKeepsNaNsInfinitiesAndOutliersToTheirWindows) {
           << odd << " at " << pixel;
 }
 
+TEST(OwnTerms, SoDoesEachGroupOfOne) {
+  auto product = [](Tensor x, Tensor w) {
+    const Window window{.padding = {1, 1}};
+    return convolve(x, w, {window, window}, 3);
+  };
+  const Array image = normal({1, kSide, kSide, 3 * kChannels}, 1);
+  Layer layer(image, filter(), product, {.adjustTarget = ignoreCosts});
+  ASSERT_EQ(layer.steps(), 4);
+  EXPECT_LT(layer.worstError(image), 4);
+  for (const double odd : std::array<double, 3>{NAN, INFINITY, 1e20})
+    for (const size_t group : {0, 1, 2}) {
+      const size_t place = (3 * 24 + group) * kChannels + 5;
+      EXPECT_LT(layer.worstError(
+                    changed(image, [&](size_t i, double x) { return i == place ? odd : x; })),
+                kTerms);
+    }
+}
+
 TEST(OwnTerms, SoDoesOneInThreeDimensions) {
   auto product = [](Tensor x, Tensor w) {
     const Window window{.padding = {1, 1}};
