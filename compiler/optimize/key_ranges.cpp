@@ -103,18 +103,27 @@ std::optional<std::array<Access, 2>> findHiddenKeys(Lowering& lowering, ir::Atte
     rows.push_back(movesAlong(op, axis) ? scores[rows.size()] : min(scores[rows.size()], 1));
   const Tensors ends = builder.generateAll(rows, [&](ArrayRef<Dim> row) {
     auto number = [&](const Dim& value) { return cast(builder.index(value), I32); };
-    auto step = [&](const Dim& key, ArrayRef<Scalar> old) {
+    auto boundsOfScore = [&](const Dim& key) {
       auto scoreOf = [&](double product) {
         return maskedScore(op, join({row, key}), builder.literal(ir::elementOf(op), product));
       };
-      const Scalar a = scoreOf(-kLargestProduct), b = scoreOf(kLargestProduct);
+      return std::pair{scoreOf(-kLargestProduct), scoreOf(kLargestProduct)};
+    };
+    // Only keys at the ends are left out, so a row of a dense bias need not be searched.
+    const Scalar hidesAnEnd =
+        builder.loop(2 * isSearched, number(0), [&](const Dim& end, ArrayRef<Scalar> old) {
+          const auto [a, b] = boundsOfScore(end * (keys - 1));
+          return Scalars{old[0] | cast((a < kHiddenScore) & (b < kHiddenScore), I32)};
+        })[0];
+    auto step = [&](const Dim& key, ArrayRef<Scalar> old) {
+      const auto [a, b] = boundsOfScore(key);
       const Scalar isHidden = (a < kHiddenScore) & (b < kHiddenScore);
       return Scalars{minimum(old[0], select(isHidden, kMostKeys, number(key))),
                      minimum(old[1], select(isHidden, kMostKeys, number(keys - 1 - key))),
                      old[2] | cast((a > kVisibleScore) & (b > kVisibleScore), I32)};
     };
-    const Scalars found =
-        builder.loop(keys * isSearched, {number(kMostKeys), number(kMostKeys), number(0)}, step);
+    const Scalars found = builder.loop(keys * builder.checkedIndex(cast(hidesAnEnd, I64), 2),
+                                       {number(kMostKeys), number(kMostKeys), number(0)}, step);
     return Scalars{found[0] * found[2], found[1] * found[2]};
   });
 

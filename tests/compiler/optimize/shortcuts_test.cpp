@@ -56,6 +56,14 @@ TEST(HiddenKeys, AreLeftOutOfAnyMask) {
     run(attentionInputs(windowMask(low)), maskedAttention);
 }
 
+TEST(HiddenKeys, MayLieAtEitherEndOfARowOrAtNeither) {
+  Array mask = scrambled({kTokens, kTokens});
+  // Each 100 queries hide their first keys, their last, or some in the middle.
+  for (int64_t query = 0; query < kTokens; ++query)
+    std::fill_n(mask.values.begin() + query * kTokens + query / 100 * 100, 100, -INFINITY);
+  run(attentionInputs(mask), maskedAttention);
+}
+
 TEST(HiddenKeys, StillCountInARowThatSeesNoKey) {
   Array mask = windowMask(-3e38);
   std::fill_n(mask.values.begin(), kTokens, -3e38);
