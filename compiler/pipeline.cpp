@@ -17,6 +17,7 @@
 #include "compiler/package/state_functions.h"
 #include "compiler/plan/checker.h"
 #include "compiler/plan/fusion.h"
+#include "compiler/plan/reuse_operands.h"
 #include "compiler/plan/stages.h"
 #include "compiler/plan/track_writes.h"
 #include "compiler/plan/unpacking.h"
@@ -53,12 +54,13 @@ struct ModuleDraft {
 MemoryPlan plan(ir::Program& program, const Target& target, bool checked, const Observer& observer,
                 bool hasRuntime = true) {
   observer.progress("planning");
-  fuseKernels(program);
+  fuseKernels(program, target.costs);
   if (target.hasScratch() && !checked) {
     joinStages(program, target.costs.stages);
     shareUnpacking(program, target);
   }
   mergeReductionLoops(program);
+  if (!checked) reuseOperands(program, target.costs.bytesToReuse);
   observer.finished("5-fused", program);
   if (checked) trackWrites(program);
   if (target.gpu) gpu::limitBindings(program, *target.gpu);

@@ -112,6 +112,11 @@ Dim toIndex(Scalar value, const Dim& size, OutOfRange rule) {
 Scalar toCoordinate(Scalar value, const Dim& size, OutOfRange rule) {
   Builder& builder = value.builder();
   if (value.type() == ElementType::U64) value = minimum(value, std::numeric_limits<int64_t>::max());
+  // Vectors of 64-bit integers are slow to compare.
+  if (value.type() == ElementType::I32 && rule == OutOfRange::Clamp) {
+    const Scalar last = cast(builder.index(min(size - 1, INT32_MAX)), ElementType::I32);
+    return cast(maximum(minimum(value, last), 0), ElementType::I64);
+  }
   Scalar index = cast(value, ElementType::I64);
   if (wraps(rule) && isSigned(value.type())) {
     const Scalar wrapped = index + builder.index(size);

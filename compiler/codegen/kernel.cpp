@@ -67,7 +67,7 @@ Dim countForRow(const Block& block, unsigned last, const Dim& columns) {
         s.blocks[0].statements.back().kind == Kind::OnlineSoftmax)
       count += countForRow(s.blocks[0], last, columns) * s.dim;
     else
-      (s.dependsOn(last) || s.ordered ? points : rows).statements.push_back(s);
+      (s.dependsOn(last) ? points : rows).statements.push_back(s);
   return count + countOperations(rows) + countOperations(points) * columns;
 }
 

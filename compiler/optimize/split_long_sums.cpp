@@ -59,19 +59,29 @@ bool goesDownWideRows(ir::MapOp map, const ReductionLoops& sum, const Costs& cos
          width * ir::estimateCount(sum.extents()) >= least;
 }
 
-/// The few rows of a part are streams that a core fetches ahead. Zero if the loop is to stay whole.
-int64_t countOfStreams(ir::MapOp map, const ReductionLoops& sum, const Target& target) {
-  constexpr int64_t kStreamsOfGemv = 8, kMostStreams = 64, kPartsToPay = 4;
+/// For a reduction down wide rows, of which a core can fetch a few as streams. A part has those
+/// few, or more if its kernel will sweep them (see cpu/schedule.h). Zero if the loop is to stay
+/// whole.
+int64_t rowsInPart(ir::MapOp map, const ReductionLoops& sum, const Target& target) {
+  constexpr int64_t kMostStreams = 64, kPartsToPay = 4, kFewestSweeps = 3, kMostSweeps = 16;
   if (sum.loops.size() > 1 || !goesDownWideRows(map, sum, target.costs)) return 0;
-  const auto sharers = static_cast<int64_t>(sharersOf(map, sum.largestLoad().value()));
-  const int64_t usual = target.cpu->rowsAtOnce;
+  const Access rows = sum.largestLoad().value();
+  const auto sharers = static_cast<int64_t>(sharersOf(map, rows));
+  const int64_t extent = sum.extents()[0].value();
+  int64_t streams = target.cpu->rowsAtOnce(sum.isContraction && sharers == 1);
   // More results take longer over a row, and have more parts to store.
-  int64_t streams = std::clamp(usual * sharers / 4, usual, kMostStreams);
-  if (target.cpu->wantsManyStreams)
-    streams = usual;
-  else if (sum.isContraction && sharers == 1)
-    streams = kStreamsOfGemv;
-  return sum.extents()[0].value() > kPartsToPay * streams ? streams : 0;
+  if (!target.cpu->wantsManyStreams)
+    streams = std::clamp(streams * sharers / 4, streams, kMostStreams);
+  if (extent <= kPartsToPay * streams) return 0;
+  const double row = estimate(ir::shapeOf(map.getResult(0)).back()) *
+                     static_cast<double>(byteSize(ir::elementOf(rows.source)));
+  if (sharers > 1 || !target.cpu->sweepsRows(row, estimate(ir::byteCount(rows.source))))
+    return streams;
+  const int64_t batches = product(ir::shapeOf(map.getResult(0)).drop_back()).value();
+  const auto tasks = static_cast<int64_t>(target.costs.busyTasks);
+  const int64_t sweeps = std::min(extent * batches / streams / tasks, kMostSweeps);
+  if (sweeps < kFewestSweeps) return streams;
+  return extent > streams * sweeps ? streams * sweeps : 0;
 }
 
 /// The terms of each part of a loop of `extent`. Zero if it is to stay whole.
@@ -259,8 +269,8 @@ void splitLongSums(ir::Program& program, const Target& target) {
         sum = ReductionLoops::of(map).value();
         builder.tensorOps().setInsertionPoint(map);
       }
-      while (const int64_t streams = target.cpu ? countOfStreams(map, *sum, target) : 0) {
-        split(builder, map, *sum, 0, streams, false);
+      while (const int64_t length = target.cpu ? rowsInPart(map, *sum, target) : 0) {
+        split(builder, map, *sum, 0, length, false);
         sum = ReductionLoops::of(map).value();
       }
       const Shape extents = sum->extents();

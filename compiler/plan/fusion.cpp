@@ -18,6 +18,8 @@ constexpr size_t kMaxFormulaOps = 16;
 /// How often an element may be computed to spare storing it. A norm reads its input four times,
 /// and the first element of each row again.
 constexpr double kMaxRecomputation = 4.25;
+/// The same where that makes several gathers of one.
+constexpr double kMaxGatheredShare = 0.5;
 
 size_t countOps(mlir::Operation* op) {
   size_t count = 0;
@@ -89,9 +91,21 @@ llvm::SmallVector<Site> sitesOf(mlir::Value tensor) {
   return sites;
 }
 
+/// Whether computing `map` at `site` turns a gather along a row into several.
+bool multipliesGathers(ir::MapOp map, const Site& site) {
+  if (site.indices().empty()) return false;
+  const Dim column = axesOf(ir::shapeOf(map.getResult(0))).back();
+  auto isPlace = [&](ir::LetOp let) { return site.indices().back() == let.getVariable(); };
+  auto goesAlongRow = [&](ir::LoadOp load) {
+    return strideOf(Access::of(load).position(), column) == Dim(1);
+  };
+  return llvm::any_of(site.place->getBlock()->getOps<ir::LetOp>(), isPlace) &&
+         llvm::count_if(ir::loadsOf(map), goesAlongRow) > 1;
+}
+
 class Fuser {
  public:
-  explicit Fuser(ir::Program& program) : builder_(program) {}
+  Fuser(ir::Program& program, const Costs& costs) : builder_(program), costs_(costs) {}
 
   void visit(mlir::Block& block) {
     const std::vector<mlir::Operation*> ops = ir::snapshot(block);
@@ -191,9 +205,10 @@ class Fuser {
       }
       evaluations += perRow ? count / estimate(axes.back().asAtom()->extent()) : count;
     }
-    const double allowed = ir::hasMathFunction(map)
-                               ? 1
-                               : std::min(static_cast<double>(sites.size()), kMaxRecomputation);
+    double allowed = ir::hasMathFunction(map)
+                         ? 1
+                         : std::min(static_cast<double>(sites.size()), kMaxRecomputation);
+    if (costs_.gathersSlowly && multipliesGathers(map, sites[0])) allowed = kMaxGatheredShare;
     return evaluations <= allowed * 1.01 * ir::estimateCount(ir::shapeOf(map.getResult(0)));
   }
 
@@ -348,6 +363,7 @@ class Fuser {
   }
 
   Builder builder_;
+  const Costs& costs_;
   llvm::DenseMap<mlir::Operation*, Kernel> kernels_;
   /// Contractions, and the elementwise maps that can join their kernels.
   llvm::DenseSet<mlir::Operation*> epilogues_;
@@ -358,8 +374,8 @@ class Fuser {
 
 }  // namespace
 
-void fuseKernels(ir::Program& program) {
-  Fuser fuser(program);
+void fuseKernels(ir::Program& program, const Costs& costs) {
+  Fuser fuser(program, costs);
   for (ir::FunctionOp function : program.allFunctions()) fuser.visit(function.getBody().front());
   fuser.nameKernels();
 }

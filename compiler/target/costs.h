@@ -19,6 +19,10 @@ struct Costs {
   double tilesToInterleave = 4;
   /// Bytes of one panel of packed weights. A longer sum is blocked along K. Zero for no limit.
   int64_t panelBytes = 0;
+  /// Whether a gather along a row takes longer than storing an element and loading it again.
+  bool gathersSlowly = false;
+  /// Bytes. From here on a kernel writes over an operand that it is the last to read.
+  double bytesToReuse = INFINITY;
   /// Winograd's method is used if it costs less than this share of the direct sum. Zero for never.
   double winogradShare = 0;
 

@@ -203,7 +203,8 @@ CpuTarget chooseCpu(const CpuOptions& options) {
   cpu.wantsManyStreams =
       cpu.is("x86_64") && !cpu.name.starts_with("znver") && !cpu.name.starts_with("x86-64");
   cpu.keepsUpWithSweeps = cpu.name == "znver5";
-  if (cpu.wantsManyStreams || cpu.name == "znver5") cpu.rowsAtOnce = 32;
+  if (cpu.wantsManyStreams || cpu.name == "znver5") cpu.streamsOfReduction = 32;
+  if (cpu.wantsManyStreams) cpu.streamsOfGemv = 32;
   // Most of the last cache. It is not measured on other processors.
   if (cpu.name.starts_with("znver")) cpu.bytesToBypassCaches = 20 << 20;
   return cpu;

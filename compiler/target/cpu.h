@@ -92,14 +92,19 @@ struct CpuTarget {
   bool wantsManyStreams;
   /// Whether its prefetcher is so far ahead in a plain sweep that fetching by hand only slows it.
   bool keepsUpWithSweeps;
-  /// The wide rows that its prefetcher follows side by side.
-  int64_t rowsAtOnce = 8;
+  /// The wide rows that its prefetcher follows side by side, in a reduction and in a GEMV.
+  int64_t streamsOfReduction = 8, streamsOfGemv = 8;
   /// What a core's own cache can be trusted to keep while other data streams through it.
   int64_t residentBytes = 384 << 10;
-  /// A scan down rows of the first size, in a tensor of the second, goes through whole rows.
-  double wideRowBytes = 2048, largeScanBytes = 512 << 10;
+  /// A loop down rows of the first size, in a tensor of the second, goes through whole rows.
+  double wideRowBytes = 2048, bytesToSweep = 512 << 10;
   /// A kernel that moves this many bytes writes past the caches. Zero for never.
   int64_t bytesToBypassCaches = 0;
+
+  int64_t rowsAtOnce(bool isGemv) const { return isGemv ? streamsOfGemv : streamsOfReduction; }
+  bool sweepsRows(double rowBytes, double bytes) const {
+    return rowBytes >= wideRowBytes && bytes >= bytesToSweep && !architecture->isBare;
+  }
 
   /// These two are for selecting instructions.
   bool has(std::string_view feature) const;

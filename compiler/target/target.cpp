@@ -22,6 +22,8 @@ Target chooseTarget(const std::string& name, const CpuOptions& options) {
     // Half of the cache is left for the rows. A gain of under a tenth is within the model's error.
     return {.cpu = cpu,
             .costs = {.panelBytes = cpu.residentBytes / 2,
+                      .gathersSlowly = true,
+                      .bytesToReuse = static_cast<double>(cpu.residentBytes) / 2,
                       .winogradShare = 0.9,
                       .busyTasks = 16,
                       .shortestPart = 2048,

@@ -16,8 +16,8 @@ inline void ignoreCosts(Target& target) {
   if (!target.cpu) return;
   target.costs.winogradShare = INFINITY;
   target.costs.panelBytes = 4 << 10;
-  target.costs.bytesToStream = target.costs.tilesToInterleave = 0;
-  target.cpu->wideRowBytes = target.cpu->largeScanBytes = 0;
+  target.costs.bytesToReuse = target.costs.bytesToStream = target.costs.tilesToInterleave = 0;
+  target.cpu->wideRowBytes = target.cpu->bytesToSweep = 0;
   if (target.cpu->is("x86_64")) target.cpu->bytesToBypassCaches = 1;
   target.costs.stages = {.leastBytes = 0,
                          .leastEstimatedBytes = 0,

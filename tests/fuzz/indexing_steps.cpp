@@ -1,7 +1,8 @@
-// Random gathers and scatters, and steps whose sizes depend on data.
+// Random gathers, scatters and interpolations, and steps whose sizes depend on data.
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/evaluate.h"
 #include "compiler/builder/indexing.h"
+#include "compiler/builder/resample.h"
 #include "tests/fuzz/generator.h"
 
 namespace ingot::fuzz {
@@ -110,6 +111,36 @@ Values dynamicSliceStep(Generator& g) {
   return {mixed(dynamicUpdateSlice(x.tensor, update.tensor, starts), x, update)};
 }
 
+Interpolation anyInterpolation(Generator& g) {
+  using enum Interpolation;
+  return g.dice.oneOf({Nearest, Linear, Linear, Cubic});
+}
+
+Values resizeStep(Generator& g) {
+  const Value x = g.operand({.type = isCommonFloat, .minRank = 2, .maxRank = 4});
+  const int64_t first = g.dice.below(x.rank() - 1);
+  llvm::SmallVector<ResizedAxis> axes;
+  for (const int64_t axis : {first, first + 1}) {
+    g.builder.require(x.shape()[axis] - 1, "an image of no pixels");
+    axes.push_back({axis, g.dice.between(1, 2 * std::max<int64_t>(g.sizeOf(x.shape()[axis]), 1))});
+  }
+  const ResizeOptions options = {
+      .interpolation = anyInterpolation(g),
+      .alignment = g.dice.oneOf({Alignment::HalfPixel, Alignment::Corners})};
+  return {approximated(resize(x.tensor, axes, options))};
+}
+
+Values sampleStep(Generator& g) {
+  const Value x = g.operand({.type = isCommonFloat, .minRank = 4, .maxRank = 4});
+  g.builder.require(min(x.shape()[2], x.shape()[3]) - 1, "an image of no pixels");
+  const Value grid =
+      g.fresh({x.shape()[0], g.dim(9), g.dim(33), 2}, ElementType::F32, Contents::Fractions, 20);
+  const SampleOptions options = {anyInterpolation(g),
+                                 g.dice.oneOf({Outside::Zeros, Outside::Edge, Outside::Reflection}),
+                                 g.dice.percent(50)};
+  return {approximated(gridSample(x.tensor, grid.tensor * 1.25, options))};
+}
+
 Values nonZeroStep(Generator& g) {
   const Value x = g.operand({.maxRank = 3, .exact = true});
   const int64_t count = g.sizeOf(x.tensor.count());
@@ -134,6 +165,8 @@ constexpr auto kSteps = std::to_array<Step>({
     {"slices", 2, slicesStep},
     {"updateSlice", 3, updateSliceStep},
     {"dynamicSlice", 2, dynamicSliceStep},
+    {"resize", 1, resizeStep},
+    {"sample", 1, sampleStep},
     {"nonZero", 1, nonZeroStep},
     {"measured slice", 1, measuredSliceStep},
 });

@@ -35,7 +35,9 @@ void vary(cpu::Schedule& schedule, Dice& dice) {
   for (auto& [axis, trips] : schedule.blockedLoops) trips = dice.between(1, 8);
   if (!schedule.columnAxis || !schedule.stages.empty()) return;
   schedule.grain = dice.between(1, 3);
-  if (!schedule.prefetched) schedule.tilesPerRun = dice.between(0, 2);
+  const bool sweeps = schedule.tripsPerSweep > 0;
+  if (sweeps) schedule.tripsPerSweep = dice.between(1, 5);
+  if (!schedule.prefetched) schedule.tilesPerRun = dice.between(sweeps ? 1 : 0, 2);
   if (schedule.rowAxes.empty()) return;
   schedule.rows = dice.between(1, schedule.rows);
   schedule.tilesPerGroup = dice.between(0, 4);

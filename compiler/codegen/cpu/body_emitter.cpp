@@ -277,8 +277,14 @@ void BodyEmitter::emitTileStep(ArrayRef<const Statement*> statements, Tile& tile
 void BodyEmitter::emitLet(const Statement& s, Point& point) {
   const Dim extent = s.dim.at(point.axes);
   Value* index = point.values[s.inputs[0]];
-  Value* outside = arithmetic_.apply(Primitive::LessEqual, ElementType::U64, ElementType::Bool,
-                                     {indexing_.emit(max(extent, 0)), index});
+  Values operands = {indexing_.emit(max(extent, 0)), index};
+  auto* widened = llvm::dyn_cast<llvm::SExtInst>(index);
+  const bool isNarrow =
+      widened && widened->getSrcTy()->isIntOrIntVectorTy(32) && rangeOf(extent).high <= INT32_MAX;
+  if (isNarrow) operands = {truncated(ir_, operands[0], 32), widened->getOperand(0)};
+  Value* outside =
+      arithmetic_.apply(Primitive::LessEqual, isNarrow ? ElementType::U32 : ElementType::U64,
+                        ElementType::Bool, operands);
   if (lanesOf(outside) > 0 && point.lanes.mask) outside = ir_.CreateAnd(outside, point.lanes.mask);
   indexing_.failIf(outside, ir_.getInt32(s.bits));
   point.axes[s.axis] = indexing_.bind(index, extent);

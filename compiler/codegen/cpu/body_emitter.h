@@ -44,10 +44,11 @@ class BodyEmitter {
   /// fewer. Only tiles `begin` to `end` are done, of which what is left over counts as the last.
   void sweep(const Dim& extent, int64_t vectors, int64_t lanes, const Dim& begin, const Dim& end,
              Values& carried, function_ref<void(ArrayRef<Strip>)> body, bool peelsEnds = false);
-  /// Calls its argument for each tile of a task.
-  using Sweep = function_ref<void(function_ref<void(Tile&)>)>;
-  /// See Schedule::rowByRow.
-  void emitRowByRow(ArrayRef<const codegen::Statement*> statements, Sweep sweep);
+  /// Calls its argument for each tile of a task, with the strips that the tile has.
+  using Sweep = function_ref<void(function_ref<void(Tile&, ArrayRef<Strip>)>)>;
+  /// See Schedule::tripsPerSweep.
+  void emitInSweeps(ArrayRef<const codegen::Statement*> statements, const Dim& firstColumn,
+                    Sweep sweep);
   /// Each point of `tile` once for each strip along `axis`.
   static Tile spread(const Tile& tile, unsigned axis, ArrayRef<Strip> strips);
 

@@ -5,6 +5,7 @@
 #include "compiler/codegen/cpu/staged.h"
 #include "compiler/codegen/cpu/sums.h"
 #include "compiler/codegen/cpu/tile_contraction.h"
+#include "compiler/codegen/cpu/wide_rows.h"
 
 namespace ingot::cpu {
 namespace {
@@ -50,36 +51,6 @@ bool isPure(const Statement& loop) {
   return pure;
 }
 
-/// If the kernel stores a value and then ends in a plain loop that carries it on, and stores it one
-/// step further in each trip: that store.
-const Statement* storeOfScan(const Kernel& kernel) {
-  const ArrayRef<Statement> all = kernel.body.statements;
-  if (all.size() < 2 || all.back().kind != Kind::Loop || all.back().results.size() != 1 ||
-      all.back().dim.varies() || all.back().blocks[0].statements.empty())
-    return nullptr;
-  const Statement &first = all[all.size() - 2], &loop = all.back();
-  const codegen::Block& trip = loop.blocks[0];
-  const Statement& store = trip.statements.back();
-  auto isMadeBefore = [&](codegen::ValueId value) {
-    return llvm::any_of(all, [&](const Statement& s) {
-      return s.kind != Kind::Literal && llvm::is_contained(s.results, value);
-    });
-  };
-  auto isPlain = [](const Statement& s) { return s.blocks.empty() && s.kind != Kind::Let; };
-  const bool isScan = first.kind == Kind::Store && store.kind == Kind::Store &&
-                      first.binding == store.binding && first.guards.empty() &&
-                      store.guards.empty() && first.inputs[0] == loop.inputs[0] &&
-                      store.inputs[0] == trip.yields[0] &&
-                      first.dim == store.dim.at(with(kernel.axes, loop.axis, -1));
-  return isScan && llvm::all_of(all.drop_back(), isPlain) &&
-                 llvm::all_of(trip.statements,
-                              [&](const Statement& s) {
-                                return isPlain(s) && llvm::none_of(s.inputs, isMadeBefore);
-                              })
-             ? &store
-             : nullptr;
-}
-
 class Scheduler {
  public:
   Scheduler(const Kernel& kernel, const CpuTarget& target, bool isStage = false)
@@ -105,7 +76,7 @@ class Scheduler {
       for (unsigned axis = 0; axis < kernel_.domain.size(); ++axis)
         if (axis != s_.columnAxis) s_.batchAxes.push_back(axis);
     }
-    if (s_.lanes > 1 && scanRowByRow()) return s_;
+    if (s_.lanes > 1 && !isStage_ && sweepWideRows(kernel_, target_, s_)) return s_;
     if (s_.lanes > 1) shapeTile();
     if (const std::optional<int64_t> size = columns().constant()) {
       s_.vectors = std::clamp<int64_t>(llvm::divideCeil(*size, s_.lanes), 1, s_.vectors);
@@ -320,23 +291,6 @@ class Scheduler {
       if (largest->dependsOn(axis) && stride(axis) < stride(*s_.columnAxis) &&
           costs_.ofPoint(axis, 1) <= kOrderIsWorth * cost)
         s_.columnAxis = axis;
-  }
-
-  /// For a scan down wide rows that do not fit the cache. The sizes are in bytes.
-  bool scanRowByRow() {
-    constexpr double kLongestRun = 16384;
-    const Statement* store = storeOfScan(kernel_);
-    if (isStage_ || !store || !costs_.isContiguous(*store, *s_.columnAxis)) return false;
-    const double row = estimate(columns()) * byteSize(kernel_.bindings[store->binding].type);
-    if (row < target_.wideRowBytes ||
-        row * estimate(kernel_.body.statements.back().dim) < target_.largeScanBytes)
-      return false;
-    s_.rowByRow = true;
-    s_.vectors = kElementwiseVectors;
-    s_.tilesPerRun =
-        std::ceil(std::max(estimate(columns()), 1.0) / std::ceil(std::max(row / kLongestRun, 1.0)) /
-                  static_cast<double>(s_.vectors * s_.lanes));
-    return true;
   }
 
   void shapeTile() {

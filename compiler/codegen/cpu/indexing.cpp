@@ -37,6 +37,14 @@ void unifyLanes(llvm::IRBuilder<>& ir, llvm::MutableArrayRef<Value*> values) {
     if (lanesOf(value) < lanes) value = ir.CreateVectorSplat(lanes, value);
 }
 
+Value* stackArray(llvm::IRBuilder<>& ir, llvm::Type* element, int64_t count) {
+  BasicBlock& entry = ir.GetInsertBlock()->getParent()->front();
+  llvm::AllocaInst* array =
+      llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(element, ir.getInt64(count));
+  array->setAlignment(llvm::Align(64));
+  return array;
+}
+
 Dim Indexing::bind(Value* value, const Dim& extent) {
   if (auto* known = llvm::dyn_cast<llvm::ConstantInt>(value); known && lanesOf(value) == 0)
     return known->getSExtValue();

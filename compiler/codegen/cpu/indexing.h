@@ -86,5 +86,7 @@ unsigned lanesOf(llvm::Value* value);
 llvm::Value* truncated(llvm::IRBuilder<>& ir, llvm::Value* x, unsigned bits);
 /// Makes vectors of the scalars among `values` if any of them is one.
 void unifyLanes(llvm::IRBuilder<>& ir, llvm::MutableArrayRef<llvm::Value*> values);
+/// Room in the frame of the function that is being written.
+llvm::Value* stackArray(llvm::IRBuilder<>& ir, llvm::Type* element, int64_t count);
 
 }  // namespace ingot::cpu

@@ -45,9 +45,7 @@ std::pair<Dim, Dim> bindArguments(llvm::IRBuilder<>& ir, Indexing& indexing,
 }
 
 Value* arrayOf(llvm::IRBuilder<>& ir, llvm::Type* type, ArrayRef<Value*> values) {
-  llvm::BasicBlock& entry = ir.GetInsertBlock()->getParent()->front();
-  Value* array =
-      llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type, ir.getInt64(values.size()));
+  Value* array = stackArray(ir, type, std::ssize(values));
   for (auto [i, value] : llvm::enumerate(values))
     ir.CreateStore(value, ir.CreateConstGEP1_64(type, array, i));
   return array;
@@ -155,28 +153,26 @@ class KernelEmitter {
     body_.emit(rowWork_, rows);
     if (!schedule_.columnAxis) return body_.emit(pointWork_, rows);
     const Dim length = schedule_.tilesPerRun > 0 ? schedule_.tilesPerRun : grid_.columnTiles;
-    if (schedule_.rowByRow)
-      return body_.emitRowByRow(pointWork_, [&](function_ref<void(Tile&)> visit) {
-        body_.sweep(grid_.columns, schedule_.vectors, schedule_.lanes, run_ * length,
-                    (run_ + 1) * length, none_, [&](ArrayRef<Strip> strips) {
-                      Tile tile = BodyEmitter::spread(rows, *schedule_.columnAxis, strips);
-                      visit(tile);
-                    });
-      });
-    body_.sweep(
-        grid_.columns, schedule_.vectors, schedule_.lanes, run_ * length, (run_ + 1) * length,
-        none_,
-        [&](ArrayRef<Strip> strips) {
-          Tile tile = BodyEmitter::spread(rows, *schedule_.columnAxis, strips);
-          firstColumn_ = schedule_.tilesPerRun == 1 ? run_ * schedule_.vectors * schedule_.lanes
-                                                    : strips[0].first;
-          prefetcher_.fetchTile(rows, strips);
-          if (schedule_.spillsAccumulators && rowWork_.empty() && std::ssize(tile) > kInterleaved)
-            emitWithSpill(tile, first, strips);
-          else
-            body_.emit(pointWork_, tile);
-        },
-        schedule_.peelsEnds);
+    const Dim start = run_ * length * schedule_.vectors * schedule_.lanes;
+    auto sweep = [&](function_ref<void(Tile&, ArrayRef<Strip>)> visit) {
+      body_.sweep(
+          grid_.columns, schedule_.vectors, schedule_.lanes, run_ * length, (run_ + 1) * length,
+          none_,
+          [&](ArrayRef<Strip> strips) {
+            Tile tile = BodyEmitter::spread(rows, *schedule_.columnAxis, strips);
+            visit(tile, strips);
+          },
+          schedule_.peelsEnds);
+    };
+    if (schedule_.tripsPerSweep > 0) return body_.emitInSweeps(pointWork_, start, sweep);
+    sweep([&](Tile& tile, ArrayRef<Strip> strips) {
+      firstColumn_ = schedule_.tilesPerRun == 1 ? start : strips[0].first;
+      prefetcher_.fetchTile(rows, strips);
+      if (schedule_.spillsAccumulators && rowWork_.empty() && std::ssize(tile) > kInterleaved)
+        emitWithSpill(tile, first, strips);
+      else
+        body_.emit(pointWork_, tile);
+    });
   }
 
   /// The accumulators wait on the stack, and a loop takes a few rows at a time through the

@@ -107,25 +107,65 @@ void BodyEmitter::emitLoop(const Statement& s, Tile& tile) {
   scatter(tile, s.results, carried);
 }
 
-void BodyEmitter::emitRowByRow(ArrayRef<const Statement*> statements, Sweep sweep) {
-  const Statement& s = *statements.back();
-  const codegen::Block& block = s.blocks[0];
-  Statement earlier = block.statements.back();
-  earlier.kind = Statement::Kind::Load;
-  earlier.inputs.clear();
-  earlier.results = {block.arguments[0]};
-  earlier.dim = earlier.dim.at(with(kernel_.axes, s.axis, kernel_.axes[s.axis] - 1));
-  codegen::Statements trip = statementsOf(block);
-  trip.insert(trip.begin(), &earlier);
+void BodyEmitter::emitInSweeps(ArrayRef<const Statement*> statements, const Dim& firstColumn,
+                               Sweep sweep) {
+  const auto before = statements.take_while([](auto* s) { return s->blocks.empty(); });
+  const Statement& s = *statements[before.size()];
+  // Each sweep computes these anew.
+  const auto inputs =
+      llvm::filter_to_vector(before, [](auto* each) { return each->kind != Kind::Store; });
+  const auto types = llvm::map_to_vector(s.results, [&](ValueId id) { return kernel_.types[id]; });
+  const auto rows = llvm::map_to_vector(types, [&](ElementType type) {
+    return stackArray(ir_, arithmetic_.memoryType(type),
+                      schedule_.tilesPerRun * schedule_.vectors * schedule_.lanes);
+  });
+  auto placeOf = [&](const Point& point, size_t i) {
+    return indexing_.address(arithmetic_.memoryType(types[i]), rows[i],
+                             point.axes[*schedule_.columnAxis] - point.lanes.number - firstColumn);
+  };
+  auto save = [&](const Tile& tile, ArrayRef<Value*> carried) {
+    for (const Point& point : tile)
+      for (auto [i, type] : llvm::enumerate(types))
+        ir_.CreateAlignedStore(arithmetic_.toMemory(carried.consume_front(), type),
+                               placeOf(point, i), llvm::Align());
+  };
+  auto resume = [&](Tile& tile) {
+    emit(inputs, tile);
+    Values carried;
+    for (const Point& point : tile)
+      for (auto [i, type] : llvm::enumerate(types)) {
+        llvm::Type* stored = arithmetic_.memoryType(type);
+        if (point.lanes.count > 0) stored = llvm::FixedVectorType::get(stored, point.lanes.count);
+        carried.push_back(arithmetic_.fromMemory(
+            ir_.CreateAlignedLoad(stored, placeOf(point, i), llvm::Align()), type));
+      }
+    return carried;
+  };
 
-  sweep([&](Tile& tile) { emit(statements.drop_back(), tile); });
+  sweep([&](Tile& tile, ArrayRef<Strip>) {
+    emit(before, tile);
+    save(tile, startOf(s, tile));
+  });
   poller_.enterLoop(s, s.dim);
-  Values none;
-  indexing_.loop(0, s.dim, s.dim, none, [&](const Dim& index) {
-    sweep([&](Tile& tile) {
-      for (Point& point : tile) point.axes[s.axis] = index;
-      emit(trip, tile);
+  const int64_t length = schedule_.tripsPerSweep;
+  auto advance = [&](const Dim& first, int64_t count) {
+    sweep([&](Tile& tile, ArrayRef<Strip>) {
+      Values carried = resume(tile);
+      // Written out, each load has one stream, which is how a core's prefetcher tells them apart.
+      for (int64_t i = 0; i < count; ++i) {
+        for (Point& point : tile) point.axes[s.axis] = first + i;
+        step(s.blocks[0], tile, carried);
+      }
+      save(tile, carried);
     });
+  };
+  const Dim whole = floorDiv(s.dim, length);
+  Values none;
+  indexing_.loop(0, whole, whole, none, [&](const Dim& i) { advance(i * length, length); });
+  indexing_.loop(whole * length, s.dim, s.dim, none, [&](const Dim& i) { advance(i, 1); });
+  sweep([&](Tile& tile, ArrayRef<Strip>) {
+    scatter(tile, s.results, resume(tile));
+    emit(statements.drop_front(before.size() + 1), tile);
   });
 }
 

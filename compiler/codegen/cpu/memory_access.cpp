@@ -68,14 +68,32 @@ std::optional<Dim> MemoryAccess::startOfRun(const Dim& position, const Lanes& la
   return indexing_.isVector(start) ? std::nullopt : std::optional(start);
 }
 
-Value* MemoryAccess::gatherAddresses(unsigned binding, const Dim& position) {
+std::pair<Value*, Value*> MemoryAccess::baseAndOffsets(unsigned binding, const Dim& position) {
   const Dim shared = indexing_.outerPart(position, indexing_.depthOf(position)) + position.offset();
   Value* offsets = indexing_.emit(position - shared);
   if (const Interval range = rangeOf(position - shared);
       range.low >= INT32_MIN && range.high <= INT32_MAX)
-    offsets = ir_.CreateTrunc(offsets, offsets->getType()->getWithNewBitWidth(32));
-  return ir_.CreateGEP(elementOf(binding),
-                       indexing_.address(elementOf(binding), bases_[binding], shared), offsets);
+    offsets = truncated(ir_, offsets, 32);
+  return {indexing_.address(elementOf(binding), bases_[binding], shared), offsets};
+}
+
+Value* MemoryAccess::gather(unsigned binding, const Dim& position, Value* mask, uint64_t fill) {
+  llvm::Type* element = elementOf(binding);
+  const unsigned count = lanesOf(mask);
+  auto [base, offsets] = baseAndOffsets(binding, position);
+  if (lanesOf(offsets) == 0) offsets = ir_.CreateVectorSplat(count, offsets);
+  Value* result = fillsOf(binding, fill, count);
+  auto* known = llvm::dyn_cast<llvm::Constant>(mask);
+  if (!known || target_.is("riscv64"))
+    return ir_.CreateMaskedGather(result->getType(), ir_.CreateGEP(element, base, offsets),
+                                  alignmentOf(binding), mask, result);
+  // LLVM would make a vector of whole addresses, which no two gathers share.
+  for (unsigned lane = 0; lane < count; ++lane) {
+    if (!known->getAggregateElement(lane)->isOneValue()) continue;
+    Value* address = ir_.CreateGEP(element, base, ir_.CreateExtractElement(offsets, lane));
+    result = ir_.CreateInsertElement(result, plainLoad(binding, element, address), lane);
+  }
+  return result;
 }
 
 /// Where the guards fail it points into an array of the fill, so that the loops within the one
@@ -231,7 +249,7 @@ Value* MemoryAccess::loadFromShortRow(unsigned binding, const Dim& start, int64_
 }
 
 Value* MemoryAccess::loadNearby(unsigned binding, const Dim& position, const Lanes& lanes,
-                                function_ref<Value*()> gather) {
+                                function_ref<Value*()> otherwise) {
   const Dim start = indexing_.outerPart(position, indexing_.depthOf(position)) + position.offset(),
             index = position - start;
   const Atom* variable = index.asAtom();
@@ -239,7 +257,7 @@ Value* MemoryAccess::loadNearby(unsigned binding, const Dim& position, const Lan
   if (!variable || !variable->isLeaf() || bindings_[binding].written ||
       !canPermute(target_, vector) ||
       !codegen::provablyInBounds(position, bindings_[binding].count, {}))
-    return gather();
+    return otherwise();
   Value* wide = indexing_.emit(index);
   Value* indices = ir_.CreateTrunc(wide, wide->getType()->getWithNewBitWidth(32));
   if (const int64_t length = variable->extent().constant().value_or(0);
@@ -269,7 +287,7 @@ Value* MemoryAccess::loadNearby(unsigned binding, const Dim& position, const Lan
     result[0] = ir_.CreateSelect(inside[0], parts[0], parts[1]);
   };
   indexing_.branch(ir_.CreateAnd(ir_.CreateAndReduce(served), fits), result, permute,
-                   [&] { result[0] = gather(); });
+                   [&] { result[0] = otherwise(); });
   return result[0];
 }
 
@@ -323,37 +341,40 @@ Value* MemoryAccess::load(unsigned binding, const Dim& position, ArrayRef<Dim> a
     if (Value* picked = loadAndShuffle(binding, position, lanes, {guards, inside, fill}))
       return arithmetic_.fromMemory(picked, type);
   }
+  auto maskOf = [&](ArrayRef<Dim> conditions) {
+    Value* mask = indexing_.holds(conditions);
+    if (lanesOf(mask) == 0) mask = ir_.CreateVectorSplat(lanes.count, mask);
+    return lanes.mask ? ir_.CreateAnd(mask, lanes.mask) : mask;
+  };
   // A run needs no mask for its other guards.
-  if (!start) laneGuards.append(guards);
-  Value* mask = indexing_.holds(laneGuards);
-  if (lanesOf(mask) == 0) mask = ir_.CreateVectorSplat(lanes.count, mask);
-  if (lanes.mask) mask = ir_.CreateAnd(mask, lanes.mask);
-  auto loadRun = [&](Value* address) { return maskedLoad(binding, address, mask, fill); };
   if (start)
-    return arithmetic_.fromMemory(loadRun(guardedAddress(binding, *start, guards, fill)), type);
-  auto gather = [&](const Dim& each) -> Value* {
-    Value* addresses = gatherAddresses(binding, each);
-    if (lanesOf(addresses) == 0) addresses = ir_.CreateVectorSplat(lanes.count, addresses);
-    return ir_.CreateMaskedGather(vector, addresses, alignmentOf(binding), mask,
-                                  fillsOf(binding, fill, lanes.count));
+    return arithmetic_.fromMemory(maskedLoad(binding, guardedAddress(binding, *start, guards, fill),
+                                             maskOf(laneGuards), fill),
+                                  type);
+  laneGuards.append(guards);
+  auto gatherAt = [&](const Dim& lane) {
+    auto moved = [&](const Dim& dim) { return atLane(dim, lanes.number, lane); };
+    return gather(binding, moved(position), maskOf(llvm::map_to_vector(laneGuards, moved)), fill);
   };
   Values result = {nullptr};
-  const std::optional<LinearPiece> piece = linearPieceOf(position, lanes.number);
+  const std::optional<LinearPiece> piece = linearPieceOf(position, laneGuards, lanes.number);
   if (const std::optional<Dim> first = piece ? startOfRun(piece->position, lanes) : std::nullopt;
       first && llvm::none_of(piece->conditions, isVector)) {
     indexing_.branch(
         indexing_.holds(piece->conditions), result,
-        [&] { result[0] = loadRun(guardedAddress(binding, *first, {}, 0)); },
+        [&] {
+          result[0] = maskedLoad(binding, guardedAddress(binding, *first, {}, 0),
+                                 maskOf(piece->guards), fill);
+        },
         [&] {
           // With a variable of its own, each lane's position is computed only in this branch.
-          const Dim lane =
-              indexing_.bind(indexing_.emit(lanes.number), lanes.number.asAtom()->extent());
-          result[0] = gather(atLane(position, lanes.number, lane));
+          result[0] = gatherAt(
+              indexing_.bind(indexing_.emit(lanes.number), lanes.number.asAtom()->extent()));
         });
   } else if (permutes_ && allGuards.empty()) {
-    result[0] = loadNearby(binding, position, lanes, [&] { return gather(position); });
+    result[0] = loadNearby(binding, position, lanes, [&] { return gatherAt(lanes.number); });
   } else {
-    result[0] = gather(position);
+    result[0] = gatherAt(lanes.number);
   }
   return arithmetic_.fromMemory(result[0], type);
 }
@@ -411,9 +432,13 @@ void MemoryAccess::store(unsigned binding, const Dim& position, Value* value, co
   // LLVM would make a masked store of a choice between the old elements and new ones.
   if (bindings_[binding].read) value = ir_.CreateFreeze(value);
   const std::optional<Dim> start = startOfRun(position, lanes);
-  if (!start)
-    ir_.CreateMaskedScatter(value, gatherAddresses(binding, position), alignment, lanes.mask);
-  else if (lanes.mask && lanes.used() && lanes.count <= kMostLanesInPieces)
+  if (!start) {
+    const auto [base, offsets] = baseAndOffsets(binding, position);
+    ir_.CreateMaskedScatter(value, ir_.CreateGEP(elementOf(binding), base, offsets), alignment,
+                            lanes.mask);
+    return;
+  }
+  if (lanes.mask && lanes.used() && lanes.count <= kMostLanesInPieces)
     ir_.CreateAlignedStore(
         ir_.CreateShuffleVector(value, llvm::to_vector(llvm::seq<int>(*lanes.used()))),
         guardedAddress(binding, *start, {}, 0), alignment);

@@ -72,8 +72,10 @@ class MemoryAccess {
                                 llvm::Value* indices);
   /// For one vector of indices that may fall within two vectors of elements. Otherwise `gather`.
   llvm::Value* loadNearby(unsigned binding, const Dim& position, const Lanes& lanes,
-                          function_ref<llvm::Value*()> gather);
-  llvm::Value* gatherAddresses(unsigned binding, const Dim& position);
+                          function_ref<llvm::Value*()> otherwise);
+  /// An address that all lanes share, and each lane's offset from it in elements.
+  std::pair<llvm::Value*, llvm::Value*> baseAndOffsets(unsigned binding, const Dim& position);
+  llvm::Value* gather(unsigned binding, const Dim& position, llvm::Value* mask, uint64_t fill);
   llvm::Value* guardedAddress(unsigned binding, const Dim& start, ArrayRef<Dim> guards,
                               uint64_t fill);
   llvm::Value* plainLoad(unsigned binding, llvm::Type* type, llvm::Value* address);

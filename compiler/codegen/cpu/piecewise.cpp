@@ -24,7 +24,10 @@ std::optional<Dim> straighten(const Atom& atom, const Dim& lane, Indices& condit
                                                       : atLane(*left - *right, lane, 0));
     return left;
   }
-  if (leftSlope != 1 || rightSlope != 0) return std::nullopt;
+  if (rightSlope != 0) return std::nullopt;
+  if (leftSlope == 0)
+    return atom.kind == Atom::Kind::Mod ? mod(*left, *right) : floorDiv(*left, *right);
+  if (leftSlope != 1) return std::nullopt;
   const Dim first = *left - lane, rest = mod(first, *right);
   conditions.append({*right - 1 - last, *right - 1 - last - rest});
   return atom.kind == Atom::Kind::Mod ? rest + lane : floorDiv(first, *right);
@@ -48,13 +51,20 @@ std::optional<Dim> straighten(const Dim& dim, const Dim& lane, Indices& conditio
 
 }  // namespace
 
-std::optional<LinearPiece> linearPieceOf(const Dim& position, const Dim& lane) {
+std::optional<LinearPiece> linearPieceOf(const Dim& position, ArrayRef<Dim> guards,
+                                         const Dim& lane) {
   Indices conditions;
   const std::optional<Dim> straight = straighten(position, lane, conditions);
   if (!straight || llvm::any_of(conditions, [](const Dim& dim) { return provablyLess(dim, 0); }))
     return std::nullopt;
-  llvm::erase_if(conditions, provablyNonNegative);
-  return LinearPiece{*straight, conditions};
+  auto withinPiece = [&](const Dim& guard) {
+    Indices own;
+    const std::optional<Dim> simpler = straighten(guard, lane, own);
+    auto isMet = [&](const Dim& condition) { return llvm::is_contained(conditions, condition); };
+    return simpler && llvm::all_of(own, isMet) ? *simpler : guard;
+  };
+  return LinearPiece{*straight, llvm::map_to_vector<4>(guards, withinPiece),
+                     llvm::filter_to_vector<4>(conditions, std::not_fn(provablyNonNegative))};
 }
 
 Dim atLane(const Dim& dim, const Dim& lane, const Dim& replacement) {

@@ -8,12 +8,15 @@ namespace ingot::cpu {
 
 struct LinearPiece {
   Dim position;
-  /// It holds for all lanes if these are all >= 0. They do not depend on the lane.
+  Indices guards;
+  /// The two hold for all lanes if these are all >= 0. They do not depend on the lane.
   Indices conditions;
 };
 
-/// The piece of `position` that rises most steeply with the variable `lane`, if there is one.
-std::optional<LinearPiece> linearPieceOf(const Dim& position, const Dim& lane);
+/// The piece of a load's `position` that rises most steeply with the variable `lane`, if there is
+/// one.
+std::optional<LinearPiece> linearPieceOf(const Dim& position, ArrayRef<Dim> guards,
+                                         const Dim& lane);
 
 /// `dim` with `replacement` for the variable `lane`.
 Dim atLane(const Dim& dim, const Dim& lane, const Dim& replacement);

@@ -27,7 +27,7 @@ std::vector<codegen::Field> fieldsOf(Schedule& s) {
           {"split_k", s.splitLoop},
           {"streams", {&s.streams}},
           {"spill", s.spillsAccumulators},
-          {"row_by_row", s.rowByRow},
+          {"sweep", {&s.tripsPerSweep}},
           {"sliding", s.slidingWindow},
           {"share_indices", s.sharesIndices},
           {"peel", s.peelsEnds},

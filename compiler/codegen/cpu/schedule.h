@@ -51,9 +51,10 @@ struct Schedule {
   /// Whether the first and last tile of a row have code of their own, so that the others test no
   /// padding.
   bool peelsEnds = false;
-  /// For a scan down a tensor's rows: whether each trip goes through all the task's tiles, so that
-  /// memory is read in order. It loads what the trip before has stored, and carries nothing.
-  bool rowByRow = false;
+  /// For a loop down a tensor's wide rows: how many of its trips go through all the task's tiles
+  /// before the next ones, so that memory is read in order. What it carries waits on the stack.
+  /// Zero if each tile does all trips.
+  int64_t tripsPerSweep = 0;
   /// A load that a square tile does in vectors along its rows, and then transposes in registers.
   std::optional<codegen::ValueId> transposed;
   /// The load of packed weights, whose next panel is fetched while this one is in use.

@@ -3,6 +3,7 @@
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MemoryBuffer.h>
 
+#include "compiler/builder/contractions.h"
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/indexing.h"
 #include "compiler/builder/reductions.h"
@@ -59,8 +60,38 @@ TEST(Vectors, EndARowWithTheTargetsMaskedInstructions) {
 TEST(Vectors, GoThroughWholeRowsOfALargeScan) {
   for (const bool reverse : {false, true}) {
     const FunctionBody body = RESULTS(cumulative(x[0], Reduction::Sum, 0, false, reverse));
-    EXPECT_TRUE(scheduleOf({scrambled({33, 4201})}, body).rowByRow);
-    EXPECT_FALSE(scheduleOf({scrambled({4201, 33})}, body).rowByRow);
+    EXPECT_EQ(scheduleOf({scrambled({33, 4201})}, body).tripsPerSweep, 1);
+    EXPECT_EQ(scheduleOf({scrambled({4201, 33})}, body).tripsPerSweep, 0);
+  }
+}
+
+TEST(Vectors, GoThroughAFewWholeRowsOfALargeReductionAtOnce) {
+  // 32 rows make a sweep, and 5 are left over.
+  const Array batches = scrambled({5, 69, 515});
+  for (const Reduction kind : {Reduction::Sum, Reduction::Max})
+    EXPECT_EQ(scheduleOf({batches}, RESULTS(reduce(x[0], kind, 1))).tripsPerSweep, 32);
+  EXPECT_GT(scheduleOf({scrambled({5, 1, 69}), batches, scrambled({515})},
+                       RESULTS(matmul(x[0], x[1]) + x[2]))
+                .tripsPerSweep,
+            0);
+  EXPECT_GT(scheduleOf({scrambled({5, 69, 2100}, I8)},
+                       RESULTS(reduce(cast(x[0] * x[0] * x[0], Bool), Reduction::Min, 1)))
+                .tripsPerSweep,
+            0);
+}
+
+TEST(Vectors, LoadRunsOfAPaddedTensorThatIsReshaped) {
+  // The shift by which Transformer-XL aligns its relative positions.
+  for (const int64_t rows : {5, 21, 50}) {
+    const FunctionBody shift = [&](Builder& b, ArrayRef<Tensor> x) {
+      const Tensor folded =
+          reshape(pad(x[0], {{0, 0}, {1, 0}}, b.constant(counting({}).toHost())), {2 * rows, rows});
+      return Tensors{
+          slice(reshape(slice(folded, 0, 1, 2 * rows - 1), {rows, 2 * rows - 1}), 1, 0, rows + 3)};
+    };
+    const Arrays shifted = run({counting({rows, 2 * rows - 1})}, shift);
+    EXPECT_EQ(shifted[0].values[0], rows - 1);
+    EXPECT_EQ(shifted[0].values[rows], 0);
   }
 }
 

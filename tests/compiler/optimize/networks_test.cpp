@@ -4,6 +4,7 @@
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/norms.h"
 #include "compiler/builder/reductions.h"
+#include "compiler/builder/resample.h"
 #include "compiler/lowering.h"
 #include "runtime/instance.h"
 #include "runtime/system.h"
@@ -103,6 +104,35 @@ TEST(Networks, WinogradTakesALargeImageInOneKernel) {
   EXPECT_EQ(dispatchesOf({scrambled({1, 56, 72, 48}), scrambled({1, 56, 72, 40})},
                          RESULTS(relu(trainedConvolution(b, x[0], 40) + x[1]))),
             1);
+}
+
+TEST(Networks, WinogradTakesGroups) {
+  EXPECT_EQ(
+      dispatchesOf({scrambled({2, 13, 14, 192})}, RESULTS(relu(convolution(b, x[0], 216, 1, 1, 3))),
+                   false, {.precision = Precision::Fast}),
+      3);
+}
+
+TEST(Networks, AResizeStoresItsRowsBeforeItGathersAlongThem) {
+  auto dispatchesFor = [](int64_t width) {
+    return dispatchesOf(
+        {scrambled({2, 20, 100})},
+        RESULTS(resize(x[0], {{1, 12}, {2, width}}, {.interpolation = Interpolation::Linear})));
+  };
+  // Not where most of each row would be computed in vain.
+  EXPECT_EQ(dispatchesFor(60), dispatchesFor(10) + 1);
+}
+
+TEST(Networks, AProfileCountsTheWorkOfARowOnceInEachStage) {
+  const Arrays inputs = {scrambled({64, 2000})};
+  const auto module = runtime::Module::load(
+      runtime::join(compileProgram(buildProgram(inputs, RESULTS(softmax(x[0], 1))), {})), "module");
+  HostTensor result;
+  runtime::Profile profile;
+  runtime::Instance(module).call(0, {{inputs[0].toHost()}}, {&result, 1}, &profile);
+  ASSERT_THAT(profile, testing::SizeIs(1));
+  // A maximum, a difference, its size and sign, the exponential, a sum and a product.
+  EXPECT_NEAR(profile[0].operations / (64 * 2000), 7, 0.01);
 }
 
 TEST(Networks, WinogradTakesDilations) {
