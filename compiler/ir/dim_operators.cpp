@@ -60,19 +60,28 @@ bool provablyWithin(const Dim& dim, const Dim& end) {
 
 Division divide(const Dim& a, const Dim& b);
 
-/// With g dividing b and 0 <= y < g, (g * x + y) / b is x / (b / g).
-std::optional<Division> cancelFactor(const Dim& a, int64_t b) {
+/// With g dividing b and 0 <= y < g, (g * x + y) / b is x / (b / g). Here b / g is a constant.
+std::optional<Division> cancelFactor(const Dim& a, const Dim& b) {
+  int64_t multiple = b.offset();
+  for (const Term& term : b.terms()) {
+    if (std::min(term.coefficient, multiple) <= -kMaxSize) return std::nullopt;
+    multiple = std::gcd(multiple, term.coefficient);
+  }
+  if (multiple == 1) return std::nullopt;
+  const Dim unit = takeMultiples(b, multiple).quotient;
   llvm::SmallVector<int64_t> factors;
   for (const Term& term : a.terms())
-    if (term.coefficient > -kMaxSize) factors.push_back(std::gcd(term.coefficient, b));
+    if (term.coefficient > -kMaxSize) factors.push_back(std::gcd(term.coefficient, multiple));
   llvm::sort(factors, std::greater());
-  int64_t g = b;
-  for (int64_t factor : factors) {
-    g = std::gcd(g, factor);
+  int64_t common = multiple;
+  for (const int64_t factor : factors) {
+    common = std::gcd(common, factor);
+    const Dim g = common * unit;
     if (g == 1) break;
+    if (common == multiple) continue;
     const auto [x, y] = takeMultiples(a, g);
-    if (g == b || !provablyWithin(y, g)) continue;
-    const Division inner = divide(x, b / g);
+    if (!provablyWithin(y, g)) continue;
+    const Division inner = divide(x, multiple / common);
     return Division{inner.quotient, g * inner.remainder + y};
   }
   return std::nullopt;
@@ -89,8 +98,7 @@ Division divide(const Dim& a, const Dim& b) {
   const auto [whole, rest] = takeMultiples(a, b);
   if (rest == 0 || provablyWithin(rest, b)) return {whole, rest};
   if (provablyWithin(rest + b, b)) return {whole - 1, rest + b};
-  if (b.isConstant())
-    if (const std::optional<Division> cancelled = cancelFactor(rest, b.offset()))
+  if (const std::optional<Division> cancelled = cancelFactor(rest, b))
       return {whole + cancelled->quotient, cancelled->remainder};
 
   const Dim remainder = Polynomial::atom({.kind = Kind::Mod, .left = rest, .right = b});

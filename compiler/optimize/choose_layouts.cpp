@@ -19,6 +19,35 @@ Dim positionWithLast(ArrayRef<Dim> shape, size_t last) {
   return linearize(with(axes, last, 0), with(shape, last, 1)) * shape[last] + axes[last];
 }
 
+/// Whether a contraction reads `tensor`, after a few views, concats and maps.
+bool feedsContraction(mlir::Value tensor) {
+  constexpr size_t kMostTensors = 32;
+  llvm::SetVector<mlir::Value> reached;
+  reached.insert(tensor);
+  for (size_t i = 0; i < std::min(reached.size(), kMostTensors); ++i)
+    for (mlir::Operation* user : reached[i].getUsers()) {
+      if (mlir::isa<ir::ContractOp>(user)) return true;
+      if (mlir::isa<ir::LoadOp>(user)) user = user->getParentOp();
+      if (mlir::isa<ir::ViewOp, ir::ConcatOp, ir::MapOp>(user)) reached.insert(user->getResult(0));
+    }
+  return false;
+}
+
+/// The position that decides the layout of `map`. A gather along one axis, as in a resize, keeps
+/// the order of its source for the next contraction. Otherwise that axis stays in its place, where
+/// a result wants it.
+Dim positionToFollow(ir::MapOp map, const Access& leader) {
+  const auto gathered = llvm::filter_to_vector(axesOf(ir::shapeOf(map.getResult(0))), [&](auto& axis) {
+    return axis != 0 && !leader.dependsOn(axis);
+  });
+  if (gathered.size() != 1 || !llvm::hasSingleElement(map.getBody().getOps<ir::LetOp>()) ||
+      ir::hasControl(map) || !feedsContraction(map.getResult(0)))
+    return leader.position();
+  return leader.position().substitute([&](const Atom& atom) {
+    return atom.kind == Atom::Kind::Variable ? std::optional(gathered[0]) : std::nullopt;
+  });
+}
+
 class LayoutChooser {
  public:
   explicit LayoutChooser(Lowering& lowering) : lowering_(lowering), builder_(lowering.builder) {}
@@ -41,8 +70,22 @@ class LayoutChooser {
   }
 
  private:
+  /// Whether `op` reshapes a transposition, and would be far quicker to read if that were stored.
+  static bool suffersFromLayout(ir::ViewOp op) {
+    auto layout = op.getSource().getDefiningOp<ir::ViewOp>();
+    const ArrayRef<Dim> shape = ir::shapeOf(op);
+    return layout && !isStatic(ir::shapeOf(layout)) && layout.getGuards().empty() &&
+           product(ir::shapeOf(layout)) == product(ir::shapeOf(layout.getSource())) &&
+           Access::of(op).position() == linearize(axesOf(shape), shape) &&
+           MemoryOrder(shape, Access::of(op).resolved().position()).dividesSlowly();
+  }
+
   /// Keeps chains of views short, so that each reader has little to fold.
-  static void rewrite(ir::ViewOp op) { Access::of(op).resolved().assignTo(op); }
+  void rewrite(ir::ViewOp op) {
+    if (suffersFromLayout(op))
+      op.getSourceMutable().assign(storedCopy({builder_, op.getSource()}).value());
+    Access::of(op).resolved().assignTo(op);
+  }
 
   void rewrite(ir::ContractOp op) {
     Contraction contraction = Contraction::of(op, lowering_.constness);
@@ -96,7 +139,7 @@ class LayoutChooser {
     if (!leader || product(shape) == 0) return;
     // In elements. A shuffle within so few, as of channels, is cheap here, and is then done with.
     constexpr double kShortShuffle = 4096;
-    const Dim position = channels ? positionWithLast(shape, *channels) : leader->position();
+    const Dim position = channels ? positionWithLast(shape, *channels) : positionToFollow(op, *leader);
     const MemoryOrder order(shape, position, kShortShuffle);
     const Shape ordered = order.shape();
 

@@ -1,6 +1,19 @@
 #include "compiler/optimize/memory_order.h"
 
 namespace ingot {
+namespace {
+
+bool hasDynamicDivisor(const Dim& dim) {
+  for (const Term& term : dim.terms())
+    for (const auto& factor : term.factors) {
+      if (factor->isLeaf() || !factor->varies) continue;
+      const bool divides = factor->kind <= Atom::Kind::Mod;
+      if ((divides && !factor->right.isConstant()) || hasDynamicDivisor(factor->left)) return true;
+    }
+  return false;
+}
+
+}  // namespace
 
 Axes inverse(ArrayRef<int64_t> order) {
   Axes result(order.size());
@@ -8,18 +21,22 @@ Axes inverse(ArrayRef<int64_t> order) {
   return result;
 }
 
-int64_t divisorOf(const Dim& dim, const Dim& axis) {
+Dim sizeDividing(const Dim& dim, const Dim& axis) {
   for (const Term& term : dim.terms())
     for (const auto& factor : term.factors) {
       if (factor->isLeaf()) continue;
-      if (factor->left == axis && factor->kind <= Atom::Kind::Mod && factor->right.isConstant())
-        return factor->right.offset();
-      if (const int64_t inner = divisorOf(factor->left, axis)) return inner;
+      if (factor->left == axis && factor->kind <= Atom::Kind::Mod && !factor->right.varies())
+        return factor->right;
+      if (Dim inner = sizeDividing(factor->left, axis); inner != 0) return inner;
     }
   return 0;
 }
 
-Indices splitAxis(Shape& domain, size_t i, int64_t inner) {
+int64_t divisorOf(const Dim& dim, const Dim& axis) {
+  return sizeDividing(dim, axis).constant().value_or(0);
+}
+
+Indices splitAxis(Shape& domain, size_t i, const Dim& inner) {
   domain[i] = floorDiv(domain[i], inner);
   domain.insert(domain.begin() + i + 1, inner);
   Indices old = axesOf(domain);
@@ -44,9 +61,9 @@ MemoryOrder::MemoryOrder(ArrayRef<Dim> domain, const Dim& position, double least
     : original_(domain), split_(domain), merged_(axesOf(domain)) {
   Dim own = position;
   for (size_t i = 0; i < split_.size();) {
-    const int64_t inner = divisorOf(own, Dim::axis(i, split_[i]));
+    const Dim inner = sizeDividing(own, Dim::axis(i, split_[i]));
     const Indices origin(split_.size());
-    const bool isMerged = inner > 1 && mod(split_[i], inner) == 0 && split_[i] != inner;
+    const bool isMerged = estimate(inner) > 1 && mod(split_[i], inner) == 0 && split_[i] != inner;
     if (!isMerged ||
         std::abs(estimate(own.at(with(origin, i, split_[i] - 1)) - own.at(origin))) < leastSpan) {
       ++i;
@@ -56,6 +73,7 @@ MemoryOrder::MemoryOrder(ArrayRef<Dim> domain, const Dim& position, double least
     own = recombine(own.at(old));
     merged_ = compose(merged_, old);
   }
+  dividesSlowly_ = hasDynamicDivisor(own);
   order_ = orderByStride(split_, own);
   if (!isPlain()) return;
   split_ = original_;

@@ -13,12 +13,14 @@ List permuted(ArrayRef<typename List::value_type> items, ArrayRef<int64_t> order
 }
 Axes inverse(ArrayRef<int64_t> order);
 
-/// A constant that `dim` divides `axis` by, or 0.
+/// A size that `dim` divides `axis` by, or 0.
+Dim sizeDividing(const Dim& dim, const Dim& axis);
+/// The same if it is a constant, and otherwise 0.
 int64_t divisorOf(const Dim& dim, const Dim& axis);
 
 /// Makes two axes of axis `i`, of which the second has the size `inner`. Returns the old axes in
 /// terms of the new.
-Indices splitAxis(Shape& domain, size_t i, int64_t inner);
+Indices splitAxis(Shape& domain, size_t i, const Dim& inner);
 
 /// The axes of `shape`, from the longest stride in `position` to the shortest. Those that it does
 /// not move with keep their places.
@@ -32,6 +34,9 @@ class MemoryOrder {
   MemoryOrder(ArrayRef<Dim> domain, const Dim& position, double leastSpan = 0);
 
   bool isPlain() const { return llvm::is_sorted(order_); }
+  /// Whether the position still divides an index by a dynamic size, as after a reshape whose sizes
+  /// are not known to match. That takes dozens of instructions for each element.
+  bool dividesSlowly() const { return dividesSlowly_; }
   /// The new domain.
   Shape shape() const;
   /// The original axes at a point of the new domain.
@@ -44,6 +49,7 @@ class MemoryOrder {
   /// The original axes in terms of those of `split_`.
   Indices merged_;
   Axes order_;
+  bool dividesSlowly_;
 };
 
 }  // namespace ingot
