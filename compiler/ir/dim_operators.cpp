@@ -99,7 +99,7 @@ Division divide(const Dim& a, const Dim& b) {
   if (rest == 0 || provablyWithin(rest, b)) return {whole, rest};
   if (provablyWithin(rest + b, b)) return {whole - 1, rest + b};
   if (const std::optional<Division> cancelled = cancelFactor(rest, b))
-      return {whole + cancelled->quotient, cancelled->remainder};
+    return {whole + cancelled->quotient, cancelled->remainder};
 
   const Dim remainder = Polynomial::atom({.kind = Kind::Mod, .left = rest, .right = b});
   // (x / c + k) / b is (x + k * c) / (c * b).

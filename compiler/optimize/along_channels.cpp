@@ -1,6 +1,7 @@
 #include "compiler/optimize/along_channels.h"
 
 #include "compiler/ir/rewriting.h"
+#include "compiler/optimize/memory_order.h"
 #include "compiler/optimize/packing.h"
 
 namespace ingot {
@@ -44,6 +45,21 @@ Loads paddedWindowsOf(ir::MapOp map) {
   return taps;
 }
 
+/// Whether the last axis is short and fills no whole vectors, and all that moves with it goes on
+/// along the axis before.
+bool endsInRaggedGroups(ir::MapOp map, int64_t lanes) {
+  constexpr int64_t kLongestGroup = 64;
+  const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
+  const Indices axes = axesOf(shape);
+  const int64_t length = shape.back().constant().value_or(0);
+  return length > 1 && length <= kLongestGroup && length % lanes != 0 &&
+         llvm::all_of(ir::loadsOf(map), [&](ir::LoadOp load) {
+           const Access access = Access::of(load);
+           return !access.dependsOn(axes.back()) ||
+                  strideOf(access.position(), axes.end()[-2]) == shape.back();
+         });
+}
+
 }  // namespace
 
 std::optional<size_t> readAlongChannels(Lowering& lowering, ir::MapOp map) {
@@ -65,6 +81,34 @@ std::optional<size_t> readAlongChannels(Lowering& lowering, ir::MapOp map) {
     return i;
   }
   return std::nullopt;
+}
+
+void tabulateGroups(Lowering& lowering, ir::MapOp map) {
+  constexpr double kReadsToPay = 32;
+  const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
+  if (!lowering.target.cpu || shape.size() < 2 || ir::hasControl(map) ||
+      !map.getBody().getOps<ir::LetOp>().empty())
+    return;
+  const Indices axes = axesOf(shape);
+  const Dim &channel = axes.back(), &group = axes.end()[-2];
+  const bool isRagged = endsInRaggedGroups(map, lowering.target.columnMultiple(ElementType::F32));
+  lowering.moveTo(map);
+  for (ir::LoadOp load : ir::loadsOf(map)) {
+    const Access access = Access::of(load);
+    double reads = 1;
+    for (auto [axis, size] : llvm::zip(axes, shape.drop_back()))
+      if (!access.dependsOn(axis)) reads *= estimate(size);
+    const bool isByGroup = access.dependsOn(channel) ? divisorOf(access.position(), channel) > 1
+                                                     : isRagged && access.dependsOn(group);
+    // Otherwise the load may be safe only because the map is empty.
+    const bool isSafe = access.isInRange();
+    if (!isByGroup || !isSafe || reads < kReadsToPay) continue;
+    const Access table = tabulate(
+        lowering.builder, shape, shape.size(), {access, Access{map.getResult(0), {channel}}},
+        [&](const Indices& at) { return access.at(at).load(lowering.builder); });
+    table.source.getDefiningOp<ir::MapOp>().setRole(ir::MapRole::Packing);
+    table.assignTo(load);
+  }
 }
 
 }  // namespace ingot

@@ -37,15 +37,34 @@ bool feedsContraction(mlir::Value tensor) {
 /// the order of its source for the next contraction. Otherwise that axis stays in its place, where
 /// a result wants it.
 Dim positionToFollow(ir::MapOp map, const Access& leader) {
-  const auto gathered = llvm::filter_to_vector(axesOf(ir::shapeOf(map.getResult(0))), [&](auto& axis) {
-    return axis != 0 && !leader.dependsOn(axis);
-  });
+  const auto gathered =
+      llvm::filter_to_vector(axesOf(ir::shapeOf(map.getResult(0))),
+                             [&](auto& axis) { return axis != 0 && !leader.dependsOn(axis); });
   if (gathered.size() != 1 || !llvm::hasSingleElement(map.getBody().getOps<ir::LetOp>()) ||
       ir::hasControl(map) || !feedsContraction(map.getResult(0)))
     return leader.position();
   return leader.position().substitute([&](const Atom& atom) {
     return atom.kind == Atom::Kind::Variable ? std::optional(gathered[0]) : std::nullopt;
   });
+}
+
+/// The tensor that a nest loads from wherever it stores a result, as a scan does. Null if none.
+mlir::Value scannedBy(ir::NestOp nest) {
+  const auto loads = ir::loadsOf(nest);
+  if (nest.getNumResults() != 1 || loads.empty() ||
+      !nest.getInits()[0].getDefiningOp<ir::EmptyOp>())
+    return {};
+  const mlir::Value input = ir::LoadOp(loads[0]).getSource();
+  auto mirrorsALoad = [&](mlir::Operation* user) {
+    auto store = mlir::dyn_cast<ir::StoreOp>(user);
+    return store && llvm::any_of(loads, [&](ir::LoadOp load) {
+             return load.getSource() == input && load.getIndices() == store.getIndices();
+           });
+  };
+  const ArrayRef<Dim> shape = ir::shapeOf(nest.getResult(0));
+  const bool isScan = ir::shapeOf(input) == shape && nest.getDomain().size() == shape.size() &&
+                      llvm::all_of(nest.getBody().getArgument(0).getUsers(), mirrorsALoad);
+  return isScan ? input : mlir::Value();
 }
 
 class LayoutChooser {
@@ -55,9 +74,9 @@ class LayoutChooser {
   void visit(mlir::Block& block) {
     for (mlir::Operation* op : ir::snapshot(block)) {
       lowering_.moveTo(op);
-      if (mlir::isa<ir::MapOp, ir::NestOp>(op)) foldViews(op);
+      if (mlir::isa<ir::MapOp>(op)) foldViews(op);
       llvm::TypeSwitch<mlir::Operation*>(op)
-          .Case<ir::ViewOp, ir::MapOp, ir::ContractOp, ir::AttentionOp, ir::ConcatOp>(
+          .Case<ir::ViewOp, ir::MapOp, ir::NestOp, ir::ContractOp, ir::AttentionOp, ir::ConcatOp>(
               [&](auto known) { rewrite(known); });
     }
   }
@@ -139,7 +158,8 @@ class LayoutChooser {
     if (!leader || product(shape) == 0) return;
     // In elements. A shuffle within so few, as of channels, is cheap here, and is then done with.
     constexpr double kShortShuffle = 4096;
-    const Dim position = channels ? positionWithLast(shape, *channels) : positionToFollow(op, *leader);
+    const Dim position =
+        channels ? positionWithLast(shape, *channels) : positionToFollow(op, *leader);
     const MemoryOrder order(shape, position, kShortShuffle);
     const Shape ordered = order.shape();
 
@@ -167,6 +187,31 @@ class LayoutChooser {
         old.replaceAllUsesWith(order.restore(result).value());
     }
     if (isEpilogue) epilogues_.insert(results[0].value());
+    tabulateGroups(lowering_, results[0].value().getDefiningOp<ir::MapOp>());
+  }
+
+  /// A scan takes the order of its input.
+  void rewrite(ir::NestOp op) {
+    const mlir::Value input = scannedBy(op);
+    foldViews(op);
+    if (!input) return;
+    const ArrayRef<Dim> shape = ir::shapeOf(input);
+    const Axes order = orderByStride(shape, Access::whole(input).position());
+    if (llvm::is_sorted(order)) return;
+    const Tensor room =
+        builder_.empty(permuted<Shape>(shape, order), ir::elementOf(op.getResult(0)));
+    auto body = [&](ArrayRef<Tensor> out, ArrayRef<Dim> at) {
+      mlir::IRMapping copies;
+      copies.map(op.getBody().getArgument(0), out[0].value());
+      ir::inlineBody(builder_.scalarOps(), op.getBody(), permuted<Indices>(at, inverse(order)),
+                     copies);
+      for (mlir::Operation* user : out[0].value().getUsers()) {
+        auto store = mlir::cast<ir::StoreOp>(user);
+        store.setIndices(permuted<Indices>(store.getIndices(), order));
+      }
+    };
+    const Tensor result = builder_.nest(room, permuted<Shape>(op.getDomain(), order), body)[0];
+    op.getResult(0).replaceAllUsesWith(transpose(result, inverse(order)).value());
   }
 
   /// Spells as plain axes the reads of `source` that go through it in order.

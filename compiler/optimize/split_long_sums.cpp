@@ -1,6 +1,8 @@
 // A map with a long reduction becomes two, if its results are too few for the threads or for a
 // vector, or its terms lie too far apart for a core's prefetcher. The first sums parts of one of
 // the reduction's loops. The second is the old map, and sums the parts instead.
+#include <mlir/IR/PatternMatch.h>
+
 #include "compiler/builder/reductions.h"
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/access.h"
@@ -14,16 +16,24 @@ namespace {
 /// In terms. A part starts on a whole vector of the narrowest elements.
 constexpr int64_t kAlignment = 32;
 
-/// How a workgroup takes a sum: its number of results, and how many times Costs::shortestPart is
-/// worth one.
+/// How a workgroup takes a sum: its number of results, and the fewest terms that are worth one.
 struct Task {
-  double results, length;
+  double results;
+  double Costs::* shortest;
 };
 /// A tile of a matmul; neighbouring columns that are summed together; and one row.
-constexpr Task kTile = {4096, 1}, kColumns = {64, 1}, kRow = {1, 32};
+constexpr Task kTile = {4096, &Costs::shortestPart}, kColumns = {64, &Costs::shortestPart},
+               kRow = {1, &Costs::shortestPartOfRow};
 
 /// Results that read the same terms. So many make a matmul.
 constexpr double kSharers = 8;
+
+/// The axis that vectors lie along. A reduction that keeps its axes may have ones of size 1 after
+/// it.
+size_t columnOf(ArrayRef<Dim> shape) {
+  while (shape.size() > 1 && shape.back() == 1) shape.consume_back();
+  return shape.size() - 1;
+}
 
 double sharersOf(ir::MapOp map, const Access& access) {
   const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
@@ -49,7 +59,7 @@ bool goesDownWideRows(ir::MapOp map, const ReductionLoops& sum, const Costs& cos
   ir::LoopOp loop = sum.loops.back();
   if (!rows || shape.empty() || !isStatic(join({shape, sum.extents()})) ||
       !loop.getBody().getOps<ir::LetOp>().empty() ||
-      strideOf(rows->position(), axesOf(shape).back()) != Dim(1))
+      strideOf(rows->position(), axesOf(shape)[columnOf(shape)]) != Dim(1))
     return false;
   const double width = estimateStride(rows->position(), loop.getVariable()) *
                        static_cast<double>(byteSize(ir::elementOf(rows->source)));
@@ -73,11 +83,12 @@ int64_t rowsInPart(ir::MapOp map, const ReductionLoops& sum, const Target& targe
   if (!target.cpu->wantsManyStreams)
     streams = std::clamp(streams * sharers / 4, streams, kMostStreams);
   if (extent <= kPartsToPay * streams) return 0;
-  const double row = estimate(ir::shapeOf(map.getResult(0)).back()) *
-                     static_cast<double>(byteSize(ir::elementOf(rows.source)));
+  const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
+  const double row =
+      estimate(shape[columnOf(shape)]) * static_cast<double>(byteSize(ir::elementOf(rows.source)));
   if (sharers > 1 || !target.cpu->sweepsRows(row, estimate(ir::byteCount(rows.source))))
     return streams;
-  const int64_t batches = product(ir::shapeOf(map.getResult(0)).drop_back()).value();
+  const int64_t batches = product(shape.take_front(columnOf(shape))).value();
   const auto tasks = static_cast<int64_t>(target.costs.busyTasks);
   const int64_t sweeps = std::min(extent * batches / streams / tasks, kMostSweeps);
   if (sweeps < kFewestSweeps) return streams;
@@ -93,8 +104,7 @@ int64_t lengthOfParts(ir::MapOp map, const ReductionLoops& sum, const Dim& exten
   const double wanted = costs.busyTasks / std::ceil(estimate(results) / task.results);
   const double terms = ir::estimateCount(sum.extents());
   if (wanted < 2 || terms == 0) return 0;
-  const double shortest =
-      std::max(task.length * costs.shortestPart * estimate(extent) / terms, 1.0);
+  const double shortest = std::max(costs.*task.shortest * estimate(extent) / terms, 1.0);
   auto aligned = [](double count) -> int64_t {
     return llvm::alignTo(std::ceil(count), kAlignment);
   };
@@ -154,6 +164,16 @@ mlir::Value foldParts(Builder& builder, ReductionLoops sum, const Dim& count,
   return builder.loop(count, Scalar(builder, sum.loops[0].getInits()[0]), add)[0].value();
 }
 
+/// Puts that in the sum's place. Returns the map of the parts, which is then a kernel of its own.
+ir::MapOp replaceByParts(Builder& builder, ReductionLoops sum, Tensor partials, const Dim& count,
+                         function_ref<Scalar(const Dim&)> partAt) {
+  sum.loops[0].getResult(0).replaceAllUsesWith(foldParts(builder, sum, count, partAt));
+  sum.loops[0].erase();
+  auto parts = partials.value().getDefiningOp<ir::MapOp>();
+  parts.setRole(ir::MapRole::Packing);
+  return parts;
+}
+
 /// Makes a copy of the sum's loops run over one part of the loop `level`. With `inStep` all parts
 /// make as many trips: beyond the end of that loop the last term is read again, and counts for
 /// nothing.
@@ -187,11 +207,8 @@ void split(Builder& builder, ir::MapOp map, ReductionLoops sum, size_t level, in
     restrictToPart(builder, copy, level, at[0], length, inStep);
     return Scalar(builder, copy.loops[0].getResult(0));
   });
-  partials.value().getDefiningOp<ir::MapOp>().setRole(ir::MapRole::Packing);
-
   auto partAt = [&](const Dim& part) { return partials(join({part, axesOf(shape)})); };
-  sum.loops[0].getResult(0).replaceAllUsesWith(foldParts(builder, sum, parts, partAt));
-  sum.loops[0].erase();
+  replaceByParts(builder, sum, partials, parts, partAt);
   // As the start of a reader's row, it would keep that row in one task.
   if (!inStep) map.setRole(ir::MapRole::Packing);
 }
@@ -206,8 +223,9 @@ int64_t rowsInTile(ir::MapOp map, const ReductionLoops& sum, const Target& targe
       !loop.getBody().getOps<ir::LetOp>().empty())
     return 0;
   const int64_t lanes = target.cpu->isa->lanes(ir::elementOf(loop.getResult(0)));
-  const int64_t width = shape.back().constant().value_or(0);
-  if (width < 2 || width > lanes || strideOf(rows->position(), axesOf(shape).back()) != Dim(1) ||
+  const int64_t width = shape[columnOf(shape)].constant().value_or(0);
+  if (width < 2 || width > lanes ||
+      strideOf(rows->position(), axesOf(shape)[columnOf(shape)]) != Dim(1) ||
       strideOf(rows->position(), loop.getVariable()) != Dim(width))
     return 0;
   const int64_t count = kTileVectors * lanes / width;
@@ -219,9 +237,9 @@ int64_t rowsInTile(ir::MapOp map, const ReductionLoops& sum, const Target& targe
 /// The old loop keeps the rows that are left over. Returns the map of the parts.
 ir::MapOp interleave(Builder& builder, ir::MapOp map, ReductionLoops sum, int64_t count) {
   const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
-  const Dim width = shape.back(), extent = max(sum.extents()[0], 0);
+  const Dim width = shape[columnOf(shape)], extent = max(sum.extents()[0], 0);
   const Dim trips = floorDiv(extent, count);
-  const size_t last = shape.size() - 1;
+  const size_t last = columnOf(shape);
   const Tensor partials = builder.generate(with(shape, last, count * width), [&](ArrayRef<Dim> at) {
     ReductionLoops copy = copyOfSum(builder, map, sum, with(at, last, mod(at[last], width)));
     recount(copy.loops[0], trips,
@@ -246,6 +264,48 @@ ir::MapOp interleave(Builder& builder, ir::MapOp map, ReductionLoops sum, int64_
   return parts;
 }
 
+/// Whether the innermost loop and the last axis together go along a row, as the channels of a group
+/// norm do when they come last, and the runs are too short for tiles of their own.
+bool sumsShortRuns(ir::MapOp map, const ReductionLoops& sum) {
+  constexpr int64_t kLongestRun = 64;
+  constexpr double kFewestRows = 16;
+  const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
+  const std::optional<Access> rows = sum.largestLoad();
+  const Shape extents = sum.extents();
+  ir::LoopOp inner = sum.loops.back();
+  const int64_t run = extents.back().constant().value_or(0);
+  return rows && !shape.empty() && !sum.isContraction && rows->guards.empty() && run > 1 &&
+         run <= kLongestRun && ir::estimateCount(ArrayRef(extents).drop_back()) >= kFewestRows &&
+         strideOf(rows->position(), inner.getVariable()) == Dim(1) &&
+         strideOf(rows->position(), axesOf(shape)[columnOf(shape)]) == Dim(run);
+}
+
+/// Each trip of the innermost loop becomes a part, and the parts lie side by side as their terms
+/// do. Returns their map.
+ir::MapOp sumByColumns(Builder& builder, ir::MapOp map, ReductionLoops sum) {
+  const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
+  const Dim run = sum.extents().back();
+  const size_t last = columnOf(shape);
+  const Tensor partials =
+      builder.generate(with(shape, last, shape[last] * run), [&](ArrayRef<Dim> at) {
+        ReductionLoops copy = copyOfSum(builder, map, sum, with(at, last, floorDiv(at[last], run)));
+        ir::LoopOp inner = copy.loops.back();
+        recount(inner, run, [&](const Dim&) { return mod(at[last], run); });
+        mlir::IRRewriter rewriter(inner);
+        mlir::Block& step = inner.getBody().front();
+        mlir::Operation* end = step.getTerminator();
+        rewriter.inlineBlockBefore(&step, inner, inner.getInits());
+        rewriter.replaceOp(inner, end->getOperands());
+        end->erase();
+        return Scalar(builder, copy.loops[0].getResult(0));
+      });
+  const Indices axes = axesOf(shape);
+  auto partAt = [&](const Dim& part) {
+    return partials(with(axes, last, axes[last] * run + part));
+  };
+  return replaceByParts(builder, sum, partials, run, partAt);
+}
+
 }  // namespace
 
 void splitLongSums(ir::Program& program, const Target& target) {
@@ -259,6 +319,11 @@ void splitLongSums(ir::Program& program, const Target& target) {
       if (!sum || constness.isFixed(map.getResult(0))) continue;
       builder.tensorOps().setInsertionPoint(map);
       builder.setLocation(map.getLoc());
+      if (target.cpu && sumsShortRuns(map, *sum)) {
+        map = sumByColumns(builder, map, *sum);
+        sum = ReductionLoops::of(map).value();
+        builder.tensorOps().setInsertionPoint(map);
+      }
       const int64_t rows = target.cpu ? rowsInTile(map, *sum, target) : 0;
       if (rows > 0 || (target.cpu && goesDownWideRows(map, *sum, costs))) {
         for (ir::LoopOp loop : llvm::reverse(sum->loops)) mergeWithInner(loop);
@@ -276,7 +341,7 @@ void splitLongSums(ir::Program& program, const Target& target) {
       const Shape extents = sum->extents();
       // A CPU has tiles of its own for a contraction, and a second kernel costs it fusion.
       if (target.cpu &&
-          (sum->isContraction || ir::estimateCount(extents) < kRow.length * costs.shortestPart))
+          (sum->isContraction || ir::estimateCount(extents) < costs.*taskFor(map, *sum).shortest))
         continue;
       size_t level = std::ranges::max_element(extents, {}, estimate) - extents.begin();
       // A part of the outermost loop lies in one piece.

@@ -40,8 +40,8 @@ struct Costs {
   double busyThreads = 0;
   /// Tasks that keep the device busy. A long sum with fewer is split among several. Zero for never.
   double busyTasks = 0;
-  /// The fewest terms of a tile's part of a sum.
-  double shortestPart = 256;
+  /// The fewest terms of a part of a sum: for a tile of several results, and for one row.
+  double shortestPart = 256, shortestPartOfRow = 8192;
   /// Updates of a scatter. Fewer in a row take less time than sorting them.
   double updatesToSort = 512;
   /// Elements. A scan of up to this many is not worth three kernels.

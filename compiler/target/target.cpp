@@ -26,7 +26,8 @@ Target chooseTarget(const std::string& name, const CpuOptions& options) {
                       .bytesToReuse = static_cast<double>(cpu.residentBytes) / 2,
                       .winogradShare = 0.9,
                       .busyTasks = 16,
-                      .shortestPart = 2048,
+                      .shortestPart = 512,
+                      .shortestPartOfRow = 65536,
                       .longestNetwork = 4096,
                       .stages = {.rowsToUnpack = rowsToUnpack}}};
   }

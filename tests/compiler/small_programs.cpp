@@ -1,5 +1,8 @@
 #include "tests/compiler/small_programs.h"
 
+#include <llvm/Support/FileSystem.h>
+#include <llvm/Support/MemoryBuffer.h>
+
 #include "compiler/lowering.h"
 #include "format/signature.h"
 #include "reference/interpreter.h"
@@ -103,6 +106,19 @@ std::vector<HostTensor> compileAndRun(ir::Program program, std::span<const HostT
   const Bytes file = runtime::join(compileProgram(std::move(program), options));
   return runtime::Instance(runtime::Module::load(file, "module"), {options.targets[0], 2})
       .call(0, inputs);
+}
+
+std::string dumpOf(ir::Program program, CompileOptions options, std::string_view extension) {
+  llvm::SmallString<64> folder;
+  EXPECT_FALSE(llvm::sys::fs::createUniqueDirectory("ingot", folder));
+  options.dumpTo = folder.c_str();
+  compileProgram(std::move(program), options);
+  std::string text;
+  for (const auto& file : std::filesystem::directory_iterator(options.dumpTo))
+    if (file.path().extension() == extension)
+      text += (*llvm::MemoryBuffer::getFile(file.path().string()))->getBuffer();
+  std::filesystem::remove_all(options.dumpTo);
+  return text;
 }
 
 std::vector<std::string> cpusToTest() {

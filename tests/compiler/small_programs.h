@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "compiler/builder/builder.h"
+#include "compiler/pipeline.h"
 
 namespace ingot {
 
@@ -39,6 +40,8 @@ std::vector<HostTensor> interpret(const ir::Program& program, std::span<const Ho
 /// `machine` is one of cpusToTest(), or a device's name.
 std::vector<HostTensor> compileAndRun(ir::Program program, std::span<const HostTensor> inputs,
                                       const std::string& machine = "host");
+/// The files with that extension that compiling dumps, one after another.
+std::string dumpOf(ir::Program program, CompileOptions options, std::string_view extension);
 /// One for each width of vector that this machine has.
 std::vector<std::string> cpusToTest();
 

@@ -10,7 +10,7 @@ namespace ingot {
 inline void ignoreCosts(Target& target) {
   target.costs.queriesToFuse = target.costs.keysToSearchMask = 0;
   target.costs.mostFusedFeatures = INFINITY;
-  target.costs.shortestPart = 0;
+  target.costs.shortestPart = target.costs.shortestPartOfRow = 0;
   target.costs.updatesToSort = 2;
   target.costs.longestSerialScan = 0;
   if (!target.cpu) return;

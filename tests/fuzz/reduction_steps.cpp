@@ -2,6 +2,7 @@
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/norms.h"
 #include "compiler/builder/sequences.h"
+#include "compiler/builder/views.h"
 #include "tests/fuzz/generator.h"
 
 namespace ingot::fuzz {
@@ -98,6 +99,16 @@ Values normalizeStep(Generator& g) {
   return {approximated(cast(y, x.type()))};
 }
 
+/// As exporters write it, of an image whose channels lie last.
+Values groupNormStep(Generator& g) {
+  const int64_t groups = g.dice.between(1, 9), channels = groups * g.dice.oneOf({1, 2, 3, 8, 10});
+  const Value x = g.partner({g.dim(3), g.dim(13), g.dim(13), channels}, ElementType::F32, 0);
+  const Tensor image = moveAxis(x.tensor, -1, 1);
+  const Dim length = channels / groups * image.dim(2) * image.dim(3);
+  const Tensor y = normalize(reshape(image, {image.dim(0), groups, length}), 2, 1e-5).value;
+  return {approximated(moveAxis(reshape(y, image.shape()), 1, -1))};
+}
+
 Values cumulativeStep(Generator& g) {
   const Value x = g.operand({.minRank = 1});
   const int64_t axis = anAxis(g, x);
@@ -152,6 +163,7 @@ constexpr auto kSteps = std::to_array<Step>({
     {"pool", 4, poolStep},
     {"softmax", 4, softmaxStep},
     {"normalize", 4, normalizeStep},
+    {"group norm", 1, groupNormStep},
     {"cumulative", 1, cumulativeStep},
     {"scan", 1, scanStep},
     {"sort", 3, sortStep},

@@ -1,8 +1,5 @@
 // Kernels that take unusual ways into a CPU's vectors: short rows, bytes, complex numbers, and
 // loops that end when their data says so.
-#include <llvm/Support/FileSystem.h>
-#include <llvm/Support/MemoryBuffer.h>
-
 #include "compiler/builder/contractions.h"
 #include "compiler/builder/elementwise.h"
 #include "compiler/builder/indexing.h"
@@ -32,23 +29,9 @@ cpu::Schedule scheduleOf(const Arrays& inputs, const FunctionBody& body) {
   return last;
 }
 
-/// Of all kernels, with dynamic sizes.
-std::string assemblyOf(const Arrays& inputs, const FunctionBody& body, CompileOptions options) {
-  llvm::SmallString<64> folder;
-  EXPECT_FALSE(llvm::sys::fs::createUniqueDirectory("ingot", folder));
-  options.dumpTo = folder.c_str();
-  compileProgram(buildProgram(inputs, body, true), options);
-  std::string assembly;
-  for (const auto& file : std::filesystem::directory_iterator(options.dumpTo))
-    if (file.path().extension() == ".s")
-      assembly += (*llvm::MemoryBuffer::getFile(file.path().string()))->getBuffer();
-  std::filesystem::remove_all(options.dumpTo);
-  return assembly;
-}
-
 TEST(Vectors, EndARowWithTheTargetsMaskedInstructions) {
   auto assemblyFor = [](const CompileOptions& options) {
-    return assemblyOf({counting({5})}, RESULTS(x[0] + x[0]), options);
+    return dumpOf(buildProgram({counting({5})}, RESULTS(x[0] + x[0]), true), options, ".s");
   };
   using testing::ContainsRegex;
   EXPECT_THAT(assemblyFor(forProcessor("haswell")), ContainsRegex("vmaskmovps"));
@@ -259,8 +242,9 @@ TEST(Vectors, LoadAKnownRunOfLanesWithoutAMaskWhereMasksAreSlow) {
   }
   Arrays rows = {scrambled({5, 14})};
   rows[0].fixed = true;
-  EXPECT_THAT(assemblyOf(rows, body, forProcessor("znver3")), testing::HasSubstr("vmaskmov"));
-  EXPECT_THAT(assemblyOf(rows, body, forProcessor("znver1")),
+  EXPECT_THAT(dumpOf(buildProgram(rows, body, true), forProcessor("znver3"), ".s"),
+              testing::HasSubstr("vmaskmov"));
+  EXPECT_THAT(dumpOf(buildProgram(rows, body, true), forProcessor("znver1"), ".s"),
               testing::Not(testing::HasSubstr("vmaskmov")));
 }
 

@@ -214,6 +214,17 @@ TEST(Dim, APositionSurvivesBeingSplitIntoIndices) {
   }
 }
 
+TEST(Dim, ADynamicSizeCancelsFromADivision) {
+  const Dim n = Dim::symbol("n");
+  for (const Dim& size : {n, 4 * n, n + 3}) {
+    const Dim channel = Dim::axis(0, 12), pixel = Dim::axis(1, size);
+    EXPECT_EQ(floorDiv(channel * size + pixel, 6 * size), floorDiv(channel, 6));
+    EXPECT_EQ(mod(channel * size + pixel, 6 * size), mod(channel, 6) * size + pixel);
+    // The last pixel then belongs to the next channel.
+    EXPECT_TRUE(floorDiv(channel * size + pixel + 1, 6 * size).dependsOn(pixel));
+  }
+}
+
 TEST(Dim, TheOrderOfTermsDoesNotDependOnHowManySymbolsCameBefore) {
   auto text = [] {
     const Dim a = Dim::symbol("a"), b = Dim::symbol("b");
