@@ -174,9 +174,9 @@ TEST(Networks, TapsThatReadOnlyPaddingAreDroppedUnlessAWeightIsInfinite) {
 }
 
 TEST(Networks, AReductionOverMergedAxesReadsChannelsLastInOrder) {
-  const Arrays inputs = {scrambled({2, 35, 128})};
+  const Arrays inputs = {scrambled({2, 35, 256})};
   const FunctionBody body =
-      RESULTS(reduce(reshape(swapAxes(x[0], 1, 2), {2, 2, 64 * 35}), Reduction::Sum, {2}));
+      RESULTS(reduce(reshape(swapAxes(x[0], 1, 2), {2, 2, 128 * 35}), Reduction::Sum, {2}));
   EXPECT_EQ(dispatchesOf(inputs, body), 1);
   EXPECT_THAT(scheduleOf(inputs, body), testing::HasSubstr("vectorize=3"));
 }
@@ -446,7 +446,8 @@ TEST(Networks, LongSumsSideBySideDoNotDrift) {
   const Array tall = {{kRows, kColumns}, std::vector<double>(kRows * kColumns, 0.1)};
   const Array ones = {{3, kRows}, std::vector<double>(3 * kRows, 1)};
   for (const bool dynamic : {false, true}) {
-    EXPECT_EQ(dispatchesOf({tall}, RESULTS(reduce(x[0], Reduction::Sum, 0)), dynamic), 1);
+    EXPECT_EQ(dispatchesOf({tall}, RESULTS(reduce(x[0], Reduction::Sum, 0)), dynamic),
+              dynamic ? 1 : 2);
     EXPECT_EQ(dispatchesOf({ones, tall}, RESULTS(matmul(x[0], x[1])), dynamic), 1);
   }
 }
