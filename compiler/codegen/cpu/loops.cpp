@@ -159,10 +159,10 @@ void BodyEmitter::emitInSweeps(ArrayRef<const Statement*> statements, const Dim&
       save(tile, carried);
     });
   };
-  const Dim whole = floorDiv(s.dim, length);
+  const Dim trips = max(s.dim, 0), whole = floorDiv(trips, length);
   Values none;
   indexing_.loop(0, whole, whole, none, [&](const Dim& i) { advance(i * length, length); });
-  indexing_.loop(whole * length, s.dim, s.dim, none, [&](const Dim& i) { advance(i, 1); });
+  indexing_.loop(whole * length, trips, trips, none, [&](const Dim& i) { advance(i, 1); });
   sweep([&](Tile& tile, ArrayRef<Strip>) {
     scatter(tile, s.results, resume(tile));
     emit(statements.drop_front(before.size() + 1), tile);

@@ -8,6 +8,8 @@
 #include "compiler/builder/views.h"
 #include "compiler/codegen/cpu/schedule.h"
 #include "compiler/lowering.h"
+#include "runtime/instance.h"
+#include "runtime/system.h"
 #include "tests/compiler/small_programs.h"
 #include "tests/compiler/steering.h"
 
@@ -61,6 +63,27 @@ TEST(Vectors, GoThroughAFewWholeRowsOfALargeReductionAtOnce) {
                        RESULTS(reduce(cast(x[0] * x[0] * x[0], Bool), Reduction::Min, 1)))
                 .tripsPerSweep,
             0);
+}
+
+TEST(Vectors, SweepNoRowsInALoopOfNegativeLength) {
+  // The maximum of all but the first 20 rows.
+  const FunctionBody body = [](Builder& b, ArrayRef<Tensor> x) {
+    return Tensors{b.generate(x[0].dim(1), [&](ArrayRef<Dim> at) {
+      return b.loop(x[0].dim(0) - 20, b.literal(F32, -1), [&](const Dim& i, ArrayRef<Scalar> most) {
+        return Scalars{maximum(most[0], x[0]({i + 20, at[0]}))};
+      })[0];
+    })};
+  };
+  const Arrays inputs = {counting({19, 40})};
+  const CompileOptions options = {.adjustTarget = [](Target& target) {
+    target.cpu->wideRowBytes = target.cpu->bytesToSweep = 0;
+    target.cpu->streamsOfReduction = 8;
+  }};
+  const auto module = runtime::Module::load(
+      runtime::join(compileProgram(buildProgram(inputs, body, true), options)), "module");
+  runtime::Instance instance(module);
+  ASSERT_EQ(cpu::Schedule::parse(instance.variant().kernels.back()->schedule).tripsPerSweep, 8);
+  EXPECT_THAT(Array::from(instance.call(0, {{inputs[0].toHost()}})[0]).values, testing::Each(-1));
 }
 
 TEST(Vectors, LoadRunsOfAPaddedTensorThatIsReshaped) {
