@@ -100,9 +100,8 @@ void tabulateGroups(Lowering& lowering, ir::MapOp map) {
       if (!access.dependsOn(axis)) reads *= estimate(size);
     const bool isByGroup = access.dependsOn(channel) ? divisorOf(access.position(), channel) > 1
                                                      : isRagged && access.dependsOn(group);
-    // Otherwise the load may be safe only because the map is empty.
-    const bool isSafe = access.isInRange();
-    if (!isByGroup || !isSafe || reads < kReadsToPay) continue;
+    // The table is filled even if the map is empty, so the load must be in range by itself.
+    if (!isByGroup || reads < kReadsToPay || !access.isInRange()) continue;
     const Access table = tabulate(
         lowering.builder, shape, shape.size(), {access, Access{map.getResult(0), {channel}}},
         [&](const Indices& at) { return access.at(at).load(lowering.builder); });

@@ -103,24 +103,25 @@ std::optional<std::array<Access, 2>> findHiddenKeys(Lowering& lowering, ir::Atte
     rows.push_back(movesAlong(op, axis) ? scores[rows.size()] : min(scores[rows.size()], 1));
   const Tensors ends = builder.generateAll(rows, [&](ArrayRef<Dim> row) {
     auto number = [&](const Dim& value) { return cast(builder.index(value), I32); };
-    auto boundsOfScore = [&](const Dim& key) {
+    // Whether a key is surely hidden, and whether it is surely visible.
+    auto judge = [&](const Dim& key) {
       auto scoreOf = [&](double product) {
         return maskedScore(op, join({row, key}), builder.literal(ir::elementOf(op), product));
       };
-      return std::pair{scoreOf(-kLargestProduct), scoreOf(kLargestProduct)};
+      const Scalar a = scoreOf(-kLargestProduct), b = scoreOf(kLargestProduct);
+      return std::pair{(a < kHiddenScore) & (b < kHiddenScore),
+                       (a > kVisibleScore) & (b > kVisibleScore)};
     };
     // Only keys at the ends are left out, so a row of a dense bias need not be searched.
     const Scalar hidesAnEnd =
         builder.loop(2 * isSearched, number(0), [&](const Dim& end, ArrayRef<Scalar> old) {
-          const auto [a, b] = boundsOfScore(end * (keys - 1));
-          return Scalars{old[0] | cast((a < kHiddenScore) & (b < kHiddenScore), I32)};
+          return Scalars{old[0] | cast(judge(end * (keys - 1)).first, I32)};
         })[0];
     auto step = [&](const Dim& key, ArrayRef<Scalar> old) {
-      const auto [a, b] = boundsOfScore(key);
-      const Scalar isHidden = (a < kHiddenScore) & (b < kHiddenScore);
+      const auto [isHidden, isVisible] = judge(key);
       return Scalars{minimum(old[0], select(isHidden, kMostKeys, number(key))),
                      minimum(old[1], select(isHidden, kMostKeys, number(keys - 1 - key))),
-                     old[2] | cast((a > kVisibleScore) & (b > kVisibleScore), I32)};
+                     old[2] | cast(isVisible, I32)};
     };
     const Scalars found = builder.loop(keys * builder.checkedIndex(cast(hidesAnEnd, I64), 2),
                                        {number(kMostKeys), number(kMostKeys), number(0)}, step);

@@ -12,6 +12,7 @@
 // result less that of an input in the middle of its range.
 #include "compiler/builder/views.h"
 #include "compiler/ir/rewriting.h"
+#include "compiler/optimize/memory_order.h"
 #include "compiler/optimize/products.h"
 #include "compiler/optimize/stage.h"
 #include "compiler/optimize/value_range.h"
@@ -105,9 +106,7 @@ class Rewriter {
     const Tensor room = builder_.empty(sizes(order), type_);
     const Tensor result = takesBlocks(scheme_) ? inBlocks(room) : inKernels(room);
     result.value().getDefiningOp<ir::NestOp>().setStoresOnce(true);
-    Axes back(c_.rank);
-    for (auto [i, axis] : llvm::enumerate(order)) back[axis] = static_cast<int64_t>(i);
-    return transpose(result, back);
+    return transpose(result, inverse(Axes(order.begin(), order.end())));
   }
 
  private:

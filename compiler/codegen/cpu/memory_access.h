@@ -70,7 +70,7 @@ class MemoryAccess {
   /// The elements at `indices` of the `length` that lie from `start` on.
   llvm::Value* loadFromShortRow(unsigned binding, const Dim& start, int64_t length,
                                 llvm::Value* indices);
-  /// For one vector of indices that may fall within two vectors of elements. Otherwise `gather`.
+  /// For one vector of indices that may fall within two vectors of elements.
   llvm::Value* loadNearby(unsigned binding, const Dim& position, const Lanes& lanes,
                           function_ref<llvm::Value*()> otherwise);
   /// An address that all lanes share, and each lane's offset from it in elements.

@@ -179,6 +179,11 @@ TEST(Networks, AReductionOverMergedAxesReadsChannelsLastInOrder) {
       RESULTS(reduce(reshape(swapAxes(x[0], 1, 2), {2, 2, 128 * 35}), Reduction::Sum, {2}));
   EXPECT_EQ(dispatchesOf(inputs, body), 1);
   EXPECT_THAT(scheduleOf(inputs, body), testing::HasSubstr("vectorize=3"));
+  // Shorter groups are summed by channels first.
+  EXPECT_EQ(dispatchesOf({scrambled({2, 35, 128})},
+                         RESULTS(reduce(reshape(swapAxes(x[0], 1, 2), {2, 2, 64 * 35}),
+                                        Reduction::Sum, {2}))),
+            2);
 }
 
 TEST(Networks, ADepthwiseConvolutionOfShuffledChannelsHasItsVectorsAlongThem) {
