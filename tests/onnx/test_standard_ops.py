@@ -352,3 +352,15 @@ def test_a_transposed_convolution_crops_its_phases(check, features, size, stride
     weights = floats(4, features, size, size)
     for image in (IMAGE, ANY_IMAGE):
         check(*one_node("ConvTranspose", image, weights, pads=[*pads, *pads[::-1]], **options))
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 8, 37, 300])
+@pytest.mark.parametrize("most", [0, 5, 1000])
+def test_suppression_ranks_equal_scores_by_their_place(check, count, most):
+    scores = np.round(floats(2, 3, count) * 3)
+    scores[0, 1] = np.where(np.arange(count) % 2, 0.0, -0.0)
+    scores[1, 0] = -9
+    scores[1, 1, ::3], scores[1, 2, ::2] = np.inf, np.nan
+    for dynamic in (False, True):
+        inputs = Fed(floats(2, count, 4), (1,) * dynamic), Fed(scores, (2,) * dynamic)
+        check(*one_node("NonMaxSuppression", *inputs, i64(most), f32(0.3), f32(-2.5)))

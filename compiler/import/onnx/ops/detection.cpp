@@ -1,7 +1,7 @@
 // The ops of object detectors: pooling over regions, and choosing among overlapping boxes.
 #include "compiler/builder/indexing.h"
 #include "compiler/builder/resample.h"
-#include "compiler/builder/sequences.h"
+#include "compiler/builder/special.h"
 #include "compiler/import/onnx/op_table.h"
 
 namespace ingot::onnx {
@@ -137,6 +137,59 @@ Scalar overlap(const Box& a, const Box& b) {
   return both / (shared(a, a) + shared(b, b) - both);
 }
 
+/// In a nest's body: the boxes of one image and class that score above `least`, from the best down.
+/// Few of them are usually wanted, so they stand in a tournament tree and are not sorted.
+class Ranking {
+ public:
+  static constexpr int64_t kMostBoxes = UINT32_MAX;
+
+  /// Node i of a tree has the greater of nodes 2i and 2i + 1, and the leaves follow the others.
+  Ranking(Tensor trees, ArrayRef<Dim> at, Tensor scores, Scalar least)
+      : builder_(least.builder()),
+        trees_(trees),
+        image_(at[0]),
+        class_(at[1]),
+        count_(scores.dim(2)) {
+    set(1, nobody());
+    builder_.loop(count_, {}, [&](const Dim& box, ArrayRef<Scalar>) {
+      const Scalar score = scores({image_, class_, box});
+      // Among equal scores, as 0 and -0 are, the first box wins.
+      const Scalar key = cast(totalOrderKey(select(eq(score, 0), 0, score)), I64) << 32 |
+                         builder_.index(kMostBoxes - box);
+      set(count_ + box, select(score > least, key, nobody()));
+      return Scalars();
+    });
+    builder_.loop(max(count_ - 1, 0), {}, [&](const Dim& step, ArrayRef<Scalar>) {
+      const Dim node = count_ - 1 - step;
+      set(node, maximum(get(2 * node), get(2 * node + 1)));
+      return Scalars();
+    });
+  }
+
+  Scalar hasMore() const { return get(1) > nobody(); }
+
+  Dim takeBest() const {
+    const Dim box = builder_.checkedIndex((get(1) & kMostBoxes) ^ kMostBoxes, count_);
+    const Scalar best = builder_.repeatWhile(
+        {builder_.index(count_ + box), nobody()}, [](ArrayRef<Scalar> now) { return now[0] > 1; },
+        [&](ArrayRef<Scalar> now) -> Scalars {
+          set(builder_.checkedIndex(now[0], 2 * count_), now[1]);
+          return {now[0] >> 1, maximum(now[1], get(builder_.checkedIndex(now[0] ^ 1, 2 * count_)))};
+        })[1];
+    set(1, best);
+    return box;
+  }
+
+ private:
+  Scalar nobody() const { return builder_.literal(I64, INT64_MIN); }
+  Scalar get(const Dim& node) const { return trees_({image_, class_, node}); }
+  void set(const Dim& node, Scalar key) const { trees_.store({image_, class_, node}, key); }
+
+  Builder& builder_;
+  Tensor trees_;
+  Dim image_, class_, count_;
+};
+
 Values nonMaxSuppression(Node& node) {
   Builder& builder = node.builder;
   Tensor scores = cast(node.input(1, 3), F32);
@@ -152,37 +205,35 @@ Values nonMaxSuppression(Node& node) {
   Tensor most = setting(2, I64, 0);
   Tensor allowedOverlap = setting(3, F32, 0);
   Tensor leastScore = setting(4, F32, -std::numeric_limits<double>::infinity());
-  std::pair<Tensor, Tensor> ranked = topK(scores, count, 2, true);
+  builder.require(Ranking::kMostBoxes - count, "there are too many boxes");
 
   // Each image and class lists its chosen boxes, and then -1. It keeps their corners side by side.
   auto chooseBoxes = [&](ArrayRef<Tensor> lists, ArrayRef<Dim> at) {
-    auto consider = [&](const Dim& rank, ArrayRef<Scalar> listed) {
-      auto tryBox = [&]() -> Scalars {
-        Scalar box = ranked.second({at[0], at[1], rank});
-        Dim candidate = builder.checkedIndex(box, count);
-        Dim end = builder.checkedIndex(listed[0], count);
-        Box own;
-        for (int64_t i = 0; i < 4; ++i) {
-          own[i] = (i < 2 ? boxes.first : boxes.second)({at[0], candidate, i % 2});
-          lists[1].store({at[0], at[1], i, end}, own[i]);
-        }
-        auto compare = [&](const Dim& slot, ArrayRef<Scalar> hidden) -> Scalars {
-          Box chosen;
-          for (int64_t i = 0; i < 4; ++i) chosen[i] = lists[1]({at[0], at[1], i, slot});
-          return {hidden[0] | cast(overlap(own, chosen) > allowedOverlap({}), I32)};
-        };
-        Scalar hidden = builder.loop(end, {builder.literal(I32, 0)}, compare)[0] > 0;
-        lists[0].store({at[0], at[1], end}, select(hidden, -1, box));
-        return {select(hidden, listed[0], listed[0] + 1)};
-      };
-      Scalar wanted =
-          (listed[0] < most({})) & (ranked.first({at[0], at[1], rank}) > leastScore({}));
-      return builder.branch(wanted, tryBox, [&] { return Scalars(listed); });
+    const Ranking ranking(lists[2], at, scores, leastScore({}));
+    auto wantsMore = [&](ArrayRef<Scalar> listed) {
+      return (listed[0] < most({})) & ranking.hasMore();
     };
-    builder.loop(count, {builder.index(0)}, consider);
+    builder.repeatWhile({builder.index(0)}, wantsMore, [&](ArrayRef<Scalar> listed) -> Scalars {
+      Dim candidate = ranking.takeBest();
+      Dim end = builder.checkedIndex(listed[0], count);
+      Box own;
+      for (int64_t i = 0; i < 4; ++i) {
+        own[i] = (i < 2 ? boxes.first : boxes.second)({at[0], candidate, i % 2});
+        lists[1].store({at[0], at[1], i, end}, own[i]);
+      }
+      auto compare = [&](const Dim& slot, ArrayRef<Scalar> hidden) -> Scalars {
+        Box chosen;
+        for (int64_t i = 0; i < 4; ++i) chosen[i] = lists[1]({at[0], at[1], i, slot});
+        return {hidden[0] | cast(overlap(own, chosen) > allowedOverlap({}), I32)};
+      };
+      Scalar hidden = builder.loop(end, {builder.literal(I32, 0)}, compare)[0] > 0;
+      lists[0].store({at[0], at[1], end}, select(hidden, -1, builder.index(candidate)));
+      return {select(hidden, listed[0], listed[0] + 1)};
+    });
   };
   Tensor lists = builder.nest({builder.full(scores.shape(), I64, -1),
-                               builder.empty({scores.dim(0), scores.dim(1), 4, count}, F32)},
+                               builder.empty({scores.dim(0), scores.dim(1), 4, count}, F32),
+                               builder.empty({scores.dim(0), scores.dim(1), 2 * count + 2}, I64)},
                               scores.shape().take_front(2), chooseBoxes)[0];
   Tensor places = nonZero(lists + 1);
   return concat(
