@@ -324,8 +324,9 @@ Scalar rsqrt(Scalar x) {
 Scalar sigmoid(Scalar x) {
   return widened(x, [](Scalar y) {
     // The exponential of what is never positive is the cheaper, and cannot overflow.
-    const Scalar decay = exp(-abs(y));
-    return select(y < 0, decay, 1) / (1 + decay);
+    const Scalar isNegative = real(y) < 0;
+    const Scalar decay = exp(isComplex(y.type()) ? select(isNegative, y, -y) : -abs(y));
+    return select(isNegative, decay, 1) / (1 + decay);
   });
 }
 

@@ -20,6 +20,8 @@ HERE = Path(__file__).resolve().parent
 INGOT = Path(os.environ.get("INGOT_BUILD", HERE.parents[2] / "build")) / "bin" / "ingot"
 # By the bytes of a real number. Relative to each value, plus a tenth of that of the largest.
 TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-4}
+# The sign of each eigenvector or singular vector is free, so only magnitudes are compared.
+UP_TO_SIGN = {"linalg.eigh", "linalg.svd"}
 
 
 def difference(actual, expected):
@@ -56,8 +58,11 @@ def compare(case, device, scratch):
         message = " ".join(process.stderr.split())[:300]
         return "unsupported" if refused else "failed", message or f"status {process.returncode}"
     for index, (path, array) in enumerate(zip(outputs, expected, strict=True)):
+        pair = np.load(path), array
+        if case.name in UP_TO_SIGN and array.ndim > 1:
+            pair = map(np.abs, pair)
         with np.errstate(all="ignore"):
-            if found := difference(np.load(path), array):
+            if found := difference(*pair):
                 return "failed", f"result {index}: {found}"
     return "passed", ""
 

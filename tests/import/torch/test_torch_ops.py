@@ -184,6 +184,28 @@ def test_matches_numpy(ingot, case, device, dynamic):
         np.testing.assert_allclose(actual, wanted, rtol=1e-5, atol=1e-5, strict=True)
 
 
+TRIGONOMETRIC = ["sin", "cos", "tan", "sinh", "cosh", "tanh"]
+EXPONENTIAL = ["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt"]
+COMPLEX_FUNCTIONS = {
+    "sigmoid": lambda z: 1 / (1 + np.exp(-z)),
+    "silu": lambda z: z / (1 + np.exp(-z)),
+    "rsqrt": lambda z: 1 / np.sqrt(z),
+    "sinc": np.sinc,
+    "sgn": lambda z: z / abs(z),
+    **{f"a{name}": getattr(np, f"arc{name}") for name in TRIGONOMETRIC},
+    **{name: getattr(np, name) for name in TRIGONOMETRIC + EXPONENTIAL},
+}
+
+
+@pytest.mark.parametrize("op", COMPLEX_FUNCTIONS)
+def test_a_function_of_complex_numbers_is_right_in_each_quadrant(ingot, op):
+    parts = np.array([-7.3, -1.4, -0.2, 0.3, 1.7, 6.1])
+    z = (parts[:, None] + 1j * parts).astype(np.complex64)
+    call = Call(f"aten.{op}", [z], [z])
+    (actual,) = run(ingot, "cpu", call.text, call.inputs, 1)
+    np.testing.assert_allclose(actual, COMPLEX_FUNCTIONS[op](z.astype(np.complex128)), rtol=1e-5)
+
+
 COUNT = 4000
 UNUSED = [None] * 4
 # The op and its arguments, a value of the result's type, and the mean and the variance.
