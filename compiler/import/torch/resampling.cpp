@@ -3,6 +3,7 @@
 #include "compiler/builder/evaluate.h"
 #include "compiler/builder/indexing.h"
 #include "compiler/builder/resample.h"
+#include "compiler/builder/special.h"
 #include "compiler/import/torch/onnx_operator.h"
 #include "compiler/import/torch/op_table.h"
 
@@ -156,9 +157,14 @@ Tensor alignRegions(Call& call) {
 
 Tensor suppressOverlaps(Call& call) {
   const Tensor scores = call.tensorOfRank(1, 1, 1);
-  const Tensor kept = applyOnnx(
-      "NonMaxSuppression", {unsqueeze(call.tensor(0), 0), unsqueeze(scores, {0, 1}),
-                            call.builder.fromDim(scores.dim(0)), call.tensor(2, scores.type())})[0];
+  // Eager mode compares each overlap with the limit in f64, which rounding the limit down imitates.
+  const Tensor limit = map(call.tensor(2, ElementType::F64), [&](Scalar exact) {
+    const Scalar near = cast(exact, computeType(scores.type()));
+    return select(cast(near, exact.type()) > exact, nextAfter(near, near.like(-1)), near);
+  });
+  const Tensor kept =
+      applyOnnx("NonMaxSuppression", {unsqueeze(call.tensor(0), 0), unsqueeze(scores, {0, 1}),
+                                      call.builder.fromDim(scores.dim(0)), limit})[0];
   return squeeze(slice(kept, 1, 2, 1), 1);
 }
 

@@ -206,6 +206,25 @@ def test_a_function_of_complex_numbers_is_right_in_each_quadrant(ingot, op):
     np.testing.assert_allclose(actual, COMPLEX_FUNCTIONS[op](z.astype(np.complex128)), rtol=1e-5)
 
 
+# The first two overlap by exactly 0.3. What is kept is what torchvision keeps.
+BOXES = np.array([[0, 0, 10, 1], [0, 0, 3, 1], [20, 20, 30, 30], [40, 40, 50, 50]])
+SUPPRESSIONS = {
+    "special scores": (f32(BOXES), f32([0.9, 0.8, -np.inf, np.nan]), [3, 0, 2]),
+    "close scores": (BOXES * 1.0, 1 + np.arange(4) * 1e-12, [3, 2, 1, 0]),
+    "far boxes": (BOXES[[0, 0, 2, 3]] + 1e10, np.zeros(4), [0, 2, 3]),
+    "no boxes": (f32(BOXES[:0]), f32([]), []),
+}
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("name", SUPPRESSIONS)
+def test_suppression_keeps_what_torchvision_keeps(ingot, name, dynamic):
+    boxes, scores, kept = SUPPRESSIONS[name]
+    call = Call("torchvision.nms", [boxes, scores, 0.3], [i64(kept)], dynamic)
+    (actual,) = run(ingot, "cpu", call.text, call.inputs, 1)
+    assert actual.tolist() == kept
+
+
 COUNT = 4000
 UNUSED = [None] * 4
 # The op and its arguments, a value of the result's type, and the mean and the variance.

@@ -137,79 +137,99 @@ Scalar overlap(const Box& a, const Box& b) {
   return both / (shared(a, a) + shared(b, b) - both);
 }
 
-/// In a nest's body: the boxes of one image and class that score above `least`, from the best down.
-/// Few of them are usually wanted, so they stand in a tournament tree and are not sorted.
+/// In a nest's body: the boxes of one image and class, from the greatest key down. Few of them are
+/// usually wanted, so they stand in a tournament tree and are not sorted.
 class Ranking {
  public:
-  static constexpr int64_t kMostBoxes = UINT32_MAX;
+  /// An integer in the order of the scores, of which NaN is the best.
+  static Scalar keyOf(Scalar score) {
+    const Scalar key = totalOrderKey(select(eq(score, 0), 0, score));
+    return select(isNaN(score), ~leftOut(key.builder(), key.type()), key);
+  }
+  static Scalar leftOut(Builder& builder, ElementType key) {
+    return identityOf(builder, Reduction::Max, key);
+  }
+  static Dim nodesFor(const Dim& boxes) { return 4 * boxes + 2; }
 
-  /// Node i of a tree has the greater of nodes 2i and 2i + 1, and the leaves follow the others.
-  Ranking(Tensor trees, ArrayRef<Dim> at, Tensor scores, Scalar least)
-      : builder_(least.builder()),
+  /// Node i of a tree has the greater of nodes 2i and 2i + 1. The leaves follow the other nodes,
+  /// and their number is a power of two.
+  Ranking(Builder& builder, Tensor trees, ArrayRef<Dim> at, Tensor keys)
+      : builder_(builder),
         trees_(trees),
         image_(at[0]),
         class_(at[1]),
-        count_(scores.dim(2)) {
-    set(1, nobody());
-    builder_.loop(count_, {}, [&](const Dim& box, ArrayRef<Scalar>) {
-      const Scalar score = scores({image_, class_, box});
-      // Among equal scores, as 0 and -0 are, the first box wins.
-      const Scalar key = cast(totalOrderKey(select(eq(score, 0), 0, score)), I64) << 32 |
-                         builder_.index(kMostBoxes - box);
-      set(count_ + box, select(score > least, key, nobody()));
-      return Scalars();
-    });
-    builder_.loop(max(count_ - 1, 0), {}, [&](const Dim& step, ArrayRef<Scalar>) {
-      const Dim node = count_ - 1 - step;
+        count_(keys.dim(2)),
+        nobody_(leftOut(builder, keys.type())) {
+    const Scalar height = 64 - leadingZeros(builder.index(max(count_ - 1, 0)));
+    leaves_ = builder.checkedIndex(height.like(1) << height, 2 * count_ + 2);
+    fill(count_, [&](const Dim& i) { set(leaves_ + i, keys({image_, class_, i})); });
+    fill(leaves_ - count_, [&](const Dim& i) { set(leaves_ + count_ + i, nobody_); });
+    fill(leaves_ - 1, [&](const Dim& i) {
+      const Dim node = leaves_ - 1 - i;
       set(node, maximum(get(2 * node), get(2 * node + 1)));
-      return Scalars();
     });
   }
 
-  Scalar hasMore() const { return get(1) > nobody(); }
+  Scalar hasMore() const { return get(1) > nobody_; }
 
+  /// Of equal keys, the first.
   Dim takeBest() const {
-    const Dim box = builder_.checkedIndex((get(1) & kMostBoxes) ^ kMostBoxes, count_);
-    const Scalar best = builder_.repeatWhile(
-        {builder_.index(count_ + box), nobody()}, [](ArrayRef<Scalar> now) { return now[0] > 1; },
-        [&](ArrayRef<Scalar> now) -> Scalars {
-          set(builder_.checkedIndex(now[0], 2 * count_), now[1]);
-          return {now[0] >> 1, maximum(now[1], get(builder_.checkedIndex(now[0] ^ 1, 2 * count_)))};
-        })[1];
-    set(1, best);
-    return box;
+    const Scalar best = get(1), leaves = builder_.index(leaves_);
+    const Scalar leaf = builder_.repeatWhile(
+        {leaves.like(1)}, [&](ArrayRef<Scalar> node) { return node[0] < leaves; },
+        [&](ArrayRef<Scalar> node) -> Scalars {
+          return {node[0] * 2 + cast(get(checked(node[0] * 2)) < best, I64)};
+        })[0];
+    set(1, builder_.repeatWhile(
+               {leaf, nobody_}, [](ArrayRef<Scalar> now) { return now[0] > 1; },
+               [&](ArrayRef<Scalar> now) -> Scalars {
+                 set(checked(now[0]), now[1]);
+                 return {now[0] >> 1, maximum(now[1], get(checked(now[0] ^ 1)))};
+               })[1]);
+    return builder_.checkedIndex(leaf - leaves, count_);
   }
 
  private:
-  Scalar nobody() const { return builder_.literal(I64, INT64_MIN); }
+  void fill(const Dim& count, function_ref<void(const Dim&)> step) const {
+    builder_.loop(count, {}, [&](const Dim& i, ArrayRef<Scalar>) {
+      step(i);
+      return Scalars();
+    });
+  }
+  Dim checked(Scalar node) const { return builder_.checkedIndex(node, nodesFor(count_)); }
   Scalar get(const Dim& node) const { return trees_({image_, class_, node}); }
   void set(const Dim& node, Scalar key) const { trees_.store({image_, class_, node}, key); }
 
   Builder& builder_;
   Tensor trees_;
-  Dim image_, class_, count_;
+  Dim image_, class_, count_, leaves_;
+  Scalar nobody_;
 };
 
 Values nonMaxSuppression(Node& node) {
   Builder& builder = node.builder;
-  Tensor scores = cast(node.input(1, 3), F32);
+  const ElementType real = node.input(0, 3).type() == F64 ? F64 : F32;
+  Tensor scores = cast(node.input(1, 3), real);
   Dim count = scores.dim(2);
   auto boxes = corners(
-      assumeShape(cast(node.input(0, 3), F32), {scores.dim(0), count, 4}, "the boxes' sizes"),
+      assumeShape(cast(node.input(0, 3), real), {scores.dim(0), count, 4}, "the boxes' sizes"),
       node.flag("center_point_box"));
-  auto setting = [&](size_t index, ElementType type, Number fallback) {
+  auto setting = [&](size_t index, ElementType type) {
     Tensor given = node.optionalInput(index);
-    return given && given.count() != 0 ? cast(node.scalarInput(index), type)
-                                       : builder.full({}, type, fallback);
+    return given && given.count() != 0 ? cast(node.scalarInput(index), type) : Tensor();
   };
-  Tensor most = setting(2, I64, 0);
-  Tensor allowedOverlap = setting(3, F32, 0);
-  Tensor leastScore = setting(4, F32, -std::numeric_limits<double>::infinity());
-  builder.require(Ranking::kMostBoxes - count, "there are too many boxes");
+  Tensor most = setting(2, I64), allowedOverlap = setting(3, real), leastScore = setting(4, real);
+  if (!most) most = builder.full({}, I64, 0);
+  if (!allowedOverlap) allowedOverlap = builder.full({}, real, 0);
+  Tensor keys = map(scores, [&](Scalar score) {
+    const Scalar key = Ranking::keyOf(score);
+    if (!leastScore) return key;
+    return select(score > leastScore({}), key, Ranking::leftOut(builder, key.type()));
+  });
 
   // Each image and class lists its chosen boxes, and then -1. It keeps their corners side by side.
   auto chooseBoxes = [&](ArrayRef<Tensor> lists, ArrayRef<Dim> at) {
-    const Ranking ranking(lists[2], at, scores, leastScore({}));
+    const Ranking ranking(builder, lists[2], at, keys);
     auto wantsMore = [&](ArrayRef<Scalar> listed) {
       return (listed[0] < most({})) & ranking.hasMore();
     };
@@ -231,10 +251,11 @@ Values nonMaxSuppression(Node& node) {
       return {select(hidden, listed[0], listed[0] + 1)};
     });
   };
-  Tensor lists = builder.nest({builder.full(scores.shape(), I64, -1),
-                               builder.empty({scores.dim(0), scores.dim(1), 4, count}, F32),
-                               builder.empty({scores.dim(0), scores.dim(1), 2 * count + 2}, I64)},
-                              scores.shape().take_front(2), chooseBoxes)[0];
+  Tensor lists = builder.nest(
+      {builder.full(scores.shape(), I64, -1),
+       builder.empty({scores.dim(0), scores.dim(1), 4, count}, real),
+       builder.empty({scores.dim(0), scores.dim(1), Ranking::nodesFor(count)}, keys.type())},
+      scores.shape().take_front(2), chooseBoxes)[0];
   Tensor places = nonZero(lists + 1);
   return concat(
       {slice(places, 1, 0, 2), unsqueeze(gatherSlices(lists, places, 0, OutOfRange::Fail), {1})},
