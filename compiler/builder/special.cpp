@@ -170,7 +170,8 @@ Scalar polygamma(Scalar order, Scalar x) {
 }
 
 Scalar zeta(Scalar s, Scalar q) {
-  const Scalar power = widen(s);
+  // This power gives the same limits as an infinite one, whose products with 0 would be NaN.
+  const Scalar power = minimum(widen(s), 1e300);
   const Scalar start = widen(q);
   const auto positive = [&] { return Scalars{zetaOfPositive(power, start)}; };
   // The terms with a negative base are the difference of two series that run the other way.

@@ -171,6 +171,7 @@ CASES = [
     ),
     ("cross_entropy_loss", [X, ROWS, None, 1, 0, 0.0], f32(-np.log(softmax(X))[::2, 2].mean())),
     ("fft_rfft", [X, 6, -1, "ortho"], np.fft.rfft(X, 6, norm="ortho")),
+    ("special_zeta", [f32([np.inf] * 3), f32([0.5, 1, 2])], f32([np.inf, 1, 0])),
 ]
 
 
