@@ -364,3 +364,8 @@ def test_suppression_ranks_equal_scores_by_their_place(check, count, most):
     for dynamic in (False, True):
         inputs = Fed(floats(2, count, 4), (1,) * dynamic), Fed(scores, (2,) * dynamic)
         check(*one_node("NonMaxSuppression", *inputs, i64(most), f32(0.3), f32(-2.5)))
+
+
+def test_suppression_of_many_classes_and_boxes(check):
+    inputs = floats(2, 1100, 4), floats(2, 19, 1100)
+    check(*one_node("NonMaxSuppression", *inputs, i64(12), f32(0.4)))
