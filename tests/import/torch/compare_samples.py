@@ -20,8 +20,17 @@ HERE = Path(__file__).resolve().parent
 INGOT = Path(os.environ.get("INGOT_BUILD", HERE.parents[2] / "build")) / "bin" / "ingot"
 # By the bytes of a real number. Relative to each value, plus a tenth of that of the largest.
 TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-4}
-# The sign of each eigenvector or singular vector is free, so only magnitudes are compared.
-UP_TO_SIGN = {"linalg.eigh", "linalg.svd"}
+# The phase of each eigenvector or singular vector is free. For each result of a call, this is the
+# axis that such vectors lie along.
+VECTOR_AXES = {"linalg.eigh": (None, -2), "linalg.svd": (-2, None, -1)}
+
+
+def in_phase(actual, expected, axis):
+    """Turns each vector of `actual`, as a whole, towards that of `expected`."""
+    if axis is None or actual.shape != expected.shape:
+        return actual
+    overlap = (actual.conj() * expected).sum(axis, keepdims=True)
+    return actual * np.where(overlap == 0, 1, overlap / abs(overlap)).astype(actual.dtype)
 
 
 def difference(actual, expected):
@@ -57,12 +66,11 @@ def compare(case, device, scratch):
         refused = process.returncode == 1 and "not supported" in process.stderr
         message = " ".join(process.stderr.split())[:300]
         return "unsupported" if refused else "failed", message or f"status {process.returncode}"
+    axes = VECTOR_AXES.get(case.name, (None,))
     for index, (path, array) in enumerate(zip(outputs, expected, strict=True)):
-        pair = np.load(path), array
-        if case.name in UP_TO_SIGN and array.ndim > 1:
-            pair = map(np.abs, pair)
         with np.errstate(all="ignore"):
-            if found := difference(*pair):
+            actual = in_phase(np.load(path), array, axes[index % len(axes)])
+            if found := difference(actual, array):
                 return "failed", f"result {index}: {found}"
     return "passed", ""
 
