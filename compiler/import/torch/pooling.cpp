@@ -200,39 +200,61 @@ Tensor maxPoolGradient(Call& call) {
                            [](Scalar a, Scalar b) { return a + b; });
 }
 
-/// An average pool is a matrix along each axis, and its gradient is the transpose.
-Tensor spreadGradient(Call& call, Spans spans) {
+/// The windows along an axis that may cover an element: up to `most`, which end with `last`.
+struct Cover {
+  Dim last, most;
+};
+/// From the number of a spatial axis and a position in the image.
+using Covers = function_ref<Cover(size_t, const Dim&)>;
+
+/// One axis after another, each element sums its shares of the windows that cover it.
+Tensor spreadGradient(Call& call, Spans spans, Covers covers) {
+  Builder& builder = call.builder;
   Tensor gradient = cast(images(call, 0), call.workType());
   for (auto [number, axis] : llvm::enumerate(spatialAxes(call, gradient))) {
-    const Tensor shares = call.builder.generate(
-        {gradient.dim(axis), images(call, 1).dim(axis)}, [&](ArrayRef<Dim> at) {
-          const Span span = spans(number, at[0]);
-          auto real = [&](const Dim& dim) {
-            return cast(call.builder.index(dim), gradient.type());
-          };
-          return real(lessThan(span.start - 1, at[1]) * lessThan(at[1], span.end)) /
-                 real(span.count);
-        });
-    gradient = swapAxes(matmul(swapAxes(gradient, axis, -1), shares), axis, -1);
+    const Dim pooled = gradient.dim(axis);
+    const Tensor shares = builder.generate(gradient.shape(), [&](ArrayRef<Dim> at) {
+      return gradient(at) / cast(builder.index(spans(number, at[axis]).count), gradient.type());
+    });
+    Shape domain = with(gradient.shape(), axis, images(call, 1).dim(axis));
+    domain.push_back(covers(number, 0).most);
+    Indices at = axesOf(domain);
+    const Dim element = at[axis], window = covers(number, element).last - at.pop_back_val();
+    at[axis] = window;
+    const Indices guards = {window, pooled - 1 - window, spans(number, window).end - 1 - element};
+    gradient = reduce(builder.view(shares, domain, at, guards), Reduction::Sum, shares.rank());
   }
   return gradient;
 }
 
 Tensor averagePoolGradient(Call& call) {
-  const Tensor gradient = spreadGradient(call, [&](size_t axis, const Dim& position) {
-    const Span span = fixedSpan(call, 2, images(call, 1), axis, position);
-    return Span{span.start, span.end, call.given(7) ? 1 : span.count};
-  });
+  const Tensor gradient = spreadGradient(
+      call,
+      [&](size_t axis, const Dim& position) {
+        const Span span = fixedSpan(call, 2, images(call, 1), axis, position);
+        return Span{span.start, span.end, call.given(7) ? 1 : span.count};
+      },
+      [&](size_t axis, const Dim& element) {
+        const Window window = windowsOf(call, 2)[axis];
+        return Cover{floorDiv(element + window.padding.low, window.stride),
+                     ceilDiv(window.size, window.stride)};
+      });
   return call.given(7) ? gradient / call.widened(7) : gradient;
 }
 
 Tensor adaptiveAveragePoolGradient(Call& call) {
-  return spreadGradient(call, [&](size_t axis, const Dim& position) {
-    auto size = [&](size_t index) {
-      return images(call, index).shape().take_back(spatialRank(call))[axis];
-    };
-    return adaptiveSpan(size(1), size(0), position);
-  });
+  auto size = [&](size_t argument, size_t axis) {
+    return images(call, argument).shape().take_back(spatialRank(call))[axis];
+  };
+  return spreadGradient(
+      call,
+      [&](size_t axis, const Dim& position) {
+        return adaptiveSpan(size(1, axis), size(0, axis), position);
+      },
+      [&](size_t axis, const Dim& element) {
+        const Dim length = size(1, axis), pooled = size(0, axis);
+        return Cover{ceilDiv((element + 1) * pooled, length) - 1, ceilDiv(pooled, length) + 1};
+      });
 }
 
 }  // namespace
