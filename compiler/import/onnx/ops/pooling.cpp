@@ -70,23 +70,28 @@ Values maxPool(Node& node) {
   Tensor largest = pool(x, Max, sliding);
   if (!node.wants(1)) return largest;
 
-  Tensor positions = builder.generate(x.shape(), [&](ArrayRef<Dim> at) {
-    Indices indices(at);
-    Shape shape(x.shape());
-    if (columnMajor) {
-      std::reverse(indices.begin() + 2, indices.end());
-      std::reverse(shape.begin() + 2, shape.end());
-    }
-    return builder.index(linearize(indices, shape));
+  // All images share their positions, which are as wide as a float where that holds them.
+  Shape image(x.shape().drop_front(2));
+  const ElementType type = rangeOf(product(image)).high <= INT32_MAX ? I32 : I64;
+  Tensor positions = builder.generate(image, [&](ArrayRef<Dim> at) {
+    const Dim position = columnMajor
+                             ? linearize(Indices(llvm::reverse(at)), Shape(llvm::reverse(image)))
+                             : linearize(at, image);
+    return cast(builder.index(position), type);
   });
-  Tensor none = builder.full({}, I64, -1);
+  positions = broadcastTo(positions, x.shape());
+  Tensor none = builder.full({}, type, -1);
   Tensor zero = builder.full({}, x.type(), 0);
   auto keepFirstLargest = [](ArrayRef<Scalar> best, ArrayRef<Scalar> next) -> Scalars {
     Scalar wins = (next[1] >= 0) & ((best[1] < 0) | (next[0] > best[0]) | isNaN(next[0]));
     return {select(wins, next[0], best[0]), select(wins, next[1], best[1])};
   };
-  return {largest, reduce({windows(x, sliding, zero), windows(positions, sliding, none)},
-                          {zero, none}, axisRange(x.rank(), 2 * x.rank()), keepFirstLargest)[1]};
+  Tensor best = reduce({windows(x, sliding, zero), windows(positions, sliding, none)}, {zero, none},
+                       axisRange(x.rank(), 2 * x.rank()), keepFirstLargest)[1];
+  return {largest, builder.generate(best.shape(), [&](ArrayRef<Dim> at) {
+            const Dim first = (at[0] * x.dim(1) + at[1]) * product(image);
+            return select(best(at) < 0, -1, cast(best(at), I64) + builder.index(first));
+          })};
 }
 
 Tensor lpNorm(Node& node, Tensor x, ArrayRef<int64_t> axes, bool keep) {
