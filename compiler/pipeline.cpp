@@ -141,9 +141,10 @@ std::vector<HostTensor> evaluateHere(ir::Program program, std::span<const HostTe
 
 void optimize(ir::Program& program, const Target& target, const CompileOptions& options,
               const Observer& observer) {
+  narrowIntegers(program, target);
+  sumAsIntegers(program, target);
   versionByRows(program, target);
   decompose(program, target);
-  sumAsIntegers(program, target);
   lookUpCodes(program);
   chooseLayouts(program, target, options.precision);
   splitLongSums(program, target);

@@ -101,9 +101,14 @@ Tensor convolveEachPhase(Tensor input, Tensor filter, ArrayRef<Window> sliding, 
   for (int64_t first = start; first < start + stride; ++first) {
     const int64_t phase = first % stride, taps = (size - phase + stride - 1) / stride;
     inner[axis] = {.padding = {first / stride, length + taps - 1 - first / stride - each}};
-    phases.push_back(
-        convolveTransposed(input, slice(filter, axis, phase, taps, stride), inner, groups));
+    phases.push_back(taps == 0 ? Tensor()
+                               : convolveTransposed(input, slice(filter, axis, phase, taps, stride),
+                                                    inner, groups));
   }
+  // A filter that is shorter than its stride leaves gaps.
+  const Tensor some = *llvm::find_if(phases, [](Tensor x) { return static_cast<bool>(x); });
+  for (Tensor& phase : phases)
+    if (!phase) phase = builder.full(some.shape(), some.type(), 0);
   llvm::SmallVector<Padding> crops(input.rank());
   crops[axis + 1] = {start - window.padding.low, wanted - each * stride};
   return pad(flatten(stack(phases, axis + 2), axis + 1, axis + 3), crops, zero);
@@ -175,16 +180,15 @@ bool isKnownFinite(Tensor x) {
 /// The zeros that a transposed convolution puts around and between its inputs are no terms of it,
 /// but would make NaN of an infinite weight. If the filter has a weight that is not finite, this
 /// replaces `sums`, the convolution over those zeros, with a slow one that leaves them out.
-Tensor withoutInsertedZeros(Tensor sums, Tensor input, Tensor filter, ArrayRef<Window> direct,
-                            int64_t groups) {
+/// `isNeeded` says whether it has.
+Tensor withoutInsertedZeros(Tensor sums, Tensor input, Tensor filter, Tensor isNeeded,
+                            ArrayRef<Window> direct, int64_t groups) {
   Builder& builder = input.builder();
   const size_t spatial = direct.size();
   const ElementType type = computeType(sums.type());
   llvm::SmallVector<Padding> padding(spatial + 2);
   for (auto [i, window] : llvm::enumerate(direct)) padding[i + 1] = window.padding;
   const Tensor spread = pad(input, padding, builder.full({}, input.type(), 0));
-  const Tensor isNeeded = reduce(map(filter, [](Scalar w) { return ~isFinite(w); }), Reduction::Max,
-                                 axisRange(0, filter.rank()));
   const Dim depth = filter.dim(-2), width = floorDiv(filter.dim(-1), groups);
   auto sumAt = [&](ArrayRef<Dim> at) {
     auto addTerm = [&](ArrayRef<Dim> term, ArrayRef<Scalar> total) {
@@ -282,8 +286,7 @@ Tensor convolveTransposed(Tensor input, Tensor filter, ArrayRef<Window> sliding,
   const Dim phases = product(llvm::map_to_vector(sliding, std::mem_fn(&Window::stride)));
   if (!phased && phases.constant().value_or(kMostPhases + 1) <= kMostPhases)
     for (auto [axis, window] : llvm::enumerate(sliding))
-      if (window.stride != 1 && window.dilation == 1 && shape[axis].isConstant() &&
-          provablyNonNegative(shape[axis] - window.stride))
+      if (window.stride != 1 && window.dilation == 1 && shape[axis].constant() > 0)
         return convolveEachPhase(input, filter, sliding, groups, axis);
 
   const Dim depth = perGroup(builder, filter.dim(-2), groups), width = filter.dim(-1);
@@ -296,7 +299,14 @@ Tensor convolveTransposed(Tensor input, Tensor filter, ArrayRef<Window> sliding,
   const Tensor flipped = builder.view(filter, shape, indices);
   const Tensor sums = phased ? convolveInPhases(input, filter, sliding, groups)
                              : convolve(input, flipped, direct, groups);
-  return isKnownFinite(filter) ? sums : withoutInsertedZeros(sums, input, flipped, direct, groups);
+  const bool insertsZeros = llvm::any_of(direct, [](const Window& window) {
+    const auto& [low, high, interior] = window.padding;
+    return !provablyNonNegative(-max(max(low, high), interior));
+  });
+  if (!insertsZeros || isKnownFinite(filter)) return sums;
+  const Tensor isNeeded = reduce(map(filter, [](Scalar w) { return ~isFinite(w); }), Reduction::Max,
+                                 axisRange(0, filter.rank()));
+  return withoutInsertedZeros(sums, input, flipped, isNeeded, direct, groups);
 }
 
 }  // namespace ingot

@@ -109,7 +109,8 @@ class LayoutChooser {
   void rewrite(ir::ContractOp op) {
     Contraction contraction = Contraction::of(op, lowering_.constness);
     const Access lhs = Access{op.getLhs(), Indices(op.getLhsIndices())}.resolved();
-    const bool meetsWeights = !lowering_.isFixed(lhs) && lowering_.isFixed(contraction.columns());
+    const bool meetsWeights =
+        !lowering_.isFixed(lhs) && contraction.isWeights(lowering_, contraction.columns());
     const bool liesBadly =
         hasIrregularWindows(contraction, lhs) ||
         (meetsWeights && (contraction.rowsScatterBlocks() || contraction.rowsShuffleChannels()));

@@ -33,6 +33,8 @@ struct Efficiency {
   static constexpr double kClearlyBetter = 1.05;
 };
 
+/// So many channels fill vectors.
+constexpr double kFewestChannels = 16;
 /// So many columns pay for a copy of rows that lie badly.
 constexpr double kColumnsToTransposeRows = 32;
 
@@ -79,7 +81,7 @@ double scoreOfDots(Lowering& lowering, const Contraction& c) {
   const auto lanes = static_cast<double>(lowering.target.columnMultiple(type));
   for (size_t i = c.rank; i < c.domain.size(); ++i) {
     if (!c.operands[0].isContiguous(c.axis(i)) ||
-        !(c.operands[1].isContiguous(c.axis(i)) || lowering.isFixed(c.operands[1])))
+        !(c.operands[1].isContiguous(c.axis(i)) || c.isWeights(lowering, c.operands[1])))
       continue;
     const double terms = ir::estimateCount(c.reduction()), run = estimate(c.domain[i]);
     const double steps = terms / run * std::ceil(run / lanes);
@@ -106,9 +108,24 @@ bool isPosition(const Contraction& c, const Dim& index) {
   });
 }
 
+/// The likely sizes of a convolution's window, and of the places that it slides to. Each is summed
+/// over the axes, and is 0 if there is no window.
+struct WindowSizes {
+  double taps = 0, places = 0;
+};
+WindowSizes windowOf(const Contraction& c) {
+  WindowSizes all;
+  for (const Dim& index : c.operands[0].indices) {
+    WindowSizes own;
+    for (size_t i = 0; i < c.domain.size(); ++i)
+      if (index.dependsOn(c.axis(i))) (i < c.rank ? own.places : own.taps) += estimate(c.domain[i]);
+    if (isPosition(c, index) && own.taps > 0) all.taps += own.taps, all.places += own.places;
+  }
+  return all;
+}
+
 /// The axis of the reduction that goes over the input's channels, if they fill vectors.
 std::optional<size_t> manyChannelsOf(const Contraction& c) {
-  constexpr double kFewestChannels = 16;
   const Access& image = c.operands[0];
   for (size_t i = c.domain.size(); i-- > c.rank;)
     if (const std::optional<size_t> index = image.soleIndexOf(c.axis(i));
@@ -120,15 +137,34 @@ std::optional<size_t> manyChannelsOf(const Contraction& c) {
 /// A convolution reads each element of its input many times, so a copy with the channels last pays.
 void putChannelsLast(Lowering& lowering, Contraction& c) {
   constexpr double kManyFeatures = 128;
-  if (!lowering.isFixed(c.columns()) || lowering.isFixed(c.rows())) return;
+  if (!c.isWeights(lowering, c.columns()) || lowering.isFixed(c.rows())) return;
   const std::optional<size_t> channels = manyChannelsOf(c);
-  const bool hasWindow = llvm::any_of(c.rows().indices, [&](const Dim& index) {
-    auto movesIt = [&](size_t i) { return index.dependsOn(c.axis(i)); };
-    return isPosition(c, index) && llvm::any_of(llvm::seq(c.rank, c.domain.size()), movesIt);
-  });
-  if (channels && (hasWindow || c.reuseOf(c.rows()) >= kManyFeatures) &&
-      c.reuseOf(c.columns()) > 1 && !encodingOf(c.rows()))
+  if (channels && (windowOf(c).taps > 0 || c.reuseOf(c.rows()) >= kManyFeatures) &&
+      c.reuseOf(c.columns()) > 1 &&
+      (!encodingOf(c.rows()) || hasNarrowIntegers(lowering.target, c)))
     c.rows() = withColumnLast(lowering, c.rows(), c.axis(*channels));
+}
+
+/// The axis of a tile's rows, if the first operand lies along that and not along the sum.
+std::optional<Dim> contiguousRowsOf(const Contraction& c) {
+  const auto& [rows, columns] = c.operands;
+  for (const auto [axis, size] : llvm::zip(axesOf(c.shape()), c.shape()))
+    if (!columns.dependsOn(axis) && rows.isContiguous(axis) && estimate(size) >= kFewestChannels)
+      return axis;
+  return std::nullopt;
+}
+
+bool mayTransposeRows(const Contraction& c) {
+  return c.reuseOf(c.operands[0]) >= kColumnsToTransposeRows && !encodingOf(c.operands[0]);
+}
+
+/// The gradient of a filter sums over all of an image's places, for a few channels at a time. With
+/// the channels last, each term would take a line of the cache.
+void putChannelsFirst(Lowering& lowering, Contraction& c) {
+  const WindowSizes window = windowOf(c);
+  if (window.taps > window.places && mayTransposeRows(c) && !lowering.isFixed(c.columns()))
+    if (const std::optional<Dim> channels = contiguousRowsOf(c))
+      c.rows() = withRowFirst(lowering, c.rows(), *channels);
 }
 
 /// The axis along the rows of an image whose channels come first, if a convolution's vectors do
@@ -138,7 +174,7 @@ std::optional<Dim> planarAxis(Lowering& lowering, const Contraction& c) {
   constexpr double kFewestVectors = 3, kNearlyFull = 0.9, kManyTaps = 32;
   const auto& [image, weights] = c.operands;
   const ElementType type = ir::elementOf(image.source);
-  if (!lowering.target.cpu || !lowering.isFixed(weights) || lowering.isFixed(image) ||
+  if (!lowering.target.cpu || !c.isWeights(lowering, weights) || lowering.isFixed(image) ||
       !isFloat(type) || encodingOf(image) || encodingOf(weights))
     return std::nullopt;
   const auto lanes = static_cast<double>(lowering.target.columnMultiple(type));
@@ -187,14 +223,14 @@ std::optional<size_t> chooseColumn(Lowering& lowering, Contraction& c) {
       const Access &own = c.operands[side], &other = c.operands[1 - side];
       const Dim axis = c.axis(i);
       if (!own.dependsOn(axis)) continue;
-      const bool ready = lowering.isFixed(own) || c.loadsInVectors(own, axis);
+      const bool ready = c.isWeights(lowering, own) || c.loadsInVectors(own, axis);
       if (!ready && c.reuseOf(own) < lowering.target.costs.rowsToPack) continue;
       const double size = estimate(c.domain[i]);
       double score = size / (std::ceil(size / lanes) * lanes);
       if (score < Efficiency::kLeast) continue;
       if (size <= lanes) score *= Efficiency::kOneVector;
       if (other.dependsOn(axis)) {
-        if (!other.isContiguous(axis) && !(lowering.isFixed(own) && other.soleIndexOf(axis)))
+        if (!other.isContiguous(axis) && !(c.isWeights(lowering, own) && other.soleIndexOf(axis)))
           continue;
         score *= Efficiency::kDepthwise;
       }
@@ -202,7 +238,7 @@ std::optional<size_t> chooseColumn(Lowering& lowering, Contraction& c) {
       if (keepsOrder && std::cmp_not_equal(i, c.returnedOrder.back()))
         score *= terms / (terms + Efficiency::kTransposingTerms);
       const bool isBad =
-          !keepsOrder && !c.isPlanar && (lowering.isFixed(other) || !own.guards.empty());
+          !keepsOrder && !c.isPlanar && (c.isWeights(lowering, other) || !own.guards.empty());
       if (side == 0)
         score *= isBad                    ? Efficiency::kSwappedBadly
                  : keepsOrder && isMatrix ? Efficiency::kSwappedMatrices
@@ -228,7 +264,16 @@ Contraction Contraction::of(ir::ContractOp op, Constness& constness) {
   result.returnedOrder = orderReturned(op, kMostSteps);
   auto& [lhs, rhs] = result.operands;
   if (constness.of(lhs.source) < constness.of(rhs.source)) std::swap(lhs, rhs);
+  // Not so in the gradient of a filter, where one image slides over another by a few places.
+  const WindowSizes window = windowOf(result);
+  if (window.taps > 0 && window.taps <= window.places && lhs.source != rhs.source &&
+      result.reuseOf(rhs) >= Efficiency::kPackingRows)
+    result.filter = rhs.source;
   return result;
+}
+
+bool Contraction::isWeights(Lowering& lowering, const Access& operand) const {
+  return lowering.isFixed(operand) || (lowering.target.cpu && operand.source == filter);
 }
 
 Shape Contraction::sharersOf(const Access& access) const {
@@ -320,6 +365,12 @@ bool Contraction::rowsShuffleChannels() const {
   });
 }
 
+Dim productUpTo(ArrayRef<Dim> sizes, int64_t limit) {
+  Dim count = min(Dim(1), limit);
+  for (const Dim& size : sizes) count = min(count * min(size, limit), limit);
+  return count;
+}
+
 std::pair<Axes, bool> arrange(Lowering& lowering, Contraction& c) {
   // A reduction over merged axes, such as heads and their features, becomes one loop for each.
   for (size_t i = c.rank; i < c.domain.size(); ++i)
@@ -354,15 +405,18 @@ Tensor lowerContraction(Lowering& lowering, Contraction c) {
     if (c.rows().isGuardedAlong(*axis)) c.rows() = withPaddingStored(lowering, c.rows());
   } else if (lowering.target.cpu) {
     putChannelsLast(lowering, c);
+    putChannelsFirst(lowering, c);
   }
   const auto [back, hasColumns] = arrange(lowering, c);
   const bool isFolded = lowering.isFixed(c.rows()) && lowering.isFixed(c.columns());
   if (lowering.target.gpu)
     return transpose(isFolded ? sumPlainly(lowering.builder, c) : sumFromStoredTypes(lowering, c),
                      back);
-  if (hasColumns && !isFolded && fallsIntoFewSets(c, c.rows()) && !encodingOf(c.rows()) &&
-      c.reuseOf(c.rows()) >= kColumnsToTransposeRows)
-    c.rows() = withColumnLast(lowering, c.rows(), c.axis(c.domain.size() - 1));
+  if (hasColumns && !isFolded && fallsIntoFewSets(c, c.rows()) && mayTransposeRows(c)) {
+    const std::optional<Dim> row = c.reduction().size() > 1 ? contiguousRowsOf(c) : std::nullopt;
+    c.rows() = row ? withRowFirst(lowering, c.rows(), *row)
+                   : withColumnLast(lowering, c.rows(), c.axis(c.domain.size() - 1));
+  }
   c.hasFiniteWeights = !c.rows().guards.empty() && c.columns().guards.empty() &&
                        isFiniteConstant(c.columns().source);
   if (!hasColumns && scoreOfDots(lowering, c) > 0 &&

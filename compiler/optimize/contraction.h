@@ -20,6 +20,8 @@ struct Contraction {
   bool isPlanar = false;
   /// If a function returns it, or elementwise ops of it: the order of its axes there.
   Axes returnedOrder = {};
+  /// The source of a convolution's filter, if each of its elements is used many times.
+  mlir::Value filter = {};
 
   static Contraction of(ir::ContractOp op, Constness& constness);
   ArrayRef<Dim> shape() const { return ArrayRef(domain).take_front(rank); }
@@ -28,6 +30,8 @@ struct Contraction {
   Access& columns() { return operands[1]; }
   Dim axis(size_t i) const { return Dim::axis(i, domain[i]); }
 
+  /// Whether an operand costs little or nothing to lay out anew: it is fixed, or it is `filter`.
+  bool isWeights(Lowering& lowering, const Access& operand) const;
   /// The sizes of the result's axes that `access` does not move with, and their likely product.
   Shape sharersOf(const Access& access) const;
   double reuseOf(const Access& access) const;
@@ -51,6 +55,9 @@ struct Contraction {
   /// Drops the outer taps of a window that is so large, or so dilated, that they read only padding.
   void trimWindows();
 };
+
+/// The product of `sizes`, or `limit` if that is less. It cannot overflow.
+Dim productUpTo(ArrayRef<Dim> sizes, int64_t limit);
 
 /// Puts last the axis that a tile's columns lie along, and orders the loops. Returns where each of
 /// the result's axes has gone, and whether there is an axis for columns.

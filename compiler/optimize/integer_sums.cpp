@@ -127,7 +127,8 @@ void sumAsIntegers(ir::Program& program, const Target& target) {
     for (ir::ContractOp op : llvm::to_vector(block.getOps<ir::ContractOp>())) {
       lowering.moveTo(op);
       Contraction c = Contraction::of(op, lowering.constness);
-      if (!lowering.isFixed(c.columns())) continue;
+      const bool packsInEachCall = target.cpu && c.reuseOf(c.columns()) >= target.costs.rowsToPack;
+      if (!lowering.isFixed(c.columns()) && !packsInEachCall) continue;
       const std::optional<Encoding> rows = encodingOf(c.rows());
       const auto weights = rows ? encodingOf(c.columns()) : std::nullopt;
       if (!rows || !weights) continue;

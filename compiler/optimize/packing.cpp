@@ -5,6 +5,7 @@
 #include "compiler/builder/views.h"
 #include "compiler/ir/rewriting.h"
 #include "compiler/optimize/encoding.h"
+#include "compiler/optimize/value_range.h"
 
 namespace ingot {
 namespace {
@@ -80,13 +81,26 @@ Dim hasRows(const Contraction& c) {
 bool fallsIntoFewSets(const Contraction& c, const Access& access) {
   // Of a first-level cache with 64 sets of at least 8 lines.
   constexpr int64_t kSets = 64, kWays = 8, kLine = 64, kFewSets = 2;
+  // Half of a small second-level cache.
+  constexpr double kOuterBytes = 256 << 10;
   if (c.reduction().empty()) return false;
   const int64_t step =
       strideOf(access.position(), c.axis(c.domain.size() - 1)).value_or(0).constant().value_or(0) *
       byteSize(ir::elementOf(access.source));
   const int64_t sets = kSets * kLine / std::gcd(step, kSets * kLine);
-  return step != 0 && sets <= kFewSets &&
-         estimate(c.domain.back()) > static_cast<double>(sets * kWays);
+  const double terms = ir::estimateCount(c.reduction());
+  return std::abs(step) >= kLine &&
+         ((sets <= kFewSets && terms > static_cast<double>(sets * kWays)) ||
+          terms * static_cast<double>(kSets * kLine / sets) > kOuterBytes);
+}
+
+bool hasNarrowIntegers(const Target& target, const Contraction& c) {
+  using enum ElementType;
+  const auto& [rows, columns] = c.operands;
+  if (ir::elementOf(rows.source) != I32 || c.reduction().empty()) return false;
+  const Interval a = rangeOfElements(rows), b = rangeOfElements(columns);
+  return (target.hasDot(Primitive::Dot2I16) && fits(a, I16) && fits(b, I16)) ||
+         (target.hasDot(Primitive::Dot4I8) && fits(a, U8) && fits(b, I8));
 }
 
 bool packsColumns(Lowering& lowering, const Contraction& c) {
@@ -96,7 +110,9 @@ bool packsColumns(Lowering& lowering, const Contraction& c) {
       (ir::estimateCount(c.reduction()) >= costs.termsToRepack || fallsIntoFewSets(c, columns)) &&
       estimate(c.shape().back()) > panelWidth(lowering.target, c) &&
       c.reuseOf(columns) >= costs.rowsToRepack;
-  return isWorthCopying(c, columns) && (lowering.isFixed(columns) || isScattered ||
+  const bool makesWords =
+      c.reuseOf(columns) >= costs.rowsToPack && hasNarrowIntegers(lowering.target, c);
+  return isWorthCopying(c, columns) && (lowering.isFixed(columns) || isScattered || makesWords ||
                                         !c.loadsInVectors(columns, c.axis(c.rank - 1)));
 }
 
@@ -157,6 +173,16 @@ Access withColumnLast(Lowering& lowering, Access access, const Dim& column) {
       lowering.prepared(access.source, builder.tensorOps().getIndexAttr(*sole), copy).value();
   Dim* index = &access.indices[*sole];
   std::rotate(index, index + 1, access.indices.end());
+  return access;
+}
+
+Access withRowFirst(Lowering& lowering, Access access, const Dim& row) {
+  const std::optional<size_t> sole = access.soleIndexOf(row);
+  if (!sole) return access;
+  const Tensor source(lowering.builder, access.source);
+  access.source = storedCopy(moveAxis(source, static_cast<int64_t>(*sole), 0)).value();
+  Dim* index = &access.indices[*sole];
+  std::rotate(access.indices.begin(), index, index + 1);
   return access;
 }
 

@@ -17,6 +17,8 @@ Access narrowed(Lowering& lowering, const Access& access, ElementType type);
 int64_t panelWidth(const Target& target, const Contraction& c);
 /// Whether what the innermost loop reads is too far apart, by a power of two, to stay in a cache.
 bool fallsIntoFewSets(const Contraction& c, const Access& access);
+/// Whether both operands are integers that one of the target's dot products may take.
+bool hasNarrowIntegers(const Target& target, const Contraction& c);
 /// Whether tiles along the last axis should read a packed copy of the second operand.
 bool packsColumns(Lowering& lowering, const Contraction& c);
 /// Whether a copy of all that `access` reads is not far larger than its source, as one of
@@ -35,6 +37,8 @@ bool hasIrregularWindows(const Contraction& c, const Access& access);
 Tensor storedCopy(Tensor x);
 /// Reads a copy of the source in which the axis that `column` indexes is last.
 Access withColumnLast(Lowering& lowering, Access access, const Dim& column);
+/// The same with that axis first.
+Access withRowFirst(Lowering& lowering, Access access, const Dim& row);
 /// Keeps guards out of a short innermost loop, by reading a padded copy of the source.
 Access withoutInnerGuards(Lowering& lowering, const Contraction& c, const Access& access);
 /// Reads a copy that has the padding in it, if all guards are for that.

@@ -12,6 +12,9 @@ namespace ingot {
 /// smaller ops. No later pass looks for patterns.
 void raiseStructure(ir::Program& program);
 
+/// Gives a large contraction of wide integers a second form, for the calls whose numbers are small.
+void narrowIntegers(ir::Program& program, const Target& target);
+
 /// Where the best form of an op depends on a dynamic number of rows, makes two ops of it: one for
 /// a few rows and one for many. In each call one of the two is empty.
 void versionByRows(ir::Program& program, const Target& target);

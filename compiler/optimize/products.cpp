@@ -28,7 +28,7 @@ struct Dot {
     };
     const Dim terms = c.domain.back();
     return (mod(terms, productsIn(primitive)) == 0 ||
-            (isInteger(types[0]) && terms.isConstant() && c.columns().guards.empty())) &&
+            (isInteger(types[0]) && c.columns().guards.empty())) &&
            llvm::all_of_zip(c.operands, types, holds) &&
            (primitive == Primitive::Dot4I8 ? takesDot4(target, rangeOfElements(c.columns()))
                                            : target.hasDot(primitive));
@@ -221,22 +221,21 @@ bool takesDot4(const Target& target, Interval weights) {
 
 Tensor sumInTiles(Lowering& lowering, Contraction c) {
   Builder& builder = lowering.builder;
-  const TiledSum sum(lowering, c);
   const Dim column = c.axis(c.rank - 1);
   const bool packs = packsColumns(lowering, c), fixed = lowering.isFixed(c.columns());
+  if (!fixed) c.isUsed = hasRows(c);
+  const TiledSum sum(lowering, c);
   if (c.rows().dependsOn(column)) {
     c.rows() = withColumnLast(lowering, c.rows(), column);
   } else {
     const bool packsWeights = packs && fixed && !c.reduction().empty();
-    if (packsWeights) {
-      if (const Tensor result = sumOverNarrowWeights(sum)) return result;
+    if (const Tensor result = packsWeights ? sumOverNarrowWeights(sum) : Tensor()) return result;
+    if (packsWeights || (packs && hasNarrowIntegers(lowering.target, c)))
       if (const Tensor result = sumByDots(sum)) return result;
-    }
     c.rows() = withoutInnerGuards(lowering, c, c.rows());
     if (const Tensor result = packsWeights ? sumInBlocks({lowering, c}) : Tensor()) return result;
   }
   if (!packs) return sumPlainly(builder, c);
-  if (!fixed) c.isUsed = hasRows(c);
   c.columns() = inPanels(builder, c, c.columns(), sum.width);
   return sumPlainly(builder, c, sum.width);
 }

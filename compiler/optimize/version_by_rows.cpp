@@ -2,6 +2,7 @@
 // in decoding, either takes several times as long as the plain form.
 #include "compiler/builder/contractions.h"
 #include "compiler/ir/rewriting.h"
+#include "compiler/optimize/memory_order.h"
 #include "compiler/optimize/packing.h"
 
 namespace ingot {
@@ -15,9 +16,7 @@ void replaceByVersions(Lowering& lowering, mlir::Value result, ArrayRef<int64_t>
                        Version version) {
   Builder& builder = lowering.builder;
   const ArrayRef<Dim> shape = ir::shapeOf(result);
-  Dim count = 1;
-  // Each is limited, so that the product cannot overflow.
-  for (const int64_t axis : rows) count = min(count * min(shape[axis], many), many);
+  const Dim count = productUpTo(permuted<Shape>(shape, rows), many);
   const auto dynamic =
       llvm::filter_to_vector(rows, [&](int64_t i) { return !shape[i].isConstant(); });
   const Dim forOne = count.substitute([](const Atom& symbol) {

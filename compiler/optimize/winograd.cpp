@@ -1,7 +1,7 @@
-// Winograd's minimal filtering for 3x3 convolutions of stride 1 with fixed weights. An m x m tile
-// of the result takes (m + 2)^2 products in place of 9 m^2. In three dimensions the taps along the
-// first axis count as further channels. With a dilation, a tile's elements lie that far apart, and
-// neighbouring tiles interleave. Each group of a grouped convolution has tiles of its own.
+// Winograd's minimal filtering for 3x3 convolutions of stride 1. An m x m tile of the result takes
+// (m + 2)^2 products in place of 9 m^2. In three dimensions the taps along the first axis count as
+// further channels. With a dilation, a tile's elements lie that far apart, and neighbouring tiles
+// interleave. Each group of a grouped convolution has tiles of its own.
 //
 // Floats take 2x2 tiles behind a guard (winograd_guard.h). Larger tiles carry an input's rounding
 // errors into results that do not depend on it, so they are left to `--precision=fast`.
@@ -30,6 +30,8 @@ constexpr int64_t kTaps = Scheme::kTaps;
 // Costs: of transforming a vector of 32-bit elements, the same within the cache, and of fetching
 // one weight from memory. They are in cycles of one multiplier.
 constexpr double kTransformCost = 24, kCachedTransformCost = 12, kFetchCost = 1.5;
+/// Transforming the nine taps of one channel and feature takes as long as fetching so many weights.
+constexpr double kFilterCost = 60;
 /// Unguarded floats pay with precision too, and so must be cheaper by this factor.
 constexpr double kInexactShare = 8.0 / 9;
 
@@ -65,6 +67,8 @@ class Rewriter {
     };
     const Primitive multiplier = type_ == F32 ? Primitive::MulAdd : Primitive::Dot2I16;
     const bool inBytes = type_ == I32 && lowering_.target.hasDot(Primitive::Dot4I8);
+    // A filter that changes is transformed in each call.
+    const double preparing = lowering_.isFixed(c_.operands[1]) ? 0 : kFilterCost * fetch;
     const double direct =
         roles_.shareRead * cost(1, kTaps * kTaps, inBytes ? Primitive::Dot4I8 : multiplier, 0);
     double best = lowering_.target.costs.winogradShare * direct;
@@ -77,7 +81,8 @@ class Rewriter {
           vectorCost * (takesBlocks(scheme) ? kCachedTransformCost : kTransformCost);
       const double own =
           cost(scheme.outputs(), scheme.inputs() * scheme.inputs() + (guarded_ ? 1 : 0), multiplier,
-               transform * (1 / estimate(channels()) + inputShare / estimate(features())));
+               transform * (1 / estimate(channels()) + inputShare / estimate(features()))) +
+          preparing;
       if (own < best) best = own, scheme_ = scheme;
     }
     if (scheme_.points.empty()) return false;
@@ -454,7 +459,7 @@ Tensor lowerByWinograd(Lowering& lowering, const Contraction& contraction) {
   // The transforms would multiply the errors of bf16.
   const bool suits =
       type == F32 ? !lowering.roundsToBf16() : type == I32 && target.hasDot(Primitive::Dot2I16);
-  if (!target.cpu || !suits || !lowering.isFixed(filter)) return {};
+  if (!target.cpu || !suits || !contraction.isWeights(lowering, filter)) return {};
   const std::optional<WinogradRoles> roles = WinogradRoles::of(contraction);
   if (!roles) return {};
   const bool guarded = type == F32 && !lowering.tradesAccuracy();

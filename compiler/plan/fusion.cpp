@@ -103,6 +103,21 @@ bool multipliesGathers(ir::MapOp map, const Site& site) {
          llvm::count_if(ir::loadsOf(map), goesAlongRow) > 1;
 }
 
+/// Whether a large map reads across the rows of a tensor, as when its operands have two layouts. By
+/// itself it does that in squares. Within a loop, each element would take a line of the cache.
+bool transposes(ir::MapOp map) {
+  constexpr double kManyElements = 16 << 10, kLongStride = 16;
+  const ArrayRef<Dim> shape = ir::shapeOf(map.getResult(0));
+  const Indices axes = withoutZeros(axesOf(shape));
+  return axes.size() > 1 && ir::estimateCount(shape) >= kManyElements &&
+         llvm::any_of(ir::loadsOf(map), [&](ir::LoadOp load) {
+           const Access access = Access::of(load);
+           return estimateStride(access.position(), axes.back()) >= kLongStride &&
+                  ir::estimateCount(ir::shapeOf(access.source)) >= kManyElements &&
+                  llvm::any_of(axes, [&](const Dim& axis) { return access.isContiguous(axis); });
+         });
+}
+
 class Fuser {
  public:
   Fuser(ir::Program& program, const Costs& costs) : builder_(program), costs_(costs) {}
@@ -208,7 +223,9 @@ class Fuser {
     double allowed = ir::hasMathFunction(map)
                          ? 1
                          : std::min(static_cast<double>(sites.size()), kMaxRecomputation);
-    if (costs_.gathersSlowly && multipliesGathers(map, sites[0])) allowed = kMaxGatheredShare;
+    if (costs_.gathersSlowly &&
+        (multipliesGathers(map, sites[0]) || (!sites[0].isOutermost() && transposes(map))))
+      allowed = kMaxGatheredShare;
     return evaluations <= allowed * 1.01 * ir::estimateCount(ir::shapeOf(map.getResult(0)));
   }
 

@@ -12,6 +12,9 @@ struct Costs {
   /// Rows, and terms of a sum. From here on even a contiguous operand is packed, since a tile's
   /// rows of it lie far apart, and fall into the same sets of a cache.
   double rowsToRepack = 32, termsToRepack = 256;
+  /// Products of wide integers, in all and for each element of an operand. From here on it pays to
+  /// test in each call whether the numbers are small.
+  int64_t productsToTestRange = 128 << 10, usesToTestRange = 8;
   /// Bytes that a reduction goes down. With more, it takes a few of their rows at a time.
   double bytesToStream = 128 << 10;
   /// Tiles that the narrow rows of a reduction would fill. From here on they are taken as wide

@@ -15,6 +15,7 @@ inline void ignoreCosts(Target& target) {
   target.costs.longestSerialScan = 0;
   if (!target.cpu) return;
   target.costs.winogradShare = INFINITY;
+  target.costs.productsToTestRange = target.costs.usesToTestRange = 0;
   target.costs.panelBytes = 4 << 10;
   target.costs.bytesToReuse = target.costs.bytesToStream = target.costs.tilesToInterleave = 0;
   target.cpu->wideRowBytes = target.cpu->bytesToSweep = 0;

@@ -70,6 +70,34 @@ Values matmulStep(Generator& g) {
   return {withEpilogue(g, contracted(g, y, x, w, depth))};
 }
 
+/// Of wide integers whose sizes lie around what 16 bits hold, or whose sums do around 32 bits.
+Values wideIntegersStep(Generator& g) {
+  using enum ElementType;
+  const ElementType type = g.dice.oneOf({I32, I32, I64, I64, U32, U64});
+  auto numbers = [&](ArrayRef<Dim> shape, int constantChance) {
+    const ElementType narrow = g.dice.oneOf({I8, I16, I16, U16});
+    const Value x = g.fresh(shape, narrow, Contents::Extremes, constantChance);
+    const Tensor shift = g.fresh({}, type, Contents::SmallIntegers, constantChance).tensor;
+    return x.moved(
+        map(cast(x.tensor, type), shift, [](Scalar a, Scalar b) { return a >> (b & 6); }));
+  };
+  const Dim depth = g.dim(70);
+  const Value x = numbers({g.dim(20), depth}, 0), w = numbers({depth, g.dim(40)}, 30);
+  return {withEpilogue(g, contracted(g, matmul(x.tensor, w.tensor), x, w, depth))};
+}
+
+/// The gradient of a filter: one image slides over another, both with their channels last.
+Values filterGradientStep(Generator& g) {
+  using enum ElementType;
+  const Shape image = {g.dim(3), g.dice.between(1, 9), g.dice.between(2, 9)};
+  const int64_t taps = g.dice.oneOf({1, 3}), channels = g.dice.oneOf({3, 16, 19, 256});
+  const Value x = g.fresh(join({image, Dim(channels)}), F32, g.contentsFor(F32), 0);
+  const Value dy = g.fresh(join({image, Dim(g.dice.between(30, 40))}), F32, g.contentsFor(F32), 0);
+  const Window window{.padding = {taps / 2, taps / 2}};
+  const Tensor y = convolve(swapAxes(x.tensor, 0, 3), moveAxis(dy.tensor, 0, 2), {window, window});
+  return {contracted(g, y, x, dy, product(image))};
+}
+
 Values einsumStep(Generator& g) {
   const Value x = factor(g, {.minRank = 1, .maxRank = 4});
   Axes labels, kept;
@@ -152,8 +180,8 @@ Values wideConvolveStep(Generator& g) {
     x.tensor = pad(x.tensor, edges, Border::Edge);
   }
   const Contents contents = g.dice.percent(60) ? Contents::Fractions : g.contentsFor(F32);
-  const Value w = g.fresh(join({depthTaps, {3, 3, channels, g.size(48 / groups) * groups}}), F32,
-                          contents, 100);
+  const Value w =
+      g.fresh(join({depthTaps, {3, 3, channels, g.size(48 / groups) * groups}}), F32, contents, 65);
   std::vector<Window> windows(2 + depth.size());
   for (Window& window : windows) {
     const int64_t dilation = g.dice.oneOf({1, 1, 2, 3});
@@ -174,7 +202,7 @@ Values planarConvolveStep(Generator& g) {
   x.tensor = moveAxis(x.tensor, 1, -1);
   const Shape taps = {g.dice.between(1, 3), g.dice.between(1, 5)};
   const Value w = g.fresh(join({taps, {channels / groups, groups * g.size(9)}}), ElementType::F32,
-                          g.contentsFor(ElementType::F32), 100);
+                          g.contentsFor(ElementType::F32), 65);
   std::vector<Window> windows(2);
   for (Window& window : windows)
     window = {.dilation = g.dice.oneOf({1, 1, 2}),
@@ -259,7 +287,8 @@ Values quantizedStep(Generator& g) {
   if (rowsToo && scales == Contents::Hard) scales = Contents::Fractions;
   const Value x = rowsToo ? dequantized(g, rows, type, -1 + std::ssize(rows), 0, scales)
                           : g.fresh(rows, type, g.contentsFor(type), 0);
-  const Value w = dequantized(g, weights, type, std::ssize(weights) - 2, 95, scales);
+  const int fixedChance = g.dice.percent(25) ? 0 : 95;
+  const Value w = dequantized(g, weights, type, std::ssize(weights) - 2, fixedChance, scales);
   const Dim half = convolves ? floorDiv(weights[0], 2) : 0;
   const Window window{.stride = g.dice.oneOf({1, 1, 2}), .padding = {half, half}};
   const Tensor sums =
@@ -403,6 +432,8 @@ Values writtenOutMatmulStep(Generator& g) {
 
 constexpr auto kSteps = std::to_array<Step>({
     {"matmul", 14, matmulStep},
+    {"wide integers", 2, wideIntegersStep},
+    {"filter gradient", 1, filterGradientStep},
     {"einsum", 4, einsumStep},
     {"convolve", 13, convolveStep},
     {"wide convolve", 3, wideConvolveStep},
