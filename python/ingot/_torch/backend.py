@@ -1,7 +1,6 @@
 """The `ingot` back end of `torch.compile`. PyTorch finds it through the package's entry point."""
 
 import functools
-import operator
 import tempfile
 import weakref
 from collections.abc import Callable, Mapping, Sequence, Set
@@ -11,8 +10,6 @@ from typing import Any
 import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import default_partition
-from torch.utils.checkpoint import CheckpointPolicy
 
 from ingot import _native
 from ingot._arrays import as_array, as_stored
@@ -23,10 +20,11 @@ from ingot._torch.decompositions import core_decompositions
 from ingot._torch.fallback import Runner, compile_with_fallback
 from ingot._torch.graph import GraphWriter
 from ingot._torch.interpolation import interpolating_as_eager
+from ingot._torch.partition import partition
 from ingot._torch.symbols import bind_sizes
 from ingot._torch.tensors import from_torch, to_torch
 from ingot._torch.text import Text, type_of
-from ingot._torch.views import order_in_memory, split_views
+from ingot._torch.views import inverse, order_in_memory, order_to_take, split_views
 
 
 def _is_random(model: Model) -> bool:
@@ -53,12 +51,14 @@ class _Compiled:
         examples = [node.meta.get("val") for node in nodes]
         text = Text()
         arguments: dict[int, Any] = dict(fixed)
-        given = {
-            index: text.fresh(type_of(example))
-            for index, example in enumerate(examples)
+        orders = [order_to_take(example) for example in examples]
+        stored = {
+            index: example.permute(order) if order else example
+            for index, (example, order) in enumerate(zip(examples, orders, strict=True))
             if isinstance(example, torch.Tensor) and index not in fixed and nodes[index].users
         }
-        tensors = [(nodes[index].name, value, examples[index]) for index, value in given.items()]
+        given = {index: text.fresh(type_of(example)) for index, example in stored.items()}
+        tensors = [(nodes[index].name, value, stored[index]) for index, value in given.items()]
         symbols = bind_sizes(text, tensors, {})
         for index, example in enumerate(examples):
             if index in given or index in fixed or not nodes[index].users:
@@ -67,7 +67,10 @@ class _Compiled:
                 arguments[index] = symbols[example.node.expr]
             else:
                 given[index] = text.fresh(type_of(example))
-        arguments |= given
+        for index, value in given.items():
+            if order := orders[index]:
+                value = text.apply("aten.permute", type_of(examples[index]), value, inverse(order))
+            arguments[index] = value
         values = GraphWriter(text, module).write([arguments.get(i) for i in range(len(nodes))])
 
         inputs = [(nodes[index].name, value) for index, value in given.items()]
@@ -76,14 +79,15 @@ class _Compiled:
             self._model = compile(source, **options)
         self._function = self._model["main"]
         self._is_random = _is_random(self._model)
-        self._taken = list(given)
+        self._taken = [(index, orders[index]) for index in given]
         self._examples = [node.meta.get("val") for node in module.graph.output_node().args[0]]
 
     def __call__(self, args: Sequence[Any]) -> list[Any]:
         if self._is_random:
             # So whatever saves, restores or seeds PyTorch's generator governs Ingot's numbers too.
             self._model.seed(int(torch.empty((), dtype=torch.int64, device="cpu").random_()))
-        results = self._function._call(tuple([from_torch(args[i]) for i in self._taken]), {})
+        inputs = [args[i].permute(order) if order else args[i] for i, order in self._taken]
+        results = self._function._call(tuple(map(from_torch, inputs)), {})
         return list(map(to_torch, results, self._examples))
 
 
@@ -157,15 +161,6 @@ def _compile_aten(
     return run
 
 
-def _partition(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
-    """Splits forward from backward. A checkpointed region keeps its random numbers."""
-    for node in joint.graph.nodes:
-        if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
-            for kept in (node, *(x for x in node.users if x.target is operator.getitem)):
-                kept.meta["recompute"] = CheckpointPolicy.MUST_SAVE
-    return default_partition(joint, *args, **kwargs)
-
-
 def compile_graph(
     module: fx.GraphModule,
     example_inputs: Sequence[Any],
@@ -181,7 +176,7 @@ def compile_graph(
     backend = aot_autograd(
         inference_compiler=functools.partial(compiler, freezing=bool(freezing)),
         fw_compiler=functools.partial(compiler, freezing=False),
-        partition_fn=_partition,
+        partition_fn=partition,
         decompositions=core_decompositions(),
     )
     with interpolating_as_eager():

@@ -27,7 +27,7 @@ from ingot._torch.text import (
     typed,
     types,
 )
-from ingot._torch.views import is_dense, order_in_memory
+from ingot._torch.views import inverse, is_dense, order_in_memory
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 _TORCH = f"{Path(torch.__file__).parent}/"
@@ -171,10 +171,8 @@ class GraphWriter:
         flat = text.apply("aten.put", flat.type, flat, positions, source, False)
         shape = [text.apply("aten.size.int", INT, x, axis) for axis in order]
         stored = tensor_type([example.shape[axis] for axis in order], example.dtype)
-        back = [order.index(axis) for axis in range(len(order))]
-        return text.apply(
-            "aten.permute", x.type, text.apply("aten.view", stored, flat, shape), back
-        )
+        viewed = text.apply("aten.view", stored, flat, shape)
+        return text.apply("aten.permute", x.type, viewed, inverse(order))
 
     def _inline(self, module: fx.GraphModule, arguments: Sequence[Any]) -> list[Value]:
         return [self._text.value(x) for x in GraphWriter(self._text, module).write(arguments)]

@@ -1,8 +1,9 @@
-"""Splits the views off the end of a graph.
+"""Splits the views off the ends of a graph.
 
 PyTorch relies on the strides of a graph's results, and on which of them share memory. Ingot's are
 row-major and share nothing. So it computes what the views are of, with the axes in the order that
-PyTorch keeps them in memory, and PyTorch takes the views, which moves no data.
+PyTorch keeps them in memory, and PyTorch takes the views, which moves no data. It takes its inputs
+in that order too.
 """
 
 import operator
@@ -19,18 +20,18 @@ def is_view(node: fx.Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload) and node.target.is_view
 
 
-def _hint(size: Any) -> int:
+def hint(size: Any) -> int:
     """Its value in the example. A size that depends on data counts as an ordinary large one."""
-    hint = size if isinstance(size, int) else size.node.hint
-    return size.node.shape_env.optimization_hint(size.node.expr, 1009) if hint is None else hint
+    known = size if isinstance(size, int) else size.node.hint
+    return size.node.shape_env.optimization_hint(size.node.expr, 1009) if known is None else known
 
 
 def is_dense(example: torch.Tensor) -> bool:
     """Whether its elements fill one block of memory, in any order."""
     step = 1
     for axis in reversed(order_in_memory(example)):
-        size = _hint(example.shape[axis])
-        if size != 1 and _hint(example.stride(axis)) != step:
+        size = hint(example.shape[axis])
+        if size != 1 and hint(example.stride(axis)) != step:
             return False
         step *= size
     return True
@@ -40,7 +41,7 @@ def order_in_memory(example: Any) -> list[int]:
     """The axes, from the longest stride to the shortest."""
     if not isinstance(example, torch.Tensor):
         return []
-    strides = [_hint(each) for each in example.stride()]
+    strides = [hint(each) for each in example.stride()]
     axes = list(range(len(strides)))
     # An axis of one element can stand anywhere, so it stays.
     moving = [axis for axis in axes if str(example.shape[axis]) != "1"]
@@ -48,9 +49,19 @@ def order_in_memory(example: Any) -> list[int]:
     return [next(ordered) if axis in moving else axis for axis in axes]
 
 
+def order_to_take(example: Any) -> list[int] | None:
+    """The order of an input's axes that saves transposing it, if that is not their own."""
+    order = order_in_memory(example)
+    return order if order != sorted(order) and 0 not in map(hint, example.stride()) else None
+
+
+def inverse(order: list[int]) -> list[int]:
+    return [order.index(axis) for axis in range(len(order))]
+
+
 def _in_axis_order(stored: torch.Tensor, order: list[int]) -> torch.Tensor:
     # Autograd would not let a view that was made here be changed in place.
-    return stored.permute([order.index(axis) for axis in range(len(order))]).detach()
+    return stored.permute(inverse(order)).detach()
 
 
 def split_views(module: fx.GraphModule) -> tuple[fx.GraphModule, Callable[..., Any]]:

@@ -187,6 +187,58 @@ def test_compile_trains():
     assert_close(ours.state_dict(), eager.state_dict(), rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_images_that_are_saved_for_the_backward_pass(dynamic, layout):
+    layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.SiLU(), nn.MaxPool2d(3, 2, 1)
+    first = nn.Sequential(*layers).double().to(memory_format=layout)
+    second = nn.Conv2d(8, 16, 1, 2).double()
+
+    def function(x):
+        shown = first(x).tanh()
+        flat = second(shown.exp()).sin().contiguous().view(x.size(0), -1)
+        return shown, flat * flat
+
+    def step(run):
+        results = run(x)
+        weights = [x, *first.parameters(), *second.parameters()]
+        return results, torch.autograd.grad(sum(y.cos().sum() for y in results), weights)
+
+    x = torch.randn(2, 3, 11, 12).double().contiguous(memory_format=layout).requires_grad_()
+    actual, expected = step(compiled(function, dynamic=dynamic)), step(function)
+    assert_close(actual, expected)
+    assert actual[0][0].stride() == expected[0][0].stride()
+
+
+def test_an_input_that_is_transposed_is_not_copied(monkeypatch):
+    given = []
+    call = ingot.Function._call
+    monkeypatch.setattr(
+        ingot.Function, "_call", lambda f, args, kw: given.extend(args) or call(f, args, kw)
+    )
+    x = torch.randn(4, 5, 6).permute(1, 2, 0)
+    assert_close(compiled(lambda x: x.cumsum(0))(x), x.cumsum(0))
+    assert [(each.shape, each.flags.c_contiguous) for each in given] == [((4, 5, 6), True)]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_gradient_of_an_average_reaches_only_its_own_window(dynamic):
+    def pools(x):
+        return (
+            F.avg_pool2d(x, 2),
+            F.avg_pool2d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False),
+            F.avg_pool2d(x, (2, 5), (3, 1), (0, 2), divisor_override=3),
+            F.adaptive_avg_pool2d(x, (4, 25)),
+        )
+
+    x = torch.randn(2, 3, 9, 11, requires_grad=True)
+    gradients = [torch.randn_like(y) for y in pools(x)]
+    for image, gradient in enumerate(gradients):
+        gradient.flatten(0, 1)[image, 1, 2] = math.inf
+    ours = torch.autograd.grad(compiled(pools, dynamic=dynamic)(x), x, gradients)
+    assert_close(ours, torch.autograd.grad(pools(x), x, gradients))
+
+
 def fused_step(layer):
     layer.weight.grad = torch.ones_like(layer.weight)
     torch.optim.SGD([layer.weight], 0.5, fused=True).step()
