@@ -87,11 +87,13 @@ bool fallsIntoFewSets(const Contraction& c, const Access& access) {
   const int64_t step =
       strideOf(access.position(), c.axis(c.domain.size() - 1)).value_or(0).constant().value_or(0) *
       byteSize(ir::elementOf(access.source));
-  const int64_t sets = kSets * kLine / std::gcd(step, kSets * kLine);
+  // Each line that is read keeps this many bytes of the cache from the others.
+  const int64_t spacing = std::gcd(step, kSets * kLine);
+  const int64_t sets = kSets * kLine / spacing;
   const double terms = ir::estimateCount(c.reduction());
   return std::abs(step) >= kLine &&
          ((sets <= kFewSets && terms > static_cast<double>(sets * kWays)) ||
-          terms * static_cast<double>(kSets * kLine / sets) > kOuterBytes);
+          terms * static_cast<double>(spacing) > kOuterBytes);
 }
 
 bool hasNarrowIntegers(const Target& target, const Contraction& c) {
