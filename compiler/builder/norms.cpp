@@ -65,6 +65,17 @@ Tensor firstAlong(Tensor x, ArrayRef<int64_t> axes) {
   return llvm::all_of(axes, hasOne) ? x : reduce(x, Sum, axes, true);
 }
 
+/// A view with the last `count` axes as two: equal blocks, and their elements. Null if those axes
+/// fit in a core's cache, or have no such blocks.
+Tensor inBlocks(Tensor x, size_t count) {
+  constexpr int64_t kLongRow = 128 << 10, kLongestBlock = 16 << 10, kShortestBlock = 1 << 10;
+  const int64_t length = product(x.shape().take_back(count)).constant().value_or(0);
+  for (int64_t block = kLongestBlock; length >= kLongRow && block >= kShortestBlock; --block)
+    if (length % block == 0)
+      return reshape(x, join({x.shape().drop_back(count), {length / block, block}}));
+  return {};
+}
+
 }  // namespace
 
 Tensor scaleFor(Tensor x, ArrayRef<int64_t> axes, double epsilon) {
@@ -79,7 +90,17 @@ Tensor vectorNorm(Tensor x, double order, ArrayRef<int64_t> axes, bool keepAxes)
   if (order == 0) return reduce(cast(cast(x, ElementType::Bool), x.type()), Sum, axes, keepAxes);
   if (order == 1) return reduce(x, Sum, axes, keepAxes);
   Tensor norm;
-  if (order == 2) {
+  const Axes reduced = normalizeAxes(axes, x.rank());
+  const bool isTrailing =
+      llvm::all_of(reduced, [&](int64_t axis) { return axis + std::ssize(axes) >= x.rank(); });
+  if (const Tensor blocks = order == 2 && isTrailing ? inBlocks(x, axes.size()) : Tensor()) {
+    // Each block is still in the cache when it is read again to be scaled.
+    const Tensor parts = vectorNorm(blocks, 2, {-1}, true);
+    parts.value().getDefiningOp<ir::MapOp>().setRole(ir::MapRole::Packing);
+    Shape shape(x.shape());
+    for (const int64_t axis : reduced) shape[axis] = 1;
+    norm = reshape(vectorNorm(parts, 2, {-2, -1}, false), shape);
+  } else if (order == 2) {
     const Tensor scale = scaleFor(x, axes);
     norm = map(sumOfScaledSquares(x, axes, scale), sqrt) / scale;
   } else {

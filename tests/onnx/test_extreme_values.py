@@ -81,6 +81,19 @@ def test_norms_overflow_only_if_their_values_do(expect):
     expect(one_node("GlobalLpPool", ROWS[None], p=5), np.linalg.norm(WIDE, 5, axis=1))
 
 
+@pytest.mark.parametrize("length", [1 << 17, 3 * 50_000, 131_101])
+def test_long_rows_whose_parts_differ_in_scale_have_their_norms(expect, length):
+    x = floats(6, length) * f32([1], [1e30], [1e-30], [0], [1], [1])
+    x[0, : length // 3] *= 1e-25
+    x[1, -1] = 1e37
+    x[4, 7] = -np.inf
+    x[5, [7, -7]] = np.inf, np.nan
+    wide = x.astype(np.float64)
+    expect(one_node("ReduceL2", x, i64(1)), np.linalg.norm(wide, axis=1))
+    expect(one_node("ReduceL2", x[None, :3], i64(2, 1)), np.linalg.norm(wide[:3]))
+    expect(one_node("ReduceL2", x[:0], i64(1)), [])
+
+
 def test_an_infinity_or_a_nan_spoils_only_its_row(expect):
     x = f32([3, 4], [np.inf, 1], [1, np.nan], [1, -np.inf])
     expect(one_node("ReduceL2", x, i64(1)), [5, np.inf, np.nan, np.inf])
