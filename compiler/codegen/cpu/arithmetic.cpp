@@ -118,11 +118,17 @@ Value* Arithmetic::onFloats(Primitive primitive, ArrayRef<Value*> x) {
   if (primitive == Min || primitive == Max) {
     // The first select is one instruction, and gives b when either is NaN. The second folds away
     // for a constant a, and is otherwise an `or`, since it chooses the NaN whose bits are all set.
-    const bool swapped = llvm::isa<llvm::Constant>(x[1]);
+    // As b, a loop's running result need not wait for the test.
+    const bool isRunning = llvm::isa<llvm::PHINode>(x[0]);
+    const bool swapped = isRunning || llvm::isa<llvm::Constant>(x[1]);
     Value *a = x[swapped ? 1 : 0], *b = x[swapped ? 0 : 1];
     Value* wins = primitive == Max ? ir_.CreateFCmpOGT(a, b) : ir_.CreateFCmpOLT(a, b);
+    Value* winner = ir_.CreateSelect(wins, a, b);
+    // AVX-512 masks that instruction instead. It would mask a load of b too, and so delay it.
+    if (isRunning && target_.has("avx512bw"))
+      return ir_.CreateSelect(ir_.CreateFCmpORD(a, a), winner, a);
     return ir_.CreateSelect(ir_.CreateFCmpUNO(a, a), llvm::Constant::getAllOnesValue(a->getType()),
-                            ir_.CreateSelect(wins, a, b));
+                            winner);
   }
   if (callsLibrary(
           primitive,
@@ -202,6 +208,8 @@ Value* Arithmetic::convert(Value* x, ElementType from, ElementType to) {
     if (to == ElementType::Bool) return ir_.CreateIsNotNull(x);
     if (bitWidth(from) == 64 && to == ElementType::I32) return truncated(ir_, x, 32);
     if (!isFloat(to)) return ir_.CreateIntCast(x, type, isSigned(from));
+    if (from == ElementType::Bool)
+      return ir_.CreateSelect(x, ConstantFP::get(type, 1), ConstantFP::get(type, 0));
     if (Value* steps = to == ElementType::F32 ? quantizer_.fromCode(x, isSigned(from)) : nullptr)
       return steps;
     return isSigned(from) ? ir_.CreateSIToFP(x, type) : ir_.CreateUIToFP(x, type);
