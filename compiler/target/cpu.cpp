@@ -196,6 +196,7 @@ CpuTarget chooseCpu(const CpuOptions& options) {
   cpu.hasSaturatingDot4 = cpu.has("avx2");
   cpu.fusesMulAdd = cpu.is("x86_64") ? cpu.has("fma") : !cpu.is("wasm32") && !architecture.isBare;
   cpu.hasSlowMasks = !cpu.isa->hasMasks || cpu.name == "znver1";
+  cpu.gathersOverlapMisses = cpu.name == "znver5" && cpu.has("avx512bw");
   // A Zen 4 does 512 bits in two halves.
   cpu.multiplierLanes = cpu.isa->lanes(ElementType::F32);
   if (cpu.name == "znver4") cpu.multiplierLanes = std::min<int64_t>(cpu.multiplierLanes, 8);

@@ -86,6 +86,8 @@ struct CpuTarget {
   bool fusesMulAdd;
   /// Whether a load that skips lanes takes longer than two plain ones and a shuffle.
   bool hasSlowMasks;
+  /// Whether its gather instruction has more cache misses under way than a load for each lane.
+  bool gathersOverlapMisses;
   /// The f32 products that one multiplier makes in a cycle.
   int64_t multiplierLanes;
   /// Whether its prefetcher gains from many short streams. AMD's loses up to half its speed.

@@ -1,5 +1,7 @@
 #include "compiler/codegen/cpu/memory_access.h"
 
+#include <llvm/IR/IntrinsicsX86.h>
+
 #include "compiler/codegen/cpu/cost_model.h"
 #include "compiler/codegen/cpu/piecewise.h"
 #include "compiler/codegen/cpu/shuffles.h"
@@ -77,12 +79,34 @@ std::pair<Value*, Value*> MemoryAccess::baseAndOffsets(unsigned binding, const D
   return {indexing_.address(elementOf(binding), bases_[binding], shared), offsets};
 }
 
-Value* MemoryAccess::gather(unsigned binding, const Dim& position, Value* mask, uint64_t fill) {
+bool MemoryAccess::isScatteredWidely(unsigned binding, const Dim& position,
+                                     const Lanes& lanes) const {
+  Indices chosen;
+  position.forEachLeaf([&](const Dim& leaf) {
+    if (leaf != lanes.number && indexing_.isVector(leaf)) chosen.push_back(leaf);
+  });
+  const auto size = static_cast<double>(byteSize(bindings_[binding].type));
+  return llvm::any_of(chosen, [&](const Dim& index) {
+    const double choices = estimate(index.asAtom()->extent());
+    return choices > kMaxLanes && estimateStride(position, index) * choices * size >
+                                      static_cast<double>(2 * target_.residentBytes);
+  });
+}
+
+Value* MemoryAccess::gather(unsigned binding, const Dim& position, Value* mask, uint64_t fill,
+                            bool misses) {
   llvm::Type* element = elementOf(binding);
   const unsigned count = lanesOf(mask);
   auto [base, offsets] = baseAndOffsets(binding, position);
   if (lanesOf(offsets) == 0) offsets = ir_.CreateVectorSplat(count, offsets);
   Value* result = fillsOf(binding, fill, count);
+  if (auto* words = llvm::FixedVectorType::get(ir_.getInt32Ty(), kMaxLanes);
+      misses && target_.gathersOverlapMisses && offsets->getType() == words &&
+      element->getPrimitiveSizeInBits() == 32)
+    return ir_.CreateBitCast(ir_.CreateIntrinsic(llvm::Intrinsic::x86_avx512_mask_gather_dpi_512,
+                                                 {ir_.CreateBitCast(result, words), base, offsets,
+                                                  mask, ir_.getInt32(4)}),
+                             result->getType());
   auto* known = llvm::dyn_cast<llvm::Constant>(mask);
   if (!known || target_.is("riscv64"))
     return ir_.CreateMaskedGather(result->getType(), ir_.CreateGEP(element, base, offsets),
@@ -354,7 +378,8 @@ Value* MemoryAccess::load(unsigned binding, const Dim& position, ArrayRef<Dim> a
   laneGuards.append(guards);
   auto gatherAt = [&](const Dim& lane) {
     auto moved = [&](const Dim& dim) { return atLane(dim, lanes.number, lane); };
-    return gather(binding, moved(position), maskOf(llvm::map_to_vector(laneGuards, moved)), fill);
+    return gather(binding, moved(position), maskOf(llvm::map_to_vector(laneGuards, moved)), fill,
+                  isScatteredWidely(binding, position, lanes));
   };
   Values result = {nullptr};
   const std::optional<LinearPiece> piece = linearPieceOf(position, laneGuards, lanes.number);

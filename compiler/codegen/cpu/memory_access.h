@@ -75,7 +75,10 @@ class MemoryAccess {
                           function_ref<llvm::Value*()> otherwise);
   /// An address that all lanes share, and each lane's offset from it in elements.
   std::pair<llvm::Value*, llvm::Value*> baseAndOffsets(unsigned binding, const Dim& position);
-  llvm::Value* gather(unsigned binding, const Dim& position, llvm::Value* mask, uint64_t fill);
+  /// Whether data choose where the lanes read, anywhere in more than a core's cache holds.
+  bool isScatteredWidely(unsigned binding, const Dim& position, const Lanes& lanes) const;
+  llvm::Value* gather(unsigned binding, const Dim& position, llvm::Value* mask, uint64_t fill,
+                      bool misses);
   llvm::Value* guardedAddress(unsigned binding, const Dim& start, ArrayRef<Dim> guards,
                               uint64_t fill);
   llvm::Value* plainLoad(unsigned binding, llvm::Type* type, llvm::Value* address);

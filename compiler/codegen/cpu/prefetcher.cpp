@@ -70,10 +70,15 @@ llvm::SmallVector<unsigned> streamsToFetch(const codegen::Kernel& kernel, const 
 
 std::map<unsigned, int64_t> loopsToFetchIn(const codegen::Kernel& kernel, const Schedule& schedule,
                                            const CpuTarget& target) {
-  if (target.keepsUpWithSweeps || schedule.dotLoop) return {};
+  if (schedule.dotLoop) return {};
+  codegen::Statements loops, quick;
+  auto isSlow = [](const Statement& s) { return isTranscendental(s.primitive); };
+  for (const Statement& s : kernel.body.statements)
+    if (s.kind == Statement::Kind::Loop && schedule.vectorLoops.contains(s.axis))
+      (llvm::any_of(s.blocks[0].statements, isSlow) ? loops : quick).push_back(&s);
+  if (!target.keepsUpWithSweeps) llvm::append_range(loops, quick);
   std::map<unsigned, int64_t> chosen;
-  for (const Statement& loop : kernel.body.statements) {
-    if (loop.kind != Statement::Kind::Loop || !schedule.vectorLoops.contains(loop.axis)) continue;
+  for (const Statement& loop : llvm::make_pointee_range(loops)) {
     for (const Statement& load : loop.blocks[0].statements) {
       if (load.kind != Statement::Kind::Load) continue;
       const codegen::Binding& binding = kernel.bindings[load.binding];

@@ -16,7 +16,8 @@ llvm::SmallVector<unsigned> bindingsToFetchByRows(const codegen::Kernel& kernel,
 llvm::SmallVector<unsigned> streamsToFetch(const codegen::Kernel& kernel, const Schedule& schedule,
                                            const CpuTarget& target);
 
-/// Likewise the first reduction in vectors to read such a tensor, and its binding.
+/// Likewise a reduction in vectors that reads such a tensor, and its binding. One with a math
+/// function leaves memory idle, and is chosen before the first.
 std::map<unsigned, int64_t> loopsToFetchIn(const codegen::Kernel& kernel, const Schedule& schedule,
                                            const CpuTarget& target);
 

@@ -2,6 +2,7 @@
 
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/IntrinsicsX86.h>
 
 namespace ingot::cpu {
 namespace {
@@ -25,6 +26,11 @@ std::optional<Access> accessOf(llvm::Instruction& instruction) {
     case llvm::Intrinsic::masked_load:
     case llvm::Intrinsic::masked_gather:
       return Access{call->getArgOperand(0), call->getType(), call->getArgOperand(1), false};
+    case llvm::Intrinsic::x86_avx512_mask_gather_dpi_512:
+      return Access{
+          llvm::IRBuilder<>(call).CreateGEP(call->getType()->getScalarType(),
+                                            call->getArgOperand(1), call->getArgOperand(2)),
+          call->getType(), call->getArgOperand(3), false};
     case llvm::Intrinsic::masked_store:
     case llvm::Intrinsic::masked_scatter:
       return Access{call->getArgOperand(1), call->getArgOperand(0)->getType(),

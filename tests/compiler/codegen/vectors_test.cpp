@@ -271,6 +271,25 @@ TEST(Vectors, LoadAKnownRunOfLanesWithoutAMaskWhereMasksAreSlow) {
               testing::Not(testing::HasSubstr("vmaskmov")));
 }
 
+TEST(Vectors, AreGatheredByOneInstructionOnlyWhereThatOverlapsCacheMisses) {
+  const FunctionBody body = RESULTS(takeAlongAxis(x[0], x[1], 0, OutOfRange::Clamp));
+  auto inputsOf = [](int64_t rows, ElementType type) {
+    Array indices = counting({3, 101}, 0, I32);
+    for (double& index : indices.values) index = std::fmod(index * 7919, rows + 2) - 1;
+    return Arrays{counting({rows, 101}, 0, type), indices};
+  };
+  auto gathers = [&](const Arrays& inputs, const std::string& cpu) {
+    run(inputs, body);
+    return llvm::StringRef(dumpOf(buildProgram(inputs, body), forProcessor(cpu), ".s"))
+        .contains("gatherd");
+  };
+  EXPECT_TRUE(gathers(inputsOf(2500, F32), "znver5"));
+  EXPECT_TRUE(gathers(inputsOf(2500, I32), "znver5"));
+  EXPECT_FALSE(gathers(inputsOf(2500, F64), "znver5"));
+  EXPECT_FALSE(gathers(inputsOf(250, F32), "znver5"));
+  EXPECT_FALSE(gathers(inputsOf(2500, F32), "znver4"));
+}
+
 TEST(Vectors, AreFilledWithBytes) {
   const Array bytes = scrambled({1001}, I8), halves = scrambled({1001}, I16);
   EXPECT_EQ(scheduleOf({bytes, bytes}, RESULTS(x[0] * x[1] - x[0])).lanes, 32);

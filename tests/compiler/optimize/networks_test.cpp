@@ -365,13 +365,18 @@ TEST(Networks, OnlyALongElementwiseKernelFetchesAhead) {
               testing::Not(testing::HasSubstr("fetch_early")));
 }
 
-TEST(Networks, OnlyTheFirstReductionOfALargeTensorFetchesAhead) {
+TEST(Networks, OnlyOneReductionOfALargeTensorFetchesAhead) {
   const FunctionBody body = RESULTS(logSoftmax(x[0], 1));
   run({scrambled({300, 1001})}, body);
   EXPECT_THAT(scheduleOf({scrambled({300, 1001})}, body),
               testing::ContainsRegex("fetch_in_loop=[0-9]+,[0-9]+($| )"));
   EXPECT_THAT(scheduleOf({scrambled({30, 1001})}, body),
               testing::Not(testing::HasSubstr("fetch_in_loop")));
+  EXPECT_THAT(scheduleOf({scrambled({300, 1001})}, body, "znver5"),
+              testing::HasSubstr("fetch_in_loop"));
+  EXPECT_THAT(
+      scheduleOf({scrambled({300, 1001})}, RESULTS(reduce(x[0], Reduction::Sum, {1})), "znver5"),
+      testing::Not(testing::HasSubstr("fetch_in_loop")));
 }
 
 TEST(Networks, ADepthwiseConvolutionFetchesTheRowsOfALargeImage) {
