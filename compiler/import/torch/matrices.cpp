@@ -159,7 +159,11 @@ Tensor difference(Call& call) {
 }
 
 Tensor distancesBetweenRows(Tensor a, Tensor b, double order) {
-  return vectorNorm(unsqueeze(a, -2) - unsqueeze(b, -3), order, -1, false);
+  const Tensor differences = unsqueeze(a, -2) - unsqueeze(b, -3);
+  if (order != 0) return vectorNorm(differences, order, -1, false);
+  // A NaN spoils the count, where a norm of order 0 would count it.
+  return reduce(map(differences, [](Scalar d) { return minimum(ceil(abs(d)), 1); }), Reduction::Sum,
+                {-1});
 }
 
 Tensor distancesWithinRows(Call& call) {

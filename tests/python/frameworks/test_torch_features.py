@@ -355,6 +355,14 @@ def test_floats_that_do_not_fit_an_integer_type(dtype):
     assert_both_ways_match(function, torch.tensor(numbers, dtype=dtype))
 
 
+@pytest.mark.parametrize("order", [0, 0.5, 1, 2, 3])
+def test_distances_between_rows_with_a_nan(order):
+    x = torch.tensor([[1, 2, 3], [1, math.nan, 3], [1, 2.001, -7], [1, 2, 3]])
+    assert_both_ways_match(
+        lambda x: (torch.cdist(x, x[:3], order), F.pdist(x, order)), x, tolerance=1e-6
+    )
+
+
 @pytest.mark.parametrize("shape", [(26,), (3, 4), (3, 140), (2, 3, 14)])
 def test_interpolation_picks_eager_modes_pixels(shape):
     smooth = {1: ["linear"], 2: ["bilinear", "bicubic"], 3: ["trilinear"]}[len(shape)]
