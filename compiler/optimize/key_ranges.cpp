@@ -88,8 +88,9 @@ std::optional<std::array<Access, 2>> findHiddenKeys(Lowering& lowering, ir::Atte
   const Shape scores = ir::scoreShapeOf(op);
   const Indices axes = axesOf(scores);
   const Dim keys = scores.back(), queries = scores[scores.size() - 2];
-  const Dim searches = isUsed * lessThan(lowering.target.costs.keysToSearchMask - 1, keys) *
-                       lessThan(keys, kMostKeys) *
+  // The search reads a row's first key and its last.
+  const int64_t fewest = std::max<int64_t>(lowering.target.costs.keysToSearchMask, 1);
+  const Dim searches = isUsed * lessThan(fewest - 1, keys) * lessThan(keys, kMostKeys) *
                        lessThan(ir::shapeOf(op.getKey()).back(), kMostDepth);
   // Guards would hide keys that are counted as visible here.
   if (searches == 0 || !op.getGuards().empty() || !movesAlong(op, axes.back()) ||

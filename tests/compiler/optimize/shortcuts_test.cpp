@@ -81,6 +81,20 @@ TEST(HiddenKeys, StillSpreadTheirNaNs) {
   }
 }
 
+TEST(HiddenKeys, AreNotSoughtAmongNoKeys) {
+  const Arrays some = attentionInputs(windowMask(-INFINITY));
+  CompileOptions options;
+  options.checked = true;
+  options.adjustTarget = ignoreCosts;
+  const Bytes file =
+      runtime::join(compileProgram(buildProgram(some, maskedAttention, true), options));
+  const std::vector none = {some[0].toHost(), scrambled({0, 3}).toHost(),
+                            scrambled({0, 2}).toHost(), scrambled({kTokens, 0}).toHost()};
+  runtime::Instance instance(runtime::Module::load(file, "module"), {"cpu", 1});
+  EXPECT_EQ(Array::from(instance.call(0, none)[0]),
+            (Array{{kTokens, 2}, std::vector<double>(2 * kTokens)}));
+}
+
 TEST(PaddedTaps, AreLeftOutOnlyBesideFiniteWeights) {
   Array filter = scrambled({3, 3, 16, 16});
   const Window wide{.dilation = 6, .padding = {6, 6}};
