@@ -214,9 +214,9 @@ class Tiler {
     const auto [rows, vectors] = isa_.depthwiseTile;
     // A wide window that moves by one tap leaves registers for the weights of one vector only.
     const Statement& window = *loops_.back();
+    const std::optional<Dim> tap = strideOf(image.dim, kernel_.axes[window.axis]);
     const bool isWide = !s_.rowAxes.empty() && provablyNonNegative(window.dim - kWideWindow) &&
-                        strideOf(image.dim, kernel_.axes[s_.rowAxes[0]]) ==
-                            strideOf(image.dim, kernel_.axes[window.axis]);
+                        tap && strideOf(image.dim, kernel_.axes[s_.rowAxes[0]]) == tap;
     // Written out, its taps share their loads and their tests for padding.
     if (isWide && window.dim.isConstant() && window.dim.offset() <= kWidestUnrolledWindow)
       s_.unrolledLoops = {window.axis};

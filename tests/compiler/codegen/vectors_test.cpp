@@ -290,6 +290,19 @@ TEST(Vectors, AreGatheredByOneInstructionOnlyWhereThatOverlapsCacheMisses) {
   EXPECT_FALSE(gathers(inputsOf(2500, F32), "znver4"));
 }
 
+TEST(Vectors, DoNotTakeASumOverWrappedIndicesForASlidingWindow) {
+  auto body = [](Builder&, ArrayRef<Tensor> x) {
+    const Shape domain = {32, 23, 64};
+    const Indices i = axesOf(domain);
+    return Tensors{contract(domain, 2, x[0], {i[2], i[0]}, x[1],
+                            {mod(i[0] + 32 * i[1] + 736 * i[2], x[1].dim(0))})};
+  };
+  const Arrays inputs = {scrambled({64, 32}), scrambled({1001})};
+  const std::string kernels = dumpOf(buildProgram(inputs, body), forProcessor("znver5"), ".txt");
+  EXPECT_THAT(kernels, testing::HasSubstr("accumulate"));
+  EXPECT_THAT(kernels, testing::Not(testing::HasSubstr("unroll")));
+}
+
 TEST(Vectors, AreFilledWithBytes) {
   const Array bytes = scrambled({1001}, I8), halves = scrambled({1001}, I16);
   EXPECT_EQ(scheduleOf({bytes, bytes}, RESULTS(x[0] * x[1] - x[0])).lanes, 32);
