@@ -196,7 +196,6 @@ CpuTarget chooseCpu(const CpuOptions& options) {
   cpu.hasSaturatingDot4 = cpu.has("avx2");
   cpu.fusesMulAdd = cpu.is("x86_64") ? cpu.has("fma") : !cpu.is("wasm32") && !architecture.isBare;
   cpu.hasSlowMasks = !cpu.isa->hasMasks || cpu.name == "znver1";
-  cpu.gathersOverlapMisses = cpu.name == "znver5" && cpu.has("avx512bw");
   // A Zen 4 does 512 bits in two halves.
   cpu.multiplierLanes = cpu.isa->lanes(ElementType::F32);
   if (cpu.name == "znver4") cpu.multiplierLanes = std::min<int64_t>(cpu.multiplierLanes, 8);
@@ -208,6 +207,8 @@ CpuTarget chooseCpu(const CpuOptions& options) {
   if (cpu.wantsManyStreams) cpu.streamsOfGemv = 32;
   // Most of the last cache. It is not measured on other processors.
   if (cpu.name.starts_with("znver")) cpu.bytesToBypassCaches = 20 << 20;
+  // A Zen 5's is slower than a load for each lane, but has more cache misses under way.
+  if (cpu.name == "znver5" && cpu.has("avx512bw")) cpu.bytesToGather = 768 << 10;
   return cpu;
 }
 

@@ -86,8 +86,6 @@ struct CpuTarget {
   bool fusesMulAdd;
   /// Whether a load that skips lanes takes longer than two plain ones and a shuffle.
   bool hasSlowMasks;
-  /// Whether its gather instruction has more cache misses under way than a load for each lane.
-  bool gathersOverlapMisses;
   /// The f32 products that one multiplier makes in a cycle.
   int64_t multiplierLanes;
   /// Whether its prefetcher gains from many short streams. AMD's loses up to half its speed.
@@ -102,6 +100,8 @@ struct CpuTarget {
   double wideRowBytes = 2048, bytesToSweep = 512 << 10;
   /// A kernel that moves this many bytes writes past the caches. Zero for never.
   int64_t bytesToBypassCaches = 0;
+  /// Lanes whose data choose among this many bytes are loaded by AVX-512's gather. Zero for never.
+  int64_t bytesToGather = 0;
 
   int64_t rowsAtOnce(bool isGemv) const { return isGemv ? streamsOfGemv : streamsOfReduction; }
   bool sweepsRows(double rowBytes, double bytes) const {

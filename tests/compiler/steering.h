@@ -20,6 +20,7 @@ inline void ignoreCosts(Target& target) {
   target.costs.bytesToReuse = target.costs.bytesToStream = target.costs.tilesToInterleave = 0;
   target.cpu->wideRowBytes = target.cpu->bytesToSweep = 0;
   if (target.cpu->is("x86_64")) target.cpu->bytesToBypassCaches = 1;
+  if (target.cpu->has("avx512bw")) target.cpu->bytesToGather = 1;
   target.costs.stages = {.leastBytes = 0,
                          .leastEstimatedBytes = 0,
                          .fewestBlocks = 0,

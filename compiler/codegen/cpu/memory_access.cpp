@@ -81,6 +81,7 @@ std::pair<Value*, Value*> MemoryAccess::baseAndOffsets(unsigned binding, const D
 
 bool MemoryAccess::isScatteredWidely(unsigned binding, const Dim& position,
                                      const Lanes& lanes) const {
+  if (target_.bytesToGather == 0) return false;
   Indices chosen;
   position.forEachLeaf([&](const Dim& leaf) {
     if (leaf != lanes.number && indexing_.isVector(leaf)) chosen.push_back(leaf);
@@ -89,7 +90,7 @@ bool MemoryAccess::isScatteredWidely(unsigned binding, const Dim& position,
   return llvm::any_of(chosen, [&](const Dim& index) {
     const double choices = estimate(index.asAtom()->extent());
     return choices > kMaxLanes && estimateStride(position, index) * choices * size >
-                                      static_cast<double>(2 * target_.residentBytes);
+                                      static_cast<double>(target_.bytesToGather);
   });
 }
 
@@ -101,8 +102,7 @@ Value* MemoryAccess::gather(unsigned binding, const Dim& position, Value* mask, 
   if (lanesOf(offsets) == 0) offsets = ir_.CreateVectorSplat(count, offsets);
   Value* result = fillsOf(binding, fill, count);
   if (auto* words = llvm::FixedVectorType::get(ir_.getInt32Ty(), kMaxLanes);
-      misses && target_.gathersOverlapMisses && offsets->getType() == words &&
-      element->getPrimitiveSizeInBits() == 32)
+      misses && offsets->getType() == words && element->getPrimitiveSizeInBits() == 32)
     return ir_.CreateBitCast(ir_.CreateIntrinsic(llvm::Intrinsic::x86_avx512_mask_gather_dpi_512,
                                                  {ir_.CreateBitCast(result, words), base, offsets,
                                                   mask, ir_.getInt32(4)}),

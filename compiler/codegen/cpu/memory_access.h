@@ -75,7 +75,7 @@ class MemoryAccess {
                           function_ref<llvm::Value*()> otherwise);
   /// An address that all lanes share, and each lane's offset from it in elements.
   std::pair<llvm::Value*, llvm::Value*> baseAndOffsets(unsigned binding, const Dim& position);
-  /// Whether data choose where the lanes read, anywhere in more than a core's cache holds.
+  /// Whether data choose where the lanes read, among more than CpuTarget::bytesToGather.
   bool isScatteredWidely(unsigned binding, const Dim& position, const Lanes& lanes) const;
   llvm::Value* gather(unsigned binding, const Dim& position, llvm::Value* mask, uint64_t fill,
                       bool misses);
