@@ -22,7 +22,6 @@ import report
 from heats import Heat
 
 ENTRANTS = ("ingot", "onnxruntime", "openvino")
-OPSET = 23
 # The table of ops has only the slowest cases, and the JSON all.
 SHOWN_CASES = 12
 # An op's turn is this share of a model's.
@@ -122,7 +121,8 @@ def write_model(case: op_cases.Case, path: Path) -> catalog.Inputs:
     node = helper.make_node(case.op, names, results, **case.attributes)
     outputs = [helper.make_empty_tensor_value_info(name) for name in results]
     graph = helper.make_graph([node], "case", ports, outputs, weights)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=11)
+    opsets = [helper.make_opsetid("", case.opset)]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=11)
     onnx.save(onnx.shape_inference.infer_shapes(model), path)
     return inputs
 

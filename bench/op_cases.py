@@ -40,6 +40,7 @@ class Case:
     operands: tuple[Data | Array | None, ...]
     attributes: dict[str, Any]
     results: int
+    opset: int
 
     def __str__(self) -> str:
         shown = [
@@ -52,9 +53,9 @@ class Case:
         )
 
 
-def case(op: str, *operands: Any, results: int = 1, **attributes: Any) -> Case:
+def case(op: str, *operands: Any, results: int = 1, opset: int = 23, **attributes: Any) -> Case:
     given = tuple(x if x is None or isinstance(x, Data) else np.asarray(x) for x in operands)
-    return Case(op, given, attributes, results)
+    return Case(op, given, attributes, results, opset)
 
 
 def data(*shape: int, type: np.dtype[Any] = F32, low: float = -3, high: float = 3) -> Data:
@@ -280,7 +281,8 @@ def images() -> Iterator[Case]:
     for side in (7, 14):
         boxes = np.tile(np.array([[3, 5, 30, 41], [10, 2, 19, 22]], F32), (50, 1))
         sizes = {"output_height": side, "output_width": side, "sampling_ratio": 2}
-        yield case("RoiAlign", data(1, 256, 50, 50), boxes, np.zeros(100, I64), **sizes)
+        # ONNX Runtime lacks its later versions.
+        yield case("RoiAlign", data(1, 256, 50, 50), boxes, np.zeros(100, I64), opset=16, **sizes)
 
 
 KINDS: tuple[Callable[[], Iterator[Case]], ...] = (
