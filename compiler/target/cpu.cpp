@@ -205,8 +205,10 @@ CpuTarget chooseCpu(const CpuOptions& options) {
   cpu.keepsUpWithSweeps = cpu.name == "znver5";
   if (cpu.wantsManyStreams || cpu.name == "znver5") cpu.streamsOfReduction = 32;
   if (cpu.wantsManyStreams) cpu.streamsOfGemv = 32;
-  // Most of the last cache. It is not measured on other processors.
-  if (cpu.name.starts_with("znver")) cpu.bytesToBypassCaches = 20 << 20;
+  // No less than the last cache, which can take stores twice as fast as memory. It is not measured
+  // on other processors.
+  if (cpu.name.starts_with("znver"))
+    cpu.bytesToBypassCaches = cpu.name == "znver1" || cpu.name == "znver2" ? 20 << 20 : 32 << 20;
   // A Zen 5's is slower than a load for each lane, but has more cache misses under way.
   if (cpu.name == "znver5" && cpu.has("avx512bw")) cpu.bytesToGather = 768 << 10;
   return cpu;
