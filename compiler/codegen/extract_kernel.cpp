@@ -95,6 +95,8 @@ class Extractor : public Arguments {
           s.panelWidth = step.getPanelWidth();
           s.smallFactors = step.getSmallFactors();
           s.finiteRhs = step.getFiniteRhs();
+          auto rhs = step.getRhs().getDefiningOp<ir::LoadOp>();
+          s.freshPanels = rhs && rhs.getSource().getDefiningOp<ir::NestOp>();
         })
         .Case([&](ir::OnlineSoftmaxOp step) {
           s.kind = Kind::OnlineSoftmax;

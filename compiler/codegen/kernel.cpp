@@ -19,7 +19,8 @@ void print(const Kernel& kernel, const Block& block, size_t indent, std::string&
       fmt::format_to(out, " {}{}{}", nameOf(s.primitive), s.smallFactors ? " small" : "",
                      s.finiteRhs ? " finite" : "");
     for (const ValueId input : s.inputs) fmt::format_to(out, " %{}", input);
-    if (s.panelWidth != 0) fmt::format_to(out, " in panels of {}", s.panelWidth);
+    if (s.panelWidth != 0)
+      fmt::format_to(out, " in {}panels of {}", s.freshPanels ? "fresh " : "", s.panelWidth);
     if (s.count != 1) fmt::format_to(out, " {} of", s.count);
     if (s.parallel) text += " parallel";
     if (s.kind == Kind::Index) fmt::format_to(out, " {}", s.dim.str());

@@ -47,6 +47,8 @@ struct Statement {
   // These are the ops' own.
   unsigned count = 1, panelWidth = 0;
   bool smallFactors = false, finiteRhs = false, parallel = false;
+  /// Whether an Accumulate's panels are written in each call, by an earlier kernel.
+  bool freshPanels = false;
   unsigned binding = 0;
   unsigned axis = 0;
   std::vector<Block> blocks;

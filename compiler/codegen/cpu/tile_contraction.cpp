@@ -301,6 +301,12 @@ class Tiler {
         hasOneRowTile()
             ? 1
             : std::max(kLeastGroup, static_cast<int64_t>(resident / std::max(tileBytes, 1.0)));
+    // In a single group each core reads the panels that it packed, and the rows move instead.
+    const double resultBytes = estimate(grid.rows * columns()) * sizeof(float);
+    if (isPacked() && step_.freshPanels && batches == 1 && grid.rows.isConstant() && rowTiles > 1 &&
+        rowTiles <= static_cast<double>(s_.tilesPerGroup) &&
+        bytesOf(weights) > bytesOf(activations) + resultBytes)
+      s_.tilesPerGroup = 0;
     // Short sums are bound by their stores, which then go along the rows for many panels.
     const double panelBytes = bytesOf(weights) / std::max(estimate(grid.columnTiles), 1.0);
     if (panelBytes <= kSmallPanel && !hasOneRowTile()) {

@@ -303,6 +303,17 @@ TEST(Vectors, DoNotTakeASumOverWrappedIndicesForASlidingWindow) {
   EXPECT_THAT(kernels, testing::Not(testing::HasSubstr("unroll")));
 }
 
+TEST(Vectors, OfLargePanelsThatChangeAreReadByTheCoreThatPackedThem) {
+  const Array rows = scrambled({100, 512}), large = scrambled({512, 520});
+  const FunctionBody body = RESULTS(matmul(x[0], x[1]));
+  EXPECT_EQ(scheduleOf({rows, large}, body).tilesPerGroup, 0);
+  EXPECT_NE(scheduleOf({rows, scrambled({512, 104})}, body).tilesPerGroup, 0);
+  const FunctionBody withWeights = [&](Builder& b, ArrayRef<Tensor> x) {
+    return Tensors{matmul(x[0], b.constant(large.toHost()))};
+  };
+  EXPECT_GT(scheduleOf({rows}, withWeights).tilesPerGroup, 1);
+}
+
 TEST(Vectors, AreFilledWithBytes) {
   const Array bytes = scrambled({1001}, I8), halves = scrambled({1001}, I16);
   EXPECT_EQ(scheduleOf({bytes, bytes}, RESULTS(x[0] * x[1] - x[0])).lanes, 32);
